@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._manifest.model import Json
+from ..module_utils._common.objects import Json
 from ..module_utils._ray.package import pack
 from ..plugin_utils._sliced import SlicedAction
 from ..plugin_utils._source import locate_folder

@@ -9,13 +9,14 @@ from typing import Any, Callable
 from ansible.errors import AnsibleFilterError
 from ansible.utils.display import Display
 
-from ..module_utils._manifest.errors import RayOpsError
+from ..module_utils._common.errors import RayOpsError
+from ..module_utils._common.objects import Json
 from ..module_utils._manifest.findings import Findings
 from ..module_utils._manifest.kubernetes_schema import RESOURCES
 from ..module_utils._manifest.load import load_manifest
-from ..module_utils._manifest.model import Json, Settings, cluster_spec
+from ..module_utils._manifest.raycluster.model import Settings, cluster_spec
+from ..module_utils._manifest.raycluster.validate import validate_cluster
 from ..module_utils._manifest.schema import Rule, boolean, record, text, text_map
-from ..module_utils._manifest.validate import validate_cluster
 from ..module_utils._render.preview import preview_cluster
 
 DOCUMENTATION = r"""

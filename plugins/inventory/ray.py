@@ -12,16 +12,15 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 
 from ..module_utils._ansible.options import CONNECTION, connection_options
-from ..module_utils._engine.observe import RAY_NODES
+from ..module_utils._common.errors import RayOpsError
+from ..module_utils._common.objects import MANAGED_BY, MANAGER, Json
+from ..module_utils._kinds.raycluster.observe import RAY_NODES
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.connection import Connection
 from ..module_utils._kube.credentials import connect
 from ..module_utils._kube.resources import POD
 from ..module_utils._kube.transport import Transport
-from ..module_utils._manifest.errors import RayOpsError
-from ..module_utils._manifest.model import Json
-from ..module_utils._plan.pods import read_pod
-from ..module_utils._render.labels import MANAGED_BY, MANAGER
+from ..module_utils._ray.pods import read_pod
 from ..plugin_utils._kubectl import kubectl_variables
 
 DOCUMENTATION = r"""

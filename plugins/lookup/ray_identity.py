@@ -7,9 +7,9 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._manifest.errors import RayOpsError
+from ..module_utils._common.errors import RayOpsError
+from ..module_utils._common.objects import Json
 from ..module_utils._manifest.load import identify
-from ..module_utils._manifest.model import Json
 from ..plugin_utils._source import locate, read_source
 
 DOCUMENTATION = r"""

@@ -54,7 +54,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._ansible.clusters import ray_cluster_status
 from ..module_utils._ansible.options import CONNECTION, SLICES, WAIT
 from ..module_utils._ansible.session import Session
-from ..module_utils._plan.status import AWAITABLE
+from ..module_utils._kinds.raycluster.status import AWAITABLE
 
 ARGUMENTS = {
     **CONNECTION,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from ..module_utils._common.objects import Json
 from ..module_utils._kube.connection import Connection
 from ..module_utils._kube.kubeconfig import is_inline
-from ..module_utils._manifest.model import Json
 
 _FILES = ("ca_cert", "client_cert", "client_key")
 

@@ -10,8 +10,8 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.garbage import rare_collections
-from ..module_utils._manifest.errors import RayOpsError
-from ..module_utils._manifest.model import Json
+from ..module_utils._common.errors import RayOpsError
+from ..module_utils._common.objects import Json
 from ._source import locate, read_source
 
 _PLUGINS = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..module_utils._manifest.errors import RayOpsError
+from ..module_utils._common.errors import RayOpsError
 
 _COLLECTION = Path(__file__).resolve().parents[2]
 #: Far above the loader's own limit, which gives the message; this only keeps a wrong file out of memory.

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from ansible_collections.rayops.k8s.plugins.module_utils._keeper.workload import VERSION
+from ansible_collections.rayops.k8s.plugins.module_utils._keeper.deployment import VERSION
 from tests.support.clusters import names, pods, summary, uids
 from tests.support.manifests import ray_cluster
 from tests.support.playbooks import PROJECT_ROOT

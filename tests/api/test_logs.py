@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._engine.ray_log_folder import safe_name
+from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.ray_log_folder import safe_name
 from tests.support.bundles import files_in, token_of
 from tests.support.clusters import names, pods, with_container
 from tests.support.manifests import ray_cluster

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._engine.crd import render_crd
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.crd import render_crd
 from tests.support import pod_status
 from tests.support.clusters import names, pods, uids, with_group
 from tests.support.keeper import running_keeper

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.model import Settings, cluster_spec
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.validate import validate_cluster
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.fields import merge_patch
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import Settings, cluster_spec
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._reconcile.fields import merge_patch
 from ansible_collections.rayops.k8s.plugins.module_utils._render.objects import render_objects
 from ansible_collections.rayops.k8s.plugins.module_utils._render.pod import render_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._render.redis_cleanup import render_redis_cleanup

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from .._engine.begin import Request
-from .._engine.converge import Convergence
-from .._engine.report import describe_pod, read_clusters, refresh_status
-from .._engine.teardown import Teardown
+from .._common.objects import Json, Ref
+from .._common.redact import redacted, secrets_in
 from .._keeper.install import await_keeper, plan_keeper_with
+from .._kinds.raycluster.access import describe_access
+from .._kinds.raycluster.begin import Request
+from .._kinds.raycluster.converge import Convergence
+from .._kinds.raycluster.edits import ClusterChange, GroupChange, ServiceChange
+from .._kinds.raycluster.report import describe_pod, read_clusters, refresh_status
+from .._kinds.raycluster.snapshot import Snapshot
+from .._kinds.raycluster.teardown import Teardown
 from .._kube.client import Client
 from .._manifest.load import Manifest
-from .._manifest.model import Json, Settings, cluster_spec
-from .._manifest.redact import redacted, secrets_in
-from .._manifest.validate import validate_cluster
-from .._plan.access import describe_access
-from .._plan.edits import ClusterChange, GroupChange, ServiceChange
-from .._plan.record import Ref
-from .._plan.snapshot import Snapshot
+from .._manifest.raycluster.model import Settings, cluster_spec
+from .._manifest.raycluster.validate import validate_cluster
 from .._render.names import head_service_name
 from .options import given_keeper, given_settings, policy_from
 from .session import Session

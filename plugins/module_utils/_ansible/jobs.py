@@ -8,23 +8,24 @@ import os
 import re
 from functools import cache, partial
 
-from .._engine.job_cleanup import keeper_can_remove
-from .._engine.job_run import JobRun
-from .._engine.job_start import JobRequest
-from .._engine.job_watch import JobWatch
-from .._engine.workload import WorkloadRun
-from .._kube.workload_record import list_workloads, read_workload
-from .._manifest.errors import RayOpsError
+from .._common.clock import timestamp
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._common.redact import redacted, secrets_in
+from .._kinds.rayjob import rules
+from .._kinds.rayjob.cleanup import keeper_can_remove
+from .._kinds.rayjob.observe import JobWatch
+from .._kinds.rayjob.run import JobRun
+from .._kinds.rayjob.start import JobRequest
 from .._manifest.findings import Findings
-from .._manifest.job import JOB_SPEC, SELECTOR_KEY, validate_job
 from .._manifest.load import Manifest
-from .._manifest.model import Json, Settings
-from .._manifest.redact import redacted, secrets_in
-from .._plan import job as rules
-from .._plan.nodes import RayUnreachable
-from .._plan.status import timestamp
-from .._plan.workload import Workload
+from .._manifest.raycluster.model import Settings
+from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, validate_job
+from .._ray.nodes import RayUnreachable
 from .._ray.package import pack
+from .._reconcile.workload import WorkloadRun
+from .._store.workload import Workload
+from .._store.workload_record import list_workloads, read_workload
 from .clusters import other_documents
 from .options import given_settings
 from .session import Session

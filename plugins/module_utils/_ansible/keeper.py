@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from .._engine.begin import Request
-from .._engine.companion import sync
-from .._engine.converge import Convergence
-from .._engine.crd import converge_crd
-from .._engine.cursor import Cursor, Progress
-from .._engine.observe import no_such_cluster
+from .._common.errors import RayOpsError
+from .._common.objects import Json
 from .._keeper.install import await_keeper, plan_keeper
+from .._kinds.raycluster.begin import Request
+from .._kinds.raycluster.converge import Convergence
+from .._kinds.raycluster.crd import converge_crd
+from .._kinds.raycluster.describe import diff_line
+from .._kinds.raycluster.edits import ClusterChange
+from .._kinds.raycluster.observe import no_such_cluster
 from .._kube.client import Client
-from .._kube.record import list_records
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.actions import ActionLog
-from .._plan.describe import diff_line
-from .._plan.edits import ClusterChange
-from .._plan.record import Record
+from .._reconcile.actions import ActionLog
+from .._reconcile.companion import sync
+from .._reconcile.cursor import Cursor, Progress
+from .._store.raycluster import Record
+from .._store.records import list_records
 from .session import Session
 
 

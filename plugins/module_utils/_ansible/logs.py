@@ -6,9 +6,9 @@ import os
 import time
 from pathlib import Path
 
-from .._engine.bundle import Bundle
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._diagnose.bundle import Bundle
 from .session import Session
 
 _MOST_GAPS_RETURNED = 50

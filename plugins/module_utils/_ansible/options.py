@@ -9,9 +9,9 @@ from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.model import Policy
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._kinds.raycluster.model import Policy
 
 CONNECTION: dict[str, Json] = {
     "namespace": {"type": "str"},

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from .._engine.service import ServiceDeployment
-from .._engine.service_begin import ServiceRequest
-from .._engine.service_observe import read_services
-from .._engine.service_run import ServiceRun
-from .._engine.service_teardown import tear_down_service
-from .._manifest.model import Json
-from .._manifest.redact import redacted, secrets_in
-from .._manifest.serve_config import canonical_text, with_readable_config
-from .._manifest.service import KIND, validate_service
-from .._plan.workload import Workload
+from .._common.objects import Json
+from .._common.redact import redacted, secrets_in
+from .._kinds.rayservice.begin import ServiceRequest
+from .._kinds.rayservice.deployment import ServiceDeployment
+from .._kinds.rayservice.observe import read_services
+from .._kinds.rayservice.run import ServiceRun
+from .._kinds.rayservice.teardown import tear_down_service
+from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
+from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.service_endpoints import serve_service_name
+from .._store.workload import Workload
 from .clusters import other_documents
 from .session import Session
 from .workloads import cluster_options

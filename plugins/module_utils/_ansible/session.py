@@ -13,17 +13,17 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._engine.cursor import Cursor, Progress
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._common.redact import Scrubber, public_names, secrets_in
 from .._kube.client import Client
 from .._kube.credentials import connect
 from .._kube.errors import ApiError
-from .._kube.record import read_record
 from .._kube.transport import Transport
-from .._manifest.errors import RayOpsError
 from .._manifest.load import Manifest, identify, load_manifest
-from .._manifest.model import Json
-from .._manifest.redact import Scrubber, public_names, secrets_in
-from .._plan.actions import ActionLog
+from .._reconcile.actions import ActionLog
+from .._reconcile.cursor import Cursor, Progress
+from .._store.records import read_record
 from .garbage import rare_collections
 from .options import check_numbers, connection_options
 

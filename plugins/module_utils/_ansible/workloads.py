@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._engine.workload import ClusterOptions
 from .._keeper.install import plan_keeper_with
+from .._reconcile.workload import ClusterOptions
 from .options import given_keeper, given_settings
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 
-from .._plan.pods import Pod
+from .._ray.pods import Pod
 
 
 class RayPods:

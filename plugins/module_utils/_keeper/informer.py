@@ -8,11 +8,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from .._common.objects import Json
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.resources import Resource
 from .._kube.watch import Watch
-from .._manifest.model import Json
 
 _LONGEST_PAUSE = 10.0
 _log = logging.getLogger("keeper")

@@ -7,23 +7,22 @@ import re
 import time
 from collections.abc import Sequence
 
-from .._engine.cursor import Cursor, Progress
-from .._engine.diagnose import Diagnoser, Stuck
-from .._engine.observe import needs_admin, read_objects
-from .._engine.record_kind import is_openshift
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref
+from .._diagnose.diagnoser import Diagnoser, Stuck
+from .._kinds.raycluster.holder import is_openshift
+from .._kinds.raycluster.model import ObjectChange
+from .._kinds.raycluster.observe import needs_admin, read_objects
 from .._kube.client import Client
-from .._kube.record import list_records, owner_reference
 from .._kube.resources import DEPLOYMENT, POD
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.fields import merge_patch, with_fields
-from .._plan.keeper_rights import KEEPER, render_namespace_rights
-from .._plan.model import ObjectChange
-from .._plan.pods import PodIndex, read_pod
-from .._plan.record import Record, Ref
-from .._render.labels import MANAGED_BY, MANAGER
+from .._ray.pods import PodIndex, read_pod
+from .._reconcile.cursor import Cursor, Progress
+from .._reconcile.fields import merge_patch, with_fields
+from .._render.keeper_rights import KEEPER, render_namespace_rights
+from .._store.raycluster import Record
+from .._store.records import list_records, owner_reference
 from . import program
-from .workload import CODE_KEY, LABELS, PROGRAM, VERSION, VERSION_KEY, render_config_map, render_deployment
+from .deployment import CODE_KEY, LABELS, PROGRAM, VERSION, VERSION_KEY, render_config_map, render_deployment
 
 _CODE, _WORKLOAD = Ref("v1", "ConfigMap", KEEPER), Ref(DEPLOYMENT.api_version, DEPLOYMENT.kind, KEEPER)
 _REFS = [*map(Ref.of, render_namespace_rights()), _CODE, _WORKLOAD]

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import time
 
-from .._engine.job_cleanup import keeper_can_remove, suspend_workers
-from .._engine.job_watch import JobWatch
+from .._common.clock import parse_time
+from .._common.objects import owner_uid
+from .._kinds.raycluster import model
+from .._kinds.rayjob import rules
+from .._kinds.rayjob.cleanup import keeper_can_remove, suspend_workers
+from .._kinds.rayjob.observe import JobWatch
 from .._kube.client import Client
-from .._kube.record import delete_record
-from .._kube.workload_record import delete_workload, read_workload, write_workload
-from .._plan import job as rules
-from .._plan import model
-from .._plan.actions import ActionLog
-from .._plan.nodes import RayUnreachable
-from .._plan.pods import owner_uid, parse_time
-from .._plan.record import Record
-from .._plan.workload import Workload
+from .._ray.nodes import RayUnreachable
+from .._reconcile.actions import ActionLog
+from .._store.raycluster import Record
+from .._store.records import delete_record
+from .._store.workload import Workload
+from .._store.workload_record import delete_workload, read_workload, write_workload
 
 #: A run that is waiting for the job gets this long to report it and clean up by itself.
 _RUNS_TURN = 10.0

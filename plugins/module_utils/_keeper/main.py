@@ -11,18 +11,18 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from .._engine.observe import RAY_NODES
-from .._kube import record_config_map, record_raycluster
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._kinds.raycluster.observe import RAY_NODES
 from .._kube.client import Client
 from .._kube.connection import SERVICE_ACCOUNT, in_cluster
-from .._kube.record import SELECTOR
 from .._kube.resources import CONFIG_MAP, EVENT, POD, RAY_CLUSTER, Resource
 from .._kube.transport import USER_AGENT, Transport
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.pods import read_pod
-from .._plan.record import Record
-from .._render.labels import MANAGED_BY, MANAGER
+from .._ray.pods import read_pod
+from .._store import config_map as record_config_map
+from .._store import custom_resource as record_raycluster
+from .._store.raycluster import Record
+from .._store.records import SELECTOR
 from .cache import RayPods
 from .informer import Informer
 from .metrics import Metrics, serve

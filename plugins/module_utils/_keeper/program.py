@@ -10,6 +10,7 @@ import io
 import re
 import zipfile
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 # Imported so that Ansible ships it, and all that it imports, with the module.
 from . import main
@@ -21,18 +22,18 @@ _IMPORT = re.compile(r"^\s*from (\.+[\w.]*) import \(?([\w, ]*)", re.MULTILINE)
 @lru_cache(maxsize=1)
 def sources() -> dict[str, str]:
     """By path in the zip file. Read through the import system, since a module runs from a zip file itself."""
-    files = {"__main__.py": "from rayops._keeper.main import main\n\nmain()\n", "rayops/__init__.py": ""}
+    files = {"__main__.py": "from rayops._keeper.main import main\n\nmain()\n"}
     pending = [main.__name__]
     while pending:
         module = importlib.import_module(pending.pop())
-        package, _, name = module.__name__[len(_ROOT) + 1 :].partition(".")
-        path = f"rayops/{package}/{name}.py"
-        if path in files:
+        path = PurePosixPath("rayops", *module.__name__[len(_ROOT) :].split(".")).with_suffix(".py")
+        if str(path) in files:
             continue
-        files[path], files[f"rayops/{package}/__init__.py"] = inspect.getsource(module), ""
-        for relative, names in _IMPORT.findall(files[path]):
-            target = importlib.util.resolve_name(relative, f"{_ROOT}.{package}")
-            is_package = target.count(".") == _ROOT.count(".") + 1
+        files[str(path)] = inspect.getsource(module)
+        files.update({f"{folder}/__init__.py": "" for folder in path.parents if folder.name})
+        for relative, names in _IMPORT.findall(files[str(path)]):
+            target = importlib.util.resolve_name(relative, module.__name__.rpartition(".")[0])
+            is_package = hasattr(importlib.import_module(target), "__path__")
             pending += [f"{target}.{one.split()[0]}" for one in names.split(",")] if is_package else [target]
     return dict(sorted(files.items()))
 

@@ -10,32 +10,33 @@ import threading
 import time
 from collections.abc import Sequence
 
-from .._engine.job_watch import JobWatch
-from .._engine.observe import read_objects
-from .._engine.reconcile import Reconciler
+from .._common.clock import timestamp
+from .._common.errors import RayOpsError
+from .._common.objects import Json, Ref
+from .._common.redact import Scrubber, secrets_in
+from .._kinds.raycluster.describe import describe_action
+from .._kinds.raycluster.desired import desired_objects
+from .._kinds.raycluster.model import Plan, Policy
+from .._kinds.raycluster.observe import read_objects
+from .._kinds.raycluster.plan import make_plan
+from .._kinds.raycluster.reconcile import Reconciler
+from .._kinds.raycluster.snapshot import Snapshot
+from .._kinds.rayjob.observe import JobWatch
 from .._kube.client import Client
 from .._kube.errors import ApiError, Conflict
-from .._kube.record import owner_reference, read_record
 from .._kube.resources import EVENT
-from .._manifest.errors import RayOpsError
-from .._manifest.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, Json
-from .._manifest.redact import Scrubber, secrets_in
-from .._manifest.validate import validate_cluster
-from .._plan.actions import ActionLog
-from .._plan.describe import describe_action
-from .._plan.desired import desired_objects
-from .._plan.keeper_rights import KEEPER, KEPT_UP
-from .._plan.model import Plan, Policy
-from .._plan.nodes import RayUnreachable, RayView
-from .._plan.plan import make_plan
-from .._plan.record import Record, Ref
-from .._plan.snapshot import Snapshot
-from .._plan.status import timestamp
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
+from .._manifest.raycluster.validate import validate_cluster
+from .._ray.nodes import RayUnreachable, RayView
+from .._reconcile.actions import ActionLog
+from .._render.keeper_rights import KEEPER, KEPT_UP
 from .._render.names import head_service_name
+from .._store.raycluster import Record
+from .._store.records import owner_reference, read_record
+from .backoff import Restraint
 from .cache import RayPods
 from .jobs import tend_job
 from .metrics import Metrics
-from .restraint import Restraint
 
 #: It picks no victims, starts no drain and rolls nothing.
 _POLICY = Policy(groups=frozenset(), rolls=False, drains=False)

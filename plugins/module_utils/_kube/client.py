@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from .._manifest.model import Json
+from .._common.objects import Json
 from .errors import ApiError, Conflict
 from .resources import BUILT_IN, Resource, api_root
 from .transport import PATIENCE, Transport, backoff

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._manifest.errors import RayOpsError
+from .._common.errors import RayOpsError
 from .connection import Connection, Identity, basic_auth, bearer, impersonation, in_cluster, read_file
 from .kubeconfig import DEFAULT_PATH, from_kubeconfig
 

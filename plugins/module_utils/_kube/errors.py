@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._manifest.errors import RayOpsError
+from .._common.errors import RayOpsError
 
 
 class ConnectionFailed(RayOpsError):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from .._manifest.errors import RayOpsError
+from .._common.errors import RayOpsError
 from .client import Client, api_error, parse_object
 from .resources import POD
 from .transport import CONNECT_TIMEOUT, Transport

@@ -11,8 +11,8 @@ import threading
 import time
 from datetime import datetime
 
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
+from .._common.errors import RayOpsError
+from .._common.objects import Json
 from .connection import Identity, bearer
 
 #: Long enough for a login in a browser.

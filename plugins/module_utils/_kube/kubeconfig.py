@@ -16,8 +16,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
+from .._common.errors import RayOpsError
+from .._common.objects import Json
 from .connection import Connection, Identity, basic_auth, bearer, impersonation, read_file
 from .exec_plugin import ExecPlugin
 

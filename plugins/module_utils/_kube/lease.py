@@ -11,9 +11,8 @@ import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._render.labels import MANAGED_BY, MANAGER
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGED_BY, MANAGER, Json
 from .client import Client
 from .errors import ApiError, Conflict
 from .resources import LEASE

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._manifest.errors import RayOpsError
+from .._common.errors import RayOpsError
 from .connection import Connection, Identity
 from .errors import ConnectionFailed
 from .parallel import MAX_PARALLEL

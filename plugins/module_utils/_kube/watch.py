@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlencode
 
-from .._manifest.model import Json
+from .._common.objects import Json
 from .client import Client
 from .resources import Resource
 

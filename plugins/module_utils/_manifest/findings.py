@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .errors import MOST_SHOWN, ManifestError
+from .._common.errors import MOST_SHOWN, ManifestError
 
 _PLAIN_KEY = re.compile(r"[\w./-]{0,100}")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .errors import ManifestError
+from .._common.errors import ManifestError
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 64

@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Union
 
-from .errors import ManifestError
+from .._common.errors import ManifestError
+from .._common.objects import Json
 from .findings import Findings
-from .job import read_job, validate_job
 from .limits import check_shape
-from .model import Json, Settings, cluster_spec
-from .normalise import read_cluster
 from .other_schema import normalise_other
 from .parse import parse_documents
+from .raycluster.model import Settings, cluster_spec
+from .raycluster.normalise import read_cluster
+from .raycluster.validate import validate_cluster
+from .rayjob.spec import read_job, validate_job
+from .rayservice.spec import read_service, validate_service
 from .schema import as_text
-from .service import read_service, validate_service
-from .validate import validate_cluster
 
 Source = Union[str, bytes, Mapping[str, Any], list[Any]]
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .._common.objects import Json
 from . import kubernetes_schema as kubernetes
 from .findings import Findings
-from .model import Json
 from .schema import Rule, as_text, ignored, integer, list_of, open_record, quantity_map, record, text, text_map
 
 _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+")

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from .errors import ManifestError
+from .._common.errors import ManifestError
 from .findings import Findings
 from .limits import TOO_DEEP, check_size
 from .scalar import Scalar

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping
 from typing import Any, Callable
 
-from .errors import ManifestError
+from .._common.errors import ManifestError
+from .._common.objects import Json
+from .._common.quantity import parse_quantity
 from .findings import Findings, shown_key
-from .model import Json
-from .quantity import parse_quantity
 from .scalar import Scalar
 from .spelling import is_slip, nearest
 

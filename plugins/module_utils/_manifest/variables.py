@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 
-from .model import Json
+from .._common.objects import Json
 
 
 def variable_names(container: Json) -> set[str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .errors import ManifestError, RayOpsError
+from .._common.errors import ManifestError, RayOpsError
 from .findings import Findings
 from .limits import MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY
 from .scalar import Scalar

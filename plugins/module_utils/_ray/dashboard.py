@@ -11,8 +11,8 @@ from .._kube.client import Client, parse_object
 from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.exec import ExecFailed, run_in_pod
 from .._kube.resources import POD, SECRET
-from .._plan.nodes import RayUnreachable
-from .._plan.pods import Pod, ray_container
+from .nodes import RayUnreachable
+from .pods import Pod, ray_container
 
 _TIMEOUT = 20.0
 _READ_PATIENCE = 4.0

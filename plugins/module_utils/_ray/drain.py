@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from .._kinds.raycluster.model import Drain
 from .._kube.client import Client
 from .._kube.exec import ExecFailed, ExecRefused, run_in_pod
-from .._plan.model import Drain
-from .._plan.pods import Pod
 from .dashboard import python_command
+from .pods import Pod
 
 _NODES_PER_EXEC = 200
 #: A drain of a node that has just left hangs for a minute; the script gives up on it sooner.

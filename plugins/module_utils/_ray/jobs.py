@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterable
 from urllib.parse import quote
 
+from .._common.errors import RayOpsError
+from .._common.objects import Json
 from .._kube.client import parse_object
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.nodes import RayUnreachable
 from .dashboard import Answer, Dashboard
+from .nodes import RayUnreachable
 
 #: Ray itself may take 10 s to find the head's agent, and an upload is up to 100 MiB.
 _SUBMIT_SECONDS, _UPLOAD_SECONDS = 60.0, 300.0

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from .._manifest.errors import RayOpsError
+from .._common.errors import RayOpsError
 
 #: The most that Ray's dashboard takes in one request.
 MAX_BYTES = 100 * 2**20

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from .._manifest.errors import RayOpsError
-from .._manifest.model import Json
-from .._plan.nodes import RayUnreachable
-from .._plan.service_serving import Node, ServeState, config_id
+from .._common.errors import RayOpsError
+from .._common.objects import Json
 from .dashboard import Dashboard
+from .nodes import RayUnreachable
+from .serve_state import Node, ServeState, config_id
 
 _PATH = "/api/serve/applications/"
 #: The first PUT starts Serve, which may wait 60 s for its proxies.

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlencode
 
-from .._manifest.model import Json
-from .._plan.nodes import Nodes, NodeWork, RayUnreachable, RayView, Work
+from .._common.objects import Json
 from .dashboard import Dashboard
+from .nodes import Nodes, NodeWork, RayUnreachable, RayView, Work
 
 _LIMIT = 10_000  # the most that Ray returns
 

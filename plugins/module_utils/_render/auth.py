@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.auth import TOKEN_VARIABLE, auth_mode, named_secret, own_token, uses_kubernetes_tokens
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.auth import TOKEN_VARIABLE, auth_mode, named_secret, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.model import ClusterSpec
 from .containers import all_containers, default_variables, literals, mount_volume
 from .labels import object_metadata
 

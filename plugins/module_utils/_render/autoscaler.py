@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import shlex
 
-from .._manifest.autoscaling import AUTOSCALER, COMMAND_VARIABLE, V2_VARIABLE, autoscaler_options, runs_v2
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.autoscaling import AUTOSCALER, COMMAND_VARIABLE, V2_VARIABLE, autoscaler_options, runs_v2
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .autoscaler_rbac import head_account
 from .canonical import canonical
 from .command import shell

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.autoscaling import resizes_in_place
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.autoscaling import resizes_in_place
+from .._manifest.raycluster.model import ClusterSpec
 from .labels import OPTIONAL, object_metadata
 
 _RBAC = "rbac.authorization.k8s.io"

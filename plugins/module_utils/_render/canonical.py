@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._manifest.errors import ManifestError
-from .._manifest.model import Json
-from .._manifest.quantity import format_quantity, parse_quantity
+from .._common.errors import ManifestError
+from .._common.objects import Json
+from .._common.quantity import format_quantity, parse_quantity
 
 # Maps whose keys are the user's own, and in which an empty value counts.
 _FREE_MAPS = frozenset(("nodeSelector", "matchLabels", "labels", "annotations", "volumeAttributes", "options"))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.collector import COLLECTOR, collector_options
-from .._manifest.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.collector import COLLECTOR, collector_options
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, GroupSpec
 from .canonical import canonical
 from .containers import default_variables, field_references, literals
 from .names import head_fqdn

@@ -7,8 +7,8 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from .._manifest.model import Json
-from .._manifest.quantity import parse_quantity
+from .._common.objects import Json
+from .._common.quantity import parse_quantity
 
 
 def all_containers(pod_spec: Json) -> list[Json]:

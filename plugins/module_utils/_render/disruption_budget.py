@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.disruption import min_available
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.disruption import min_available
+from .._manifest.raycluster.model import ClusterSpec
 from .labels import node_selector, object_metadata
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.fault_tolerance import uses_volume
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.fault_tolerance import uses_volume
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .containers import default_variables, has_variable, literals
 from .gcs_volume import add_gcs_volume, gcs_volume_inputs
 from .redis import add_redis, redis_inputs

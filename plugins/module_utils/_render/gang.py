@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from fractions import Fraction
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.quantity import format_quantity, parse_quantity
+from .._common.objects import Json
+from .._common.quantity import format_quantity, parse_quantity
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .pod_spec import render_pod_spec
 
 Amounts = dict[str, Fraction]

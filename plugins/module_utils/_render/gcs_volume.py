@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from .._manifest.fault_tolerance import (
+from .._common.objects import Json
+from .._manifest.raycluster.fault_tolerance import (
     STORAGE_PATH,
     STORAGE_VARIABLES,
     STORAGE_VOLUME,
     fault_tolerance_options,
     uses_volume,
 )
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .containers import default_variables, literals
 from .labels import RETAIN, object_metadata
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
 from .labels import descriptive_labels, node_selector, object_metadata, without_reserved
 from .names import head_service_name
 from .ports import head_service_ports

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 
-from .._manifest.exposure import has_ingress, ingress_options, uses_route
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.exposure import has_ingress, ingress_options, uses_route
+from .._manifest.raycluster.model import ClusterSpec
 from .labels import descriptive_labels, object_metadata, without_reserved
 from .names import head_service_name
 from .ports import dashboard_service_port

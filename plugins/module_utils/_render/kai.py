@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec
-from .._manifest.scheduling import KAI_QUEUE
+from .._manifest.raycluster.model import ClusterSpec
+from .._manifest.raycluster.scheduling import KAI_QUEUE
 
 
 def kai_labels(spec: ClusterSpec) -> dict[str, str]:

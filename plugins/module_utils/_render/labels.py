@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._manifest.model import FAULT_TOLERANCE_ANNOTATION, ClusterSpec, GroupSpec, Json
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._manifest.raycluster.model import FAULT_TOLERANCE_ANNOTATION, ClusterSpec, GroupSpec
 
 CLUSTER = "ray.io/cluster"
 NODE_TYPE = "ray.io/node-type"
@@ -16,8 +17,6 @@ IDENTIFIER = "ray.io/identifier"
 IS_RAY_NODE = "ray.io/is-ray-node"
 SERVE = "ray.io/serve"
 APP_NAME = "app.kubernetes.io/name"
-MANAGED_BY = "app.kubernetes.io/managed-by"
-MANAGER = "rayops.k8s"
 REVISION = "rayops.k8s/revision"
 
 # Annotations.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 
-from .._manifest.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .auth import TOKEN_KEY, token_variable
 
 _STEM_LENGTH = 50  # With "-worker-" and five more characters, a Pod's name still fits a host name.

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.network_policy import policy_types, written_rules
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.network_policy import policy_types, written_rules
 from .labels import CLUSTER, GROUP, cluster_labels, object_metadata
 
 

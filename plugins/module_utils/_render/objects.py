@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
 from .auth import render_token_secret
 from .autoscaler_rbac import render_autoscaler_rbac
 from .disruption_budget import render_disruption_budget

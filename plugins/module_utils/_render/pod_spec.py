@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .auth import add_auth
 from .autoscaler import add_autoscaler
 from .collector import add_collector

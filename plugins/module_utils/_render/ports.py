@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.exposure import is_serve_port
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.exposure import is_serve_port
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.syntax import port_number
 
 _DEFAULTS = {

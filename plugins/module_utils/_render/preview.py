@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
 from .names import pod_prefix
 from .objects import render_objects
 from .pod import render_pod

@@ -9,8 +9,9 @@ import shlex
 from collections.abc import Mapping
 from fractions import Fraction
 
-from .._manifest.model import GroupSpec, Json
-from .._manifest.quantity import parse_quantity
+from .._common.objects import Json
+from .._common.quantity import parse_quantity
+from .._manifest.raycluster.model import GroupSpec
 from .containers import amount
 
 _ACCELERATORS = {"aws.amazon.com/neuroncore": "neuron_cores", "google.com/tpu": "TPU"}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import shlex
 
-from .._manifest.fault_tolerance import (
+from .._common.objects import Json
+from .._manifest.raycluster.fault_tolerance import (
     ADDRESS_VARIABLE,
     NAMESPACE_ANNOTATION,
     PASSWORD_VARIABLE,
@@ -12,7 +13,7 @@ from .._manifest.fault_tolerance import (
     fault_tolerance_options,
     uses_redis,
 )
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.variables import literal_value, variable_names
 from .canonical import canonical
 from .containers import default_variables, literals

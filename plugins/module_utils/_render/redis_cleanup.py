@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import shlex
 
-from .._manifest.fault_tolerance import PASSWORD_VARIABLE, cleanup_seconds, uses_redis
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.fault_tolerance import PASSWORD_VARIABLE, cleanup_seconds, uses_redis
+from .._manifest.raycluster.model import ClusterSpec
 from .command import shell
 from .containers import all_containers, default_variables, fixed_resources, literals
 from .environment import add_environment

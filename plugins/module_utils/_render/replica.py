@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .labels import HOST_INDEX, REPLICA_INDEX, REPLICA_NAME
 
 

@@ -6,9 +6,10 @@ import hashlib
 import json
 import re
 
-from .._manifest.auth import auth_mode, named_secret, own_token, uses_kubernetes_tokens
-from .._manifest.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec, Json, Settings
-from .._manifest.tls import uses_tls
+from .._common.objects import Json
+from .._manifest.raycluster.auth import auth_mode, named_secret, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec, Settings
+from .._manifest.raycluster.tls import uses_tls
 from .auth import MODE_VARIABLE, containers_with_ray, token_variable, uses_shared_token
 from .autoscaler import autoscaler_inputs
 from .canonical import canonical

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.exposure import ingress_options, uses_route
-from .._manifest.model import ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.exposure import ingress_options, uses_route
+from .._manifest.raycluster.model import ClusterSpec
 from .labels import descriptive_labels, object_metadata, without_reserved
 from .names import head_service_name, shortened
 from .ports import dashboard_service_port, head_service_ports

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec, Json
-from .._manifest.scheduling import GANG_LABEL
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
+from .._manifest.raycluster.scheduling import GANG_LABEL
 from .gang import gang_size
 from .labels import object_metadata
 

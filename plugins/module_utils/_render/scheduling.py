@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.scheduling import SCHEDULER_NAMES
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.scheduling import SCHEDULER_NAMES
 from .kai import kai_labels
 from .scheduler_plugins import coscheduling_labels
 from .volcano import volcano_annotations, volcano_labels

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._manifest.model import Json
+from .._common.objects import Json
 
 
 def secret_names(pod_spec: Json) -> Iterator[str]:

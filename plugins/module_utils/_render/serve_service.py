@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.exposure import has_serve_service
-from .._manifest.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.exposure import has_serve_service
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
 from .labels import SERVE, cluster_labels, object_metadata
 from .ports import serve_service_ports
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._manifest.model import Json
+from .._common.objects import Json
 
 _HEAD_SERVICE_FIELDS = ("serviceType", "headService")
 

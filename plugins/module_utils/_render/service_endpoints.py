@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from .._manifest.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, Json
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
 from .head_service import render_head_service
-from .labels import CLUSTER, MANAGED_BY, MANAGER, SERVE, cluster_labels, node_selector, without_reserved
+from .labels import CLUSTER, SERVE, cluster_labels, node_selector, without_reserved
 from .ports import serve_service_ports
 from .service_cluster import with_exposure
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.quantity import format_quantity
+from .._common.objects import Json
+from .._common.quantity import format_quantity
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .containers import amount, mount_volume
 from .start_params import written_params
 

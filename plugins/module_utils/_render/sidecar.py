@@ -6,8 +6,9 @@ import copy
 import posixpath
 import re
 
-from .._manifest.auth import TOKEN_PATH_VARIABLE, auth_mode, own_token, uses_kubernetes_tokens
-from .._manifest.model import ClusterSpec, GroupSpec, Json
+from .._common.objects import Json
+from .._manifest.raycluster.auth import TOKEN_PATH_VARIABLE, auth_mode, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.variables import literal_value, variable_names
 from .auth import MODE_VARIABLE, authenticate, token_variable
 from .containers import default_variables, mount_volume

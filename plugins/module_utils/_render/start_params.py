@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from .._manifest.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .names import head_fqdn
 from .ports import gcs_port
 from .ray_resources import resource_params

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .._manifest.model import ClusterSpec, Json
-from .._manifest.tls import uses_tls
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
+from .._manifest.raycluster.tls import uses_tls
 from .labels import cluster_labels, object_metadata
 from .names import head_fqdn
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shlex
 
-from .._manifest.autoscaling import AUTOSCALER
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.tls import TLS_PATH, TLS_VARIABLES, TLS_VOLUME, WAIT_FOR_CERTIFICATE, uses_tls
+from .._common.objects import Json
+from .._manifest.raycluster.autoscaling import AUTOSCALER
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.tls import TLS_PATH, TLS_VARIABLES, TLS_VOLUME, WAIT_FOR_CERTIFICATE, uses_tls
 from .command import shell
 from .containers import all_containers, default_variables, field_references, fixed_resources, literals, mount_volume
 from .sidecar import inherit_security_context

@@ -6,7 +6,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from .._manifest.model import Json
+from .._common.objects import Json
 
 _SHELL = re.compile(r"(?:(?:/usr)?/bin/)?(?:ba)?sh")
 _SHELL_FLAGS = re.compile(r"-[celux]+")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.scheduling import VOLCANO_PRIORITY, VOLCANO_QUEUE, VOLCANO_TIER, VOLCANO_TOPOLOGY
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.scheduling import VOLCANO_PRIORITY, VOLCANO_QUEUE, VOLCANO_TIER, VOLCANO_TOPOLOGY
 from .gang import gang_size
 from .labels import object_metadata, without_reserved
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 from fractions import Fraction
 
+from .._common.objects import Json
+from .._common.quantity import format_quantity, parse_quantity
 from .._manifest.findings import Findings
 from .._manifest.kubernetes_schema import RESOURCES
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.quantity import format_quantity, parse_quantity
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .command import shell
 from .containers import all_containers, amount, default_variables
 from .environment import address_variables

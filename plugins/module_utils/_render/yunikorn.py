@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 
-from .._manifest.model import ClusterSpec, GroupSpec, Json
-from .._manifest.scheduling import GANG_LABEL, YUNIKORN_APP, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
+from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.scheduling import GANG_LABEL, YUNIKORN_APP, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
 from .gang import fewest_pods, formatted, pod_requests
 from .names import shortened
 

@@ -2,15 +2,14 @@
 
 import json
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kube import (
-    record_config_map,
-    record_raycluster,
-    workload_record,
-)
-from ansible_collections.rayops.k8s.plugins.module_utils._plan import job as rules
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import read_pod
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.record import RecordState, Ref
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_roster import Roster
+from ansible_collections.rayops.k8s.plugins.module_utils._common.objects import Ref
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob import rules
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.roster import Roster
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
+from ansible_collections.rayops.k8s.plugins.module_utils._store import config_map as record_config_map
+from ansible_collections.rayops.k8s.plugins.module_utils._store import custom_resource as record_raycluster
+from ansible_collections.rayops.k8s.plugins.module_utils._store import workload_record
+from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import RecordState
 
 GROUP = {"template": {"spec": {"containers": [{"name": "ray", "image": "ray:1"}]}}}
 WORKERS = {**GROUP, "groupName": "cpu", "replicas": 3, "minReplicas": 0, "maxReplicas": 9, "numOfHosts": 1}

@@ -6,13 +6,13 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.model import (
+from ansible_collections.rayops.k8s.plugins.module_utils._common.objects import Json
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import (
     ClusterSpec,
-    Json,
     Settings,
     cluster_spec,
 )
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.normalise import normalise_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.normalise import normalise_cluster
 
 HEAD = "spec.headGroupSpec"
 WORKER = "spec.workerGroupSpecs.0"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.normalise import normalise_cluster
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.validate import validate_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.normalise import normalise_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_POD, WORKER_RAY, cluster, document
 from tests.unit.manifest.features import (
     AUTOSCALING,

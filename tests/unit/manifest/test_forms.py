@@ -8,7 +8,7 @@ import time
 import pytest
 import yaml
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import identify, load_manifest
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_POD, WORKER_RAY, document
 

@@ -7,10 +7,10 @@ import json
 import pytest
 import yaml
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.model import Settings, cluster_spec
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.normalise import normalise_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import Settings, cluster_spec
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.normalise import normalise_cluster
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_RAY, document
 
 CLEAN = yaml.safe_dump(document())

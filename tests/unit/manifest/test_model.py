@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.model import Settings
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import Settings
 from tests.unit.manifest.builders import WORKER, cluster
 
 
@@ -27,7 +27,7 @@ def test_settings_store_only_what_differs():
 
 
 def test_rendering_needs_only_the_standard_library():
-    modules = ("_manifest.normalise", "_manifest.validate", "_render.preview")
+    modules = ("_manifest.raycluster.normalise", "_manifest.raycluster.validate", "_render.preview")
     code = "".join(f"import plugins.module_utils.{module}\n" for module in modules)
     code += "import sys; assert 'plugins.module_utils._manifest.parse' not in sys.modules"
     subprocess.run([sys.executable, "-S", "-c", code], cwd=Path(__file__).parents[3], check=True)

@@ -11,12 +11,12 @@ from collections import Counter
 import pytest
 import yaml
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.redact import redacted
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.model import Settings, cluster_spec
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.normalise import normalise_cluster
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.redact import redacted
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.validate import validate_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import Settings, cluster_spec
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.normalise import normalise_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
 from ansible_collections.rayops.k8s.plugins.module_utils._render.preview import preview_cluster
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_POD, WORKER_RAY, document
 

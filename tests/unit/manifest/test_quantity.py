@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.quantity import format_quantity, parse_quantity
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.quantity import format_quantity, parse_quantity
 
 
 @pytest.mark.parametrize(

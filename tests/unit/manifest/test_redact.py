@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.redact import (
+from ansible_collections.rayops.k8s.plugins.module_utils._common.redact import (
     HIDDEN,
     Scrubber,
     hide_in_text,

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.scalar import Scalar
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.validate import validate_cluster
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_POD, WORKER_RAY, cluster, template
 
 

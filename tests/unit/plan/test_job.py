@@ -5,13 +5,13 @@ import zipfile
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.job import validate_job
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob import rules
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._plan import job as rules
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.workload import Workload
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.rayjob.spec import validate_job
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import end_of_log
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.package import content_digest, pack
+from ansible_collections.rayops.k8s.plugins.module_utils._store.workload import Workload
 from tests.support.objects import ray_job
 
 SELECTED = {"clusterSelector": {"ray.io/cluster": "demo"}}

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.edits import GroupChange
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.nodes import NodeWork
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import DrainMark, PodIndex
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import GroupChange
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import NodeWork
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import DrainMark, PodIndex
 from tests.support.manifests import ray_cluster
 from tests.unit.plan.world import STATES, plan_for, pod, ray_with, record_of, steps
 

@@ -1,9 +1,9 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.quota import quota_problems
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.snapshot import Snapshot
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.usage import pod_usage, usage_source
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.quota import quota_problems
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.usage import pod_usage, usage_source
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex
 from tests.support.manifests import ray_cluster
 from tests.unit.plan.world import NOW, pod, record_of
 

@@ -1,12 +1,12 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import Container, Pod
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.trouble import (
+from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.trouble import (
     Event,
     refusal_to_join,
     trouble_of,
     warnings_of,
 )
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, Pod
 
 NO_SECRET = 'MountVolume.SetUp failed for volume "keys" : secret "absent" not found'
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import RayOpsError
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.edits import GroupChange
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.nodes import NodeWork
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import Container, DrainMark, PodIndex
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import GroupChange
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import NodeWork
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, DrainMark, PodIndex
 from tests.support.clusters import with_group
 from tests.support.manifests import ray_cluster
 from tests.unit.plan.world import NOW, RUNNING, plan_for, pod, ray_with, record_of, silent_ray, steps

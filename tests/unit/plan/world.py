@@ -2,14 +2,14 @@
 
 import itertools
 
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.edits import ClusterChange
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.model import Policy
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.nodes import Nodes, RayUnreachable, RayView, Work
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.plan import make_plan
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import Container, DrainMark, Pod, PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.record import Record
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import ClusterChange
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Policy
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan import make_plan
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Nodes, RayUnreachable, RayView, Work
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, DrainMark, Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._render.revision import revision
+from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import Record
 
 NOW = 100_000.0
 STARTED = NOW - 5000

@@ -1,10 +1,10 @@
 """The example RayService, loaded with edits, and clusters made from it."""
 
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import ClusterChange
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.edits import ClusterChange
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.workload import Workload
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._render.service_cluster import private_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._store.workload import Workload
 from tests.support.services import edited, example_service
 
 APPLICATION = "serveConfigV2.applications.0"

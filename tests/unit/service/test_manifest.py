@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import ManifestError
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.service import validate_service
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.rayservice.spec import validate_service
 
 from .builders import APPLICATION, HEAD, WORKER, manifest
 

@@ -1,16 +1,12 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._engine.service_applications import reason_to_send
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.pods import Pod, PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_roster import Roster
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_serving import (
-    config_id,
-    head_takes_traffic,
-    obstacle,
-)
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_status import ClusterView, service_status
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.applications import reason_to_send
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.roster import Roster
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.status import ClusterView, service_status
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import parse_serve
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import config_id, head_takes_traffic, obstacle
 from tests.support.clusters import condition
 
 from .builders import cluster, workload

@@ -1,8 +1,8 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.errors import RayOpsError
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_roster import Roster
-from ansible_collections.rayops.k8s.plugins.module_utils._plan.service_target import choose_cluster, target_of
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.roster import Roster
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.target import choose_cluster, target_of
 
 from .builders import APPLICATION, HEAD, NEW_IMAGE, WORKER, cluster, workload
 

@@ -1,0 +1,25 @@
+"""What is true of any Kubernetes object."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+MANAGER = "rayops.k8s"
+
+
+class Ref(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Json) -> Ref:
+        return cls(obj["apiVersion"], obj["kind"], obj["metadata"]["name"])
+
+
+def owner_uid(obj: Json) -> str:
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner["uid"] for owner in owners if owner.get("controller")), owners[0]["uid"] if owners else "")

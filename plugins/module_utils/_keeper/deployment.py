@@ -1,0 +1,80 @@
+"""The keeper's ConfigMap and Deployment."""
+
+from __future__ import annotations
+
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._manifest.raycluster.model import GroupSpec
+from .._render.keeper_rights import KEEPER
+from .._render.labels import APP_NAME
+from .main import PORT
+
+#: The collection's version; a test holds it against galaxy.yml.
+VERSION = "0.1.0"
+VERSION_KEY, CODE_KEY = "rayops.k8s/version", "rayops.k8s/code"
+PROGRAM = "keeper.zip"
+LABELS = {APP_NAME: KEEPER, MANAGED_BY: MANAGER}
+_RAY_USER = 1000
+#: What lets a Pod pull and run the head's image.
+_PLACEMENT = ("imagePullSecrets", "nodeSelector", "tolerations")
+
+
+def _metadata(code: str) -> Json:
+    return {"name": KEEPER, "labels": LABELS, "annotations": {VERSION_KEY: VERSION, CODE_KEY: code}}
+
+
+def render_config_map(code: str) -> Json:
+    """Without the program, which is packed only when it has to be written."""
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _metadata(code)}
+
+
+def render_deployment(code: str, image: str, account: str, head: GroupSpec | None, *, openshift: bool) -> Json:
+    pod_spec, ray = (head.pod_spec, head.ray_container) if head else ({}, {})
+    user = {**pod_spec.get("securityContext", {}), **ray.get("securityContext", {})}.get("runAsUser")
+    container = {
+        "name": "keeper",
+        "image": image,
+        **{key: ray[key] for key in ("imagePullPolicy",) if key in ray and image == ray.get("image")},
+        "command": ["sh", "-c", f'exec "$(command -v python || command -v python3)" /keeper/{PROGRAM}'],
+        # glibc would otherwise keep a heap for each thread.
+        "env": [{"name": "MALLOC_ARENA_MAX", "value": "2"}],
+        "ports": [{"name": "metrics", "containerPort": PORT}],
+        "livenessProbe": {**_probe("/healthz"), "failureThreshold": 6},
+        "readinessProbe": {**_probe("/readyz"), "periodSeconds": 2},
+        "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+            "runAsNonRoot": True,
+            # OpenShift assigns a user from the namespace's range, and refuses any other.
+            **({"runAsUser": user or _RAY_USER} if user or not openshift else {}),
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumeMounts": [{"name": "program", "mountPath": "/keeper", "readOnly": True}],
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": _metadata(code),
+        "spec": {
+            "replicas": 1,
+            "revisionHistoryLimit": 0,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": LABELS},
+            "template": {
+                "metadata": {"labels": LABELS, "annotations": {CODE_KEY: code}},
+                "spec": {
+                    **{key: pod_spec[key] for key in _PLACEMENT if pod_spec.get(key)},
+                    "serviceAccountName": account,
+                    "automountServiceAccountToken": True,
+                    "terminationGracePeriodSeconds": 5,
+                    "containers": [container],
+                    "volumes": [{"name": "program", "configMap": {"name": KEEPER}}],
+                },
+            },
+        },
+    }
+
+
+def _probe(path: str) -> Json:
+    return {"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5}

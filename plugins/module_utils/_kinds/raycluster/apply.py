@@ -1,0 +1,234 @@
+"""Carries out a Plan, under the Lease."""
+
+from __future__ import annotations
+
+import base64
+import random
+import secrets
+from collections.abc import Collection, Iterable, Sequence
+
+from ..._common.errors import RayOpsError
+from ..._common.objects import Json, Ref, owner_uid
+from ..._kube.client import Client
+from ..._kube.errors import ApiError, Conflict
+from ..._kube.exec import ExecFailed, ExecRefused
+from ..._kube.parallel import in_parallel
+from ..._kube.resources import POD
+from ..._manifest.raycluster.model import ClusterSpec
+from ..._ray.drain import drain_nodes
+from ..._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
+from ..._reconcile.actions import ActionLog
+from ..._render.names import pod_prefix
+from ..._render.ports import gcs_port
+from ..._render.replica import place_pod
+from ..._store.raycluster import Record, RecordState
+from ..._store.records import owner_reference, write_record
+from . import model
+from .desired import RETAIN, is_marked
+from .metadata import stamped_pod
+from .model import Drain, NewReplica, ObjectChange, Plan, Relabel, Removal
+from .observe import resource_of
+from .snapshot import Snapshot
+
+#: Kubernetes' own alphabet for generated names: no vowels, so no words.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_RANDOM = random.SystemRandom()
+
+
+def random_suffix() -> str:
+    return "".join(_RANDOM.choices(_SUFFIX_LETTERS, k=5))
+
+
+def with_head_name(record: Record, spec: ClusterSpec) -> Record:
+    """A name that was stored and never seen is kept: its create may still be on its way."""
+    if record.state.head and not record.state.head_created:
+        return record
+    return record.with_state(head=pod_prefix(spec, spec.head) + random_suffix(), head_created=False)
+
+
+def with_head_seen(record: Record, pods: Iterable[Pod]) -> Record:
+    """Any pass that sees the head spends its name: the run that made it may have died before it could."""
+    if record.state.head_created or not any(pod.name == record.state.head for pod in pods):
+        return record
+    return record.with_state(head_created=True)
+
+
+def owned(body: Json, record: Record) -> Json:
+    """`body` as it is sent: owned by the record, and with a fresh token if it is the token Secret."""
+    if body["kind"] == "Secret" and "data" not in body:
+        token = base64.b64encode(secrets.token_bytes(32))
+        body = {**body, "data": {"auth_token": base64.b64encode(token).decode()}}
+    return {**body, "metadata": {**body["metadata"], "ownerReferences": _owners(body, record)}}
+
+
+def _owners(body: Json, record: Record) -> list[Json]:
+    return [owner_reference(record)] if record.uid and not is_marked(body, RETAIN) else []
+
+
+class Applier:
+    """Keeps `record`, `pods` and `objects` in step with its writes, also when one fails."""
+
+    def __init__(self, client: Client, snapshot: Snapshot, pods: dict[str, Pod], log: ActionLog) -> None:
+        self.record = snapshot.record
+        self.objects = dict(snapshot.objects)
+        #: KubeRay's name for the step under way, for the ReplicaFailure condition.
+        self.failure_reason = ""
+        #: By Pod UID, why Ray did not take a drain.
+        self.refusals: dict[str, str] = {}
+        self._client = client
+        self._pods = pods
+        self._head = snapshot.pods.head
+        self._log = log
+
+    def apply(self, spec: ClusterSpec, plan: Plan, *, force: bool = False) -> None:
+        heads = [replica for replica in plan.create if replica.group.is_head]
+        self._announce(spec, plan, creates_head=bool(heads))
+        for change in plan.objects:
+            if change.verb != "delete":
+                self.change_object(change)
+        # The head goes last: while it is there, an interrupted restart is seen as unfinished.
+        self.delete_pods([removal for removal in plan.delete if not removal.pod.is_head], "FailedDeleteWorkerPod")
+        self.delete_pods([removal for removal in plan.delete if removal.pod.is_head], "FailedDeleteHeadPod")
+        in_parallel(self._relabel, plan.relabel)
+        self._drain(spec, plan.drain, force=force)
+        self._create(spec, heads, "FailedCreateHeadPod")
+        self._create(spec, [replica for replica in plan.create if not replica.group.is_head], "FailedCreateWorkerPod")
+        for change in plan.objects:
+            if change.verb == "delete":
+                self.change_object(change)
+
+    def state_after(self, wanted: Collection[Ref]) -> RecordState:
+        """The record's state without what is now done."""
+        state = self.record.state
+        remaining = {uid for uid, pod in self._pods.items() if not pod.terminating}
+        replaced = any(pod.is_head and uid != state.head_restart for uid, pod in self._pods.items())
+        record = with_head_seen(self.record, self._pods.values())
+        return record.with_state(
+            head_restart="" if replaced else state.head_restart,
+            removals=tuple(uid for uid in state.removals if uid in remaining),
+            objects=tuple(ref for ref in state.objects if ref in wanted or ref in self.objects),
+        ).state
+
+    def change_object(self, change: ObjectChange) -> None:
+        resource, name = resource_of(self._client, change.ref), change.ref.name
+        if change.live and change.verb in ("delete", "replace"):
+            self._client.delete(resource, name, change.live["metadata"]["uid"])
+            self.objects.pop(change.ref, None)
+        if change.verb == "update":
+            patch = change.body
+            if "ownerReferences" in patch["metadata"]:
+                patch = {**patch, "metadata": {**patch["metadata"], "ownerReferences": _owners(patch, self.record)}}
+            self.objects[change.ref] = self._client.patch(resource, name, patch) or {}
+            if not self.objects[change.ref]:
+                del self.objects[change.ref]
+        elif change.verb != "delete":
+            self.objects[change.ref] = self._create_owned(owned(change.body, self.record))
+        self._log.add_object(change)
+
+    def delete_pods(self, removals: Sequence[Removal], failure_reason: str) -> None:
+        def delete(removal: Removal) -> None:
+            pod = removal.pod
+            answer = self._client.delete(POD, pod.name, pod.uid) or {}
+            metadata = answer.get("metadata", {})
+            if metadata.get("deletionGracePeriodSeconds") or metadata.get("finalizers"):
+                self._pods[pod.uid] = read_pod(answer)
+            else:
+                self._pods.pop(pod.uid, None)
+            self._log.add("delete", "Pod", removal.reason, pod.name, pod.group)
+
+        self.failure_reason = failure_reason
+        in_parallel(delete, removals)
+        self.failure_reason = ""
+
+    def _announce(self, spec: ClusterSpec, plan: Plan, *, creates_head: bool) -> None:
+        """Stores what a later run must know if this one dies halfway."""
+        record = with_head_seen(self.record.wanted() if plan.store_bounds else self.record, self._pods.values())
+        if creates_head:
+            record = with_head_name(record, spec)
+        made = [change.ref for change in plan.objects if change.verb == "create"]
+        record = record.with_state(objects=tuple(dict.fromkeys([*record.state.objects, *made])))
+        if record.state != self.record.state:
+            self.record = write_record(self._client, record)
+
+    def _create_owned(self, body: Json) -> Json:
+        resource = resource_of(self._client, Ref.of(body))
+        try:
+            return self._client.create(resource, body)
+        except Conflict:
+            # Our own create, whose answer was lost, or an earlier run's that arrived late.
+            live = self._client.get(resource, body["metadata"]["name"])
+            if live and owner_uid(live) == self.record.uid and "deletionTimestamp" not in live["metadata"]:
+                return live
+            raise
+
+    def _create(self, spec: ClusterSpec, replicas: Sequence[NewReplica], failure_reason: str) -> None:
+        groups = {replica.group.name: replica.group for replica in replicas}
+        templates = {name: owned(stamped_pod(spec, group), self.record) for name, group in groups.items()}
+        prefixes = {name: pod_prefix(spec, group) for name, group in groups.items()}
+        taken = {name for pod in self._pods.values() for name in (pod.name, pod.replica_name)}
+
+        def unused(prefix: str) -> str:
+            name = prefix + random_suffix()
+            while name in taken:
+                name = prefix + random_suffix()
+            taken.add(name)
+            return name
+
+        def create(body: Json) -> None:
+            pod = read_pod(self._create_owned(body))
+            self._pods[pod.uid] = pod
+            self._log.add("create", "Pod", model.MISSING, pod.name, pod.group)
+
+        bodies = []
+        for group, position in replicas:
+            replica_name = unused(f"{group.name[:57]}-") if group.hosts > 1 else ""
+            for host in range(group.hosts):
+                name = self.record.state.head if group.is_head else unused(prefixes[group.name])
+                bodies.append(place_pod(templates[group.name], spec, group, name, position, replica_name, host))
+        self.failure_reason = failure_reason
+        in_parallel(create, bodies)
+        self.failure_reason = ""
+
+    def _relabel(self, relabel: Relabel) -> None:
+        if self._patch(relabel.pod, relabel.patch):
+            self._log.add("update", "Pod", model.METADATA, relabel.pod.name, relabel.pod.group)
+
+    def _patch(self, pod: Pod, metadata: Json) -> bool:
+        try:
+            patched = self._client.patch(POD, pod.name, {"metadata": {**metadata, "uid": pod.uid}})
+        except ApiError as error:
+            if not error.is_other_object:
+                raise
+            return False
+        if patched:
+            self._pods[pod.uid] = read_pod(patched)
+        return bool(patched)
+
+    def _drain(self, spec: ClusterSpec, drains: Sequence[Drain], *, force: bool) -> None:
+        if not drains or not self._head:
+            return
+
+        def mark(drain: Drain, *, accepted: bool) -> None:
+            annotation = DrainMark(drain.node_id, drain.reason, accepted).to_annotation()
+            self._patch(drain.pod, {"annotations": {DRAIN_MARK: annotation}})
+
+        # Marked first: a preemption is final, so a run that dies now must not choose other victims next time.
+        announced = [drain for drain in drains if drain.may_preempt and not drain.pod.drain]
+        in_parallel(lambda drain: mark(drain, accepted=False), announced)
+        try:
+            refusals = drain_nodes(self._client, self._head, gcs_port(spec), drains)
+        except ExecFailed as error:
+            if not force:
+                if isinstance(error, ExecRefused):
+                    in_parallel(lambda drain: self._patch(drain.pod, {"annotations": {DRAIN_MARK: None}}), announced)
+                raise RayOpsError(
+                    f"Cannot drain worker {drains[0].pod.name}: {error}. Check the head and the right to exec in "
+                    "it, or set force to remove workers without a drain."
+                ) from error
+            self.delete_pods([Removal(drain.pod, drain.reason) for drain in drains], "FailedDeleteWorkerPod")
+            return
+        self.refusals = {drain.pod.uid: refusals[drain.node_id] for drain in drains if refusals[drain.node_id]}
+        accepted = [drain for drain in drains if drain.pod.uid not in self.refusals]
+        in_parallel(lambda drain: mark(drain, accepted=True), accepted)
+        for drain in accepted:
+            self._log.add("drain", "Pod", drain.reason, drain.pod.name, drain.pod.group)

@@ -1,0 +1,71 @@
+"""What a new spec has to keep of the old one while Pods are still in between."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+
+from ..._common.objects import Json
+from ..._ray.pods import PodIndex
+from ..._render.revision import revision
+from ..._store.raycluster import Record, RecordState
+from .head import outdated_head, workers_go_with
+from .replicas import replicas_of
+from .snapshot import Snapshot
+
+
+def _groups(record: Record) -> dict[str, Json]:
+    return {group["groupName"]: group for group in record.document["spec"].get("workerGroupSpecs", ())}
+
+
+def hold_bounds(live: Record, target: Record, pods: PodIndex) -> Record:
+    """Ray's autoscaler stops workers above a bound, busy or not, so it sees a lower one only after the drain."""
+    if not live.spec().autoscaling or target.spec().suspended:
+        return target
+    stored, wanted, pending = _groups(live), _groups(target), {}
+    groups = []
+    for name in dict.fromkeys([*stored, *wanted]):
+        group = copy.deepcopy(wanted.get(name) or {**stored[name], "replicas": 0, "minReplicas": 0})
+        bound = wanted[name]["maxReplicas"] if name in wanted else None
+        if name in stored and len(replicas_of(pods.workers_by_group.get(name, ()))) > (bound or 0):
+            if bound is None or bound < stored[name]["maxReplicas"]:
+                group["maxReplicas"], pending[name] = stored[name]["maxReplicas"], bound
+        elif bound is None:
+            continue
+        groups.append(group)
+    document = {**target.document, "spec": {**target.document["spec"], "workerGroupSpecs": groups}}
+    return dataclasses.replace(target, document=document).with_state(pending_bounds=pending)
+
+
+def bounds_are_met(snapshot: Snapshot) -> bool:
+    workers = snapshot.pods.workers_by_group
+    pending = snapshot.record.state.pending_bounds
+    return all(len(replicas_of(workers.get(name, ()))) <= (bound or 0) for name, bound in pending.items())
+
+
+def keep_proven_templates(live: Record, snapshot: Snapshot) -> Record:
+    """Stores each changed group's last template that became Ready, for the keeper to replace lost Pods from."""
+    target = snapshot.record
+    before, after = live.spec(), target.spec()
+    head = outdated_head(after, snapshot)
+    if not target.has_keeper or after.upgrade_strategy == "None" or (head and workers_go_with(after, head)):
+        return target.with_state(proven={})
+    proven = dict(target.state.proven)
+    for group in before.groups:
+        if _has_ready(snapshot.pods, group.name, revision(before, group)):
+            proven[group.name] = _groups(live)[group.name]
+    target = target.with_state(proven=proven)
+    return dataclasses.replace(target, state=without_superseded(target, snapshot.pods))
+
+
+def without_superseded(record: Record, pods: PodIndex) -> RecordState:
+    """Once a Pod of the current template is Ready, that template is the proven one."""
+    if not record.state.proven:
+        return record.state
+    spec = record.spec()
+    unproven = {group.name for group in spec.groups if not _has_ready(pods, group.name, revision(spec, group))}
+    return record.with_state(proven={name: g for name, g in record.state.proven.items() if name in unproven}).state
+
+
+def _has_ready(pods: PodIndex, group: str, wanted: str) -> bool:
+    return any(pod.ready and pod.revision == wanted for pod in pods.workers_by_group.get(group, ()))

@@ -1,0 +1,32 @@
+"""The generated objects that a record asks for, other than Pods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..._common.objects import Json
+from ..._ray.pods import Pod
+from ..._render.keeper_rights import render_cluster_rights
+from ..._render.objects import render_objects
+from ..._store.raycluster import IN_RAYCLUSTER, Record
+
+#: On an object that is left out when the caller has no right to its kind.
+OPTIONAL = "rayops.k8s/optional"
+#: On a claim that outlives the cluster, and therefore has no owner.
+RETAIN = "rayops.k8s/retain"
+
+
+def is_marked(obj: Json, annotation: str) -> bool:
+    return bool(obj["metadata"].get("annotations", {}).get(annotation) == "true")
+
+
+def desired_objects(record: Record, pods: Iterable[Pod] = ()) -> list[Json]:
+    spec = record.spec()
+    addresses: dict[str, list[str]] = {"head": [], "worker": []}
+    for pod in pods:
+        if pod.ip and not pod.terminating and not pod.finished:
+            addresses["head" if pod.is_head else "worker"].append(pod.ip)
+    objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
+    if record.has_keeper and not record.state.keeper.get("service_account"):
+        objects += render_cluster_rights(spec, objects, is_raycluster=record.kind == IN_RAYCLUSTER)
+    return objects

@@ -1,0 +1,74 @@
+"""Decisions about the head Pod."""
+
+from __future__ import annotations
+
+import re
+
+from ..._manifest.raycluster.model import ClusterSpec
+from ..._ray.pods import Pod
+from ..._render.revision import revision
+from .snapshot import STUCK_AFTER, Snapshot
+
+NO_HEAD_RESTART = "ray.io/disable-provisioned-head-restart"
+_CRASH_LOOP_SECONDS = 60
+_VERSION_TAG = re.compile(r":(\d+\.\d+\.\d+)[^/]*$")
+
+
+def outdated_head(spec: ClusterSpec, snapshot: Snapshot) -> Pod | None:
+    """The head, if the spec asks for it to be replaced."""
+    head = snapshot.pods.head
+    if not head or head.dead or spec.suspended or spec.upgrade_strategy == "None":
+        return None
+    return head if head.revision != revision(spec, spec.head) else None
+
+
+def is_live(head: Pod, now: float) -> bool:
+    """Whether restarting it could lose anything. A head that is pending or crash-looping holds nothing."""
+    ray = head.ray
+    crash_looping = bool(ray and ray.restarts and now - ray.started < _CRASH_LOOP_SECONDS)
+    return head.ready or (head.ray_running and not crash_looping)
+
+
+def may_restart(spec: ClusterSpec, snapshot: Snapshot, head: Pod) -> bool:
+    consented = spec.upgrade_strategy == "Recreate" or snapshot.record.state.head_restart == head.uid
+    return consented or not is_live(head, snapshot.now)
+
+
+def workers_go_with(spec: ClusterSpec, head: Pod) -> str:
+    """Why a restart of this head takes the workers with it; empty if they can stay."""
+    if not spec.fault_tolerant or not head.fault_tolerant:
+        return "the cluster has no GCS fault tolerance"
+    old = ray_version_of(head.image, head.ray_version)
+    new = ray_version_of(spec.head.template["spec"]["containers"][0].get("image", ""), spec.ray_version)
+    return f"Ray goes from {old or 'an unknown version'} to {new or 'an unknown version'}" if old != new else ""
+
+
+def stranded_workers(spec: ClusterSpec, snapshot: Snapshot) -> list[Pod]:
+    """Those that have crashed for want of a head. Past their init container, they would wait out a long back-off."""
+    crashed = (pod for pod in snapshot.pods if pod.ray and (pod.ray.restarts or pod.ray.state == "terminated"))
+    down = [pod for pod in crashed if not (pod.is_head or pod.ready or pod.terminating or pod.dead)]
+    # With fault tolerance a running one may be waiting for GCS with its work intact.
+    return [pod for pod in down if not (spec.fault_tolerant and pod.ray_running)]
+
+
+def ray_version_of(image: str, declared: str | None) -> str:
+    tagged = _VERSION_TAG.search(image.partition("@")[0])
+    return tagged.group(1) if tagged else declared or ""
+
+
+def old_head_lingers(snapshot: Snapshot) -> bool:
+    """A terminating head may still serve GCS; a second one, or a worker joining it, would split the cluster."""
+    return any(
+        head.deletion_due is not None and head.ray_running and snapshot.now < head.deletion_due + STUCK_AFTER
+        # One of a cluster that had this name a moment ago is behind the same Service.
+        for head in (*snapshot.pods.heads, *(pod for pod in snapshot.strangers if pod.is_head))
+    )
+
+
+def stays_down(spec: ClusterSpec, snapshot: Snapshot) -> bool:
+    provisioned = any(
+        condition["type"] == "RayClusterProvisioned" and condition["status"] == "True"
+        for condition in snapshot.record.status.get("conditions", ())
+    )
+    asked = spec.annotations.get(NO_HEAD_RESTART) == "true"
+    return asked and provisioned and not snapshot.record.state.head_restart

@@ -1,0 +1,132 @@
+"""A Plan: what one pass does. Policy: what it may do."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..._common.objects import Json, Ref
+from ..._manifest.raycluster.model import GroupSpec
+from ..._ray.pods import Pod
+
+# Reasons, as they appear in `actions` and in drain marks.
+MISSING = "missing"
+CHANGED = "changed"
+UNUSED = "unused"
+NAMED = "named"
+SURPLUS = "surplus"
+OUTDATED = "outdated"
+DEAD = "dead"
+RAY_NODE_DEAD = "ray node dead"
+INCOMPLETE = "incomplete replica"
+GROUP_REMOVED = "group removed"
+HEAD_RESTART = "head restart"
+DUPLICATE = "duplicate head"
+AUTOSCALER = "autoscaler"
+SUSPENDED = "suspended"
+TEARDOWN = "teardown"
+METADATA = "labels or annotations"
+REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE})
+
+
+@dataclass(frozen=True)
+class Policy:
+    #: A count of replicas, or a percentage such as "25%".
+    max_unavailable: str = "1"
+    max_surge: str = "0"
+    force: bool = False
+    #: The groups that may lose live workers; None for all. The others are only healed.
+    groups: frozenset[str] | None = None
+    #: Whether outdated Pods of those groups are replaced.
+    rolls: bool = True
+    #: False for a pass that may finish a removal but not start a drain.
+    drains: bool = True
+    #: UIDs of Ready Pods to ask Ray about all the same, because a probe has failed.
+    suspects: frozenset[str] = frozenset()
+    #: Whether an autoscaling group's count was asked for. If not, the autoscaler picks who goes, within the bounds.
+    sets_counts: bool = False
+    #: UIDs of Pods to neither delete nor replace yet.
+    hands_off: frozenset[str] = frozenset()
+    #: Plan the whole way at once, as if every drain ended and every new Pod became Ready.
+    forecast: bool = False
+    #: UIDs of Pods whose drain has run out of time.
+    overdue: frozenset[str] = frozenset()
+
+    def covers(self, group: str) -> bool:
+        return self.groups is None or group in self.groups
+
+    def bounds(self, replicas: int) -> tuple[int, int]:
+        """Unavailable and surge, rounded as a Deployment rounds them."""
+        return math.floor(_of(self.max_unavailable, replicas)), math.ceil(_of(self.max_surge, replicas))
+
+
+def _of(bound: str, replicas: int) -> float:
+    return int(bound[:-1]) * replicas / 100 if bound.endswith("%") else int(bound)
+
+
+class NewReplica(NamedTuple):
+    group: GroupSpec
+    position: int
+
+
+class Removal(NamedTuple):
+    pod: Pod
+    reason: str
+
+
+class Drain(NamedTuple):
+    pod: Pod
+    reason: str
+    node_id: str
+    #: False where only the idle drain, which Ray refuses on a busy node, is safe.
+    may_preempt: bool = True
+
+
+class Held(NamedTuple):
+    """A Pod that has to go and cannot yet."""
+
+    pod: Pod
+    reason: str
+    #: What it waits for; empty while Ray drains it, or may not have heard of it yet.
+    obstacle: str = ""
+
+
+class ObjectChange(NamedTuple):
+    verb: str  # create, update, replace or delete
+    ref: Ref
+    #: The whole object, or for an update a merge patch.
+    body: Json
+    live: Json | None = None
+
+
+class Relabel(NamedTuple):
+    pod: Pod
+    patch: Json
+
+
+@dataclass
+class Plan:
+    objects: list[ObjectChange] = field(default_factory=list)
+    delete: list[Removal] = field(default_factory=list)
+    drain: list[Drain] = field(default_factory=list)
+    create: list[NewReplica] = field(default_factory=list)
+    relabel: list[Relabel] = field(default_factory=list)
+    held: list[Held] = field(default_factory=list)
+    #: UIDs of workers that have left Ray, and that its autoscaler is about to name.
+    retiring: set[str] = field(default_factory=set)
+    #: The surplus is gone, so the record's pending bounds can be stored.
+    store_bounds: bool = False
+    #: Work that a later pass will do, once Pods have become Ready or have gone.
+    deferred: bool = False
+    #: Pods that are still to be rolled.
+    to_roll: int = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.objects or self.delete or self.drain or self.create or self.relabel or self.store_bounds)
+
+    @property
+    def settled(self) -> bool:
+        """Nothing is left but for Pods to become Ready."""
+        return not (self.has_work or self.held or self.deferred)

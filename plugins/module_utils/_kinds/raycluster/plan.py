@@ -1,0 +1,108 @@
+"""From a spec and a snapshot to a Plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from ..._common.objects import Json, Ref
+from ..._manifest.raycluster.model import ClusterSpec
+from ..._ray.nodes import RayView
+from ..._ray.pods import PodIndex
+from ..._render.keeper_rights import rights_name
+from ..._render.names import head_service_name
+from . import model
+from .carry_over import bounds_are_met
+from .head import is_live, may_restart, old_head_lingers, outdated_head, stays_down, stranded_workers, workers_go_with
+from .metadata import plan_relabels
+from .model import NewReplica, Plan, Policy, Removal
+from .objects import plan_objects
+from .removal import Remover
+from .replicas import replicas_of
+from .snapshot import Snapshot
+from .workers import GroupPlanner
+
+Planner = Callable[[ClusterSpec, Sequence[Json], Snapshot, Policy, RayView], Plan]
+
+
+def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
+    plan = Plan()
+    if spec.suspended:
+        plan.delete = [Removal(pod, model.SUSPENDED) for pod in snapshot.pods if not pod.terminating]
+    else:
+        _plan_pods(spec, snapshot, policy, ray, plan)
+        plan.relabel = plan_relabels(spec, snapshot, plan)
+    plan.objects = plan_objects(spec, objects, snapshot, plan)
+    if snapshot.record.state.pending_bounds:
+        plan.store_bounds = bounds_are_met(snapshot)
+        plan.deferred |= not plan.store_bounds and all(map(policy.covers, snapshot.record.state.pending_bounds))
+    return plan
+
+
+def _plan_only(belongs: Callable[[ClusterSpec, Ref], bool]) -> Planner:
+    """A planner for some of the objects, which touches no Pod."""
+
+    def plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, _policy: Policy, _ray: RayView) -> Plan:
+        changes = plan_objects(spec, objects, snapshot, Plan())
+        return Plan(objects=[change for change in changes if belongs(spec, change.ref)])
+
+    return plan
+
+
+#: By the scope of a request.
+PLANNERS: dict[str, Planner] = {
+    "cluster": make_plan,
+    "head service": _plan_only(lambda spec, ref: ref == Ref("v1", "Service", head_service_name(spec))),
+    "keeper": _plan_only(lambda spec, ref: ref.name == rights_name(spec)),
+}
+
+
+def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
+    _remove_heads(spec, snapshot, policy, plan)
+    rest = _after_deletions(snapshot, plan)
+    if not rest.pods.head:
+        if stays_down(spec, snapshot) and not any(reason == model.OUTDATED for _, reason in plan.delete):
+            return
+        plan.create.append(NewReplica(spec.head, 0))
+        stranded = (pod for pod in stranded_workers(spec, rest) if pod.uid not in policy.hands_off)
+        plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in stranded]
+        rest = _after_deletions(snapshot, plan)
+    _plan_workers(spec, rest, policy, ray, plan)
+    stopping = any(pod.is_head and pod.ray_running for pod, _ in plan.delete) or old_head_lingers(snapshot)
+    if stopping and not rest.pods.head and not policy.forecast:
+        plan.create, plan.deferred = [], True
+
+
+def _after_deletions(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    going = {removal.pod.uid for removal in plan.delete}
+    return dataclasses.replace(snapshot, pods=PodIndex.of(pod for pod in snapshot.pods if pod.uid not in going))
+
+
+def _remove_heads(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, plan: Plan) -> None:
+    head = snapshot.pods.head
+    for pod in snapshot.pods.heads:
+        if not pod.terminating and (pod.dead or pod is not head) and pod.uid not in policy.hands_off:
+            plan.delete.append(Removal(pod, model.DEAD if pod.dead else model.DUPLICATE))
+    outdated = outdated_head(spec, snapshot)
+    if not outdated or not policy.rolls or policy.groups is not None or not may_restart(spec, snapshot, outdated):
+        return
+    if is_live(outdated, snapshot.now) and workers_go_with(spec, outdated):
+        workers = (pod for pod in snapshot.pods if not pod.is_head and not pod.terminating)
+        plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in workers]
+    plan.delete.append(Removal(outdated, model.OUTDATED))
+
+
+def _plan_workers(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
+    remover = Remover(spec, snapshot, policy, ray, plan)
+    groups = {group.name: group for group in spec.groups}
+    for name, pods in sorted(snapshot.pods.workers_by_group.items()):
+        if name in groups and not groups[name].suspended:
+            continue
+        for replica in replicas_of(pods):
+            if name in groups:
+                remover.delete(replica, model.SUSPENDED)
+            elif policy.covers(name) or replica.dead:
+                remover.retire(replica, model.GROUP_REMOVED)
+    for group in spec.groups:
+        if not group.suspended:
+            GroupPlanner(spec, group, snapshot, policy, remover, plan).plan()

@@ -1,0 +1,135 @@
+"""Checks, before the first write, that the API server will take what a plan makes."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from ..._common.errors import RayOpsError
+from ..._common.objects import Json, Ref
+from ..._kube.client import Client
+from ..._kube.errors import ApiError, Conflict
+from ..._kube.lease import lease_body, refuse_foreign
+from ..._kube.quota import quota_problems
+from ..._kube.resources import LEASE, POD, RESOURCE_QUOTA
+from ..._kube.usage import usage_source
+from ..._manifest.raycluster.model import GroupSpec
+from ..._render.names import pod_prefix
+from ..._render.replica import place_pod
+from ..._store.encoding import record_name
+from ..._store.raycluster import Record
+from . import model
+from .apply import owned, random_suffix
+from .metadata import stamped_pod
+from .model import ObjectChange, Policy
+from .observe import resource_of
+from .reconcile import Pass
+
+#: A new namespace gets its default ServiceAccount, and a new quota its status, a moment after it is made.
+_SETTLING_SECONDS = 5
+#: Without these the server refuses a Pod before it has checked anything else.
+POD_PREREQUISITES = frozenset({"ServiceAccount", "PriorityClass", "RuntimeClass"})
+_ABSENT = re.compile(r'"([^"]+)" not found|no PriorityClass with name (\S+)')
+
+
+class QuotaExceeded(RayOpsError):
+    """The plan does not fit a ResourceQuota."""
+
+
+def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Collection[Ref]) -> dict[Ref, Json]:
+    """Returns the changed objects as they would be. `also_created` are other documents that do not exist yet."""
+    plan, record, trial = forecast.plan, forecast.snapshot.record, client.dry_run()
+    created = {*also_created, *(change.ref for change in plan.objects if change.verb == "create")}
+    coming, for_pods = {ref.name for ref in created}, {ref.name for ref in created if ref.kind in POD_PREREQUISITES}
+    try:
+        trial.create(LEASE, lease_body(record_name(record.name), None))
+    except Conflict:
+        refuse_foreign(client.get(LEASE, record_name(record.name)))
+    would_be = {
+        change.ref: _try_object(trial, change, record, coming) for change in plan.objects if change.verb != "delete"
+    }
+    if plan.delete:
+        trial.delete(POD, plan.delete[0].pod.name, plan.delete[0].pod.uid)
+    if plan.relabel:
+        trial.patch(POD, plan.relabel[0].pod.name, {"metadata": plan.relabel[0].patch})
+    groups = {replica.group.name: replica.group for replica in plan.create}
+    usage = {name: _try_pod(trial, forecast, group, for_pods) for name, group in groups.items()}
+    if usage:
+        _check_quota(client, forecast, policy, usage)
+    return would_be
+
+
+def _try_object(trial: Client, change: ObjectChange, record: Record, coming: Collection[str]) -> Json:
+    resource = resource_of(trial, change.ref)
+    if change.verb == "update":
+        return trial.patch(resource, change.ref.name, change.body) or {}
+    # A replacement is validated before the server finds its name taken.
+    return try_create(lambda: trial.create(resource, owned(change.body, record)), coming) or change.body
+
+
+def try_create(create: Callable[[], Json], coming: Collection[str]) -> Json | None:
+    """None where the server's refusal says nothing about the real run."""
+    give_up = time.monotonic() + _SETTLING_SECONDS
+    while True:
+        try:
+            return create()
+        except ApiError as error:
+            absent = _ABSENT.search(error.message)
+            if isinstance(error, Conflict) or (absent and (absent[1] or absent[2]) in coming):
+                return None
+            if not error.is_early or time.monotonic() > give_up:
+                raise
+        time.sleep(0.3)
+
+
+def _try_pod(trial: Client, forecast: Pass, group: GroupSpec, coming: Collection[str]) -> str:
+    """Returns what the Pod counts for in a quota, after defaults and webhooks where the server shows them."""
+    spec = forecast.spec
+    template = owned(stamped_pod(spec, group), forecast.snapshot.record)
+    replica_name = f"{group.name[:57]}-{random_suffix()}" if group.hosts > 1 else ""
+    pod = place_pod(template, spec, group, pod_prefix(spec, group) + random_suffix(), 0, replica_name)
+    what = "the head Pod" if group.is_head else f"a Pod of worker group {group.name}"
+    try:
+        pod = try_create(lambda: trial.request("POST", POD.path(trial.namespace), what, pod), coming) or pod
+    except ApiError as error:
+        # The server knows nothing of the quota that this plan frees; that sum is ours to do.
+        frees = forecast.plan.delete or forecast.snapshot.departing()
+        if not error.is_quota:
+            raise
+        if not frees:
+            raise QuotaExceeded(str(error)) from error
+    return usage_source(pod["spec"])
+
+
+def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str, str]) -> None:
+    try:
+        quotas: list[Json] = client.list_all(RESOURCE_QUOTA, lambda quota: quota)[0]
+    except ApiError as error:
+        if error.is_permission:
+            return
+        raise
+    plan = forecast.plan
+    leaving = [*(removal.pod for removal in plan.delete), *forecast.snapshot.departing()]
+    end: Counter[str] = Counter()
+    for group, _ in plan.create:
+        end[usage[group.name]] += group.hosts
+    end.subtract(pod.usage_source for pod in leaving if not pod.finished)
+    stages = [end]
+    rolling = {pod.group for pod, reason in plan.delete if reason == model.OUTDATED and pod.ready}
+    for group in forecast.spec.groups:
+        unavailable, surge = policy.bounds(group.desired_replicas)
+        if group.name in rolling and group.name in usage and surge and not unavailable:
+            # Here no old replica goes before a new one is Ready, so one more has to fit beside them.
+            beside = Counter({usage[group.name]: group.hosts})
+            beside.subtract(
+                p.usage_source for p in leaving if not p.finished and (p.group != group.name or not p.ready)
+            )
+            stages.append(beside)
+    problems = quota_problems(quotas, stages)
+    if problems:
+        raise QuotaExceeded(
+            f"RayCluster {forecast.spec.name} would have exceeded quota in namespace {client.namespace}: "
+            f"{'; '.join(problems)}. Ask for a larger ResourceQuota, or lower the replicas or their resources."
+        )

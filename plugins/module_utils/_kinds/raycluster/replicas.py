@@ -1,0 +1,44 @@
+"""Replicas: the unit in which workers are counted, made and removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..._ray.pods import Pod
+
+
+@dataclass(frozen=True)
+class Replica:
+    #: Its Pods that are not terminating; at least one.
+    pods: tuple[Pod, ...]
+
+    @property
+    def ready(self) -> bool:
+        return all(pod.ready for pod in self.pods)
+
+    @property
+    def dead(self) -> bool:
+        return any(pod.dead for pod in self.pods)
+
+    @property
+    def runs_ray(self) -> bool:
+        return any(pod.ray_running for pod in self.pods)
+
+    @property
+    def drain_reason(self) -> str:
+        return next((pod.drain.reason for pod in self.pods if pod.drain), "")
+
+    def is_outdated(self, revision: str) -> bool:
+        return any(pod.revision != revision for pod in self.pods)
+
+    def is_incomplete(self) -> bool:
+        return len(self.pods) < self.pods[0].hosts
+
+
+def replicas_of(pods: Iterable[Pod]) -> list[Replica]:
+    members: dict[str, list[Pod]] = {}
+    for pod in pods:
+        if not pod.terminating:
+            members.setdefault(pod.replica_name or pod.uid, []).append(pod)
+    return [Replica(tuple(sorted(hosts, key=lambda pod: pod.name))) for hosts in members.values()]

@@ -1,0 +1,189 @@
+"""A RayJob's states, deadlines and cleanup rules."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import shlex
+from typing import NamedTuple
+
+from ..._common.clock import parse_time, timestamp
+from ..._common.objects import Json
+from ..._render.labels import CLUSTER
+from ..._store.workload import Workload
+
+# Values of status.jobDeploymentStatus.
+INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
+COMPLETE, FAILED = "Complete", "Failed"
+#: Ray's own final states.
+ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+#: In the metadata of Ray's job. It tells our submission from another one with the same id.
+ATTEMPT_KEY = "rayops.k8s/attempt"
+
+#: What is run, and where. A change of any other field applies to the job as it goes.
+_IDENTITY = (
+    "entrypoint",
+    "rayClusterSpec",
+    "clusterSelector",
+    "jobId",
+    "runtimeEnvYAML",
+    "metadata",
+    "entrypointNumCpus",
+    "entrypointNumGpus",
+    "entrypointResources",
+)
+_BY_STRENGTH = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
+_LOG_BYTES_KEPT = 256 * 1024
+
+
+class Cleanup(NamedTuple):
+    due: float
+    policy: str
+
+
+def phase(job: Workload) -> str:
+    return str(job.status.get("jobDeploymentStatus", ""))
+
+
+def is_finished(job: Workload) -> bool:
+    return phase(job) in (COMPLETE, FAILED)
+
+
+def has_own_cluster(job: Workload) -> bool:
+    return "clusterSelector" not in job.spec
+
+
+def identity(spec: Json, package: str) -> str:
+    """Stored, so it must never change for the same input: a different value runs the job anew."""
+    inputs: Json = {field: spec[field] for field in _IDENTITY if spec.get(field)}
+    inputs["package"] = package
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def new_attempt(job: Workload, suffix: str, now: float) -> Workload:
+    """Everything that names the attempt is stored before anything is made, so no later run can make it twice."""
+    counts: Json = {key: job.status[key] for key in ("failed", "succeeded") if key in job.status}
+    status = {
+        **counts,
+        "jobDeploymentStatus": INITIALIZING,
+        "jobId": job.spec.get("jobId") or f"{job.name}-{suffix}",
+        "rayClusterName": job.spec.get("clusterSelector", {}).get(CLUSTER) or f"{job.name}-{suffix}",
+        "startTime": timestamp(now),
+        "observedGeneration": job.generation,
+    }
+    return dataclasses.replace(job, status=status, logs="").with_state(attempt=suffix, cleaned=None, log_offset=None)
+
+
+def passed_deadline(job: Workload, now: float) -> tuple[str, str] | None:
+    """The reason and the message, if a deadline has passed."""
+    for due, field, reason in deadlines(job):
+        if now >= due:
+            return reason, f"The job passed its {field} ({job.spec[field]} s)"
+    return None
+
+
+def deadlines(job: Workload) -> list[tuple[float, str, str]]:
+    reasons = {"activeDeadlineSeconds": DEADLINE_EXCEEDED}
+    if job.status.get("jobStatus", "PENDING") == "PENDING":
+        reasons["preRunningDeadlineSeconds"] = "PreRunningDeadlineExceeded"
+    started = parse_time(job.status.get("startTime"))
+    return sorted((started + job.spec[field], field, reason) for field, reason in reasons.items() if field in job.spec)
+
+
+def with_report(job: Workload, report: Json) -> Workload:
+    """Takes in what Ray says of its job."""
+    times = {key: report.get(f"{key[:-4]}_time") for key in ("startTime", "endTime")}
+    return job.with_status(
+        jobDeploymentStatus=RUNNING,
+        jobStatus=report["status"],
+        rayJobInfo={key: timestamp(milliseconds / 1000) for key, milliseconds in times.items() if milliseconds},
+        exitCode=report.get("driver_exit_code"),
+    )
+
+
+def ended(job: Workload, now: float, *, reason: str = "", message: str = "") -> Workload:
+    """Without a `reason`, Ray's job has succeeded or was stopped."""
+    failures = job.status.get("failed", 0) + bool(reason)
+    retries = reason and reason != DEADLINE_EXCEEDED and failures <= job.spec.get("backoffLimit", 0)
+    return job.with_status(
+        jobDeploymentStatus=RETRYING if retries else FAILED if reason else COMPLETE,
+        reason=reason or None,
+        message=message or None,
+        endTime=timestamp(now),
+        failed=failures,
+        succeeded=int(job.status.get("jobStatus") == "SUCCEEDED"),
+    )
+
+
+def with_log(job: Workload, log: str) -> Workload:
+    kept = log_end(log)
+    return dataclasses.replace(job, logs=kept).with_state(log_offset=log.count("\n") - kept.count("\n"))
+
+
+def log_end(log: str) -> str:
+    encoded = log.encode(errors="replace")
+    if len(encoded) <= _LOG_BYTES_KEPT:
+        return encoded.decode()
+    end = encoded[-_LOG_BYTES_KEPT:].decode(errors="ignore")
+    return end.partition("\n")[2] or end
+
+
+def cleanup_rules(job: Workload, *, succeeded: bool) -> list[tuple[int, str]]:
+    """Delays and policies. A job that was stopped, or passed a deadline, counts as failed: none leaks a cluster."""
+    spec, strategy = job.spec, job.spec.get("deletionStrategy", {})
+    delay = spec.get("ttlSecondsAfterFinished", 0)
+    if strategy.get("deletionRules"):
+        rules = [
+            (rule["condition"].get("ttlSeconds", 0), rule["policy"])
+            for rule in strategy["deletionRules"]
+            if (rule["condition"].get("jobStatus") == "SUCCEEDED") == succeeded
+        ]
+    elif "onSuccess" in strategy:
+        rules = [(delay, strategy["onSuccess" if succeeded else "onFailure"]["policy"])]
+    else:
+        rules = [(delay, "DeleteCluster")] if spec.get("shutdownAfterJobFinishes") else []
+    return [rule for rule in rules if rule[1] == "DeleteSelf" or (rule[1] in _BY_STRENGTH and has_own_cluster(job))]
+
+
+def pending_cleanups(job: Workload) -> list[Cleanup]:
+    if not is_finished(job):
+        return []
+    done = _BY_STRENGTH.index(job.state["cleaned"]) if "cleaned" in job.state else -1
+    end = parse_time(job.status["endTime"])
+    rules = cleanup_rules(job, succeeded=job.status.get("jobStatus") == "SUCCEEDED")
+    return sorted(Cleanup(end + delay, policy) for delay, policy in rules if _BY_STRENGTH.index(policy) > done)
+
+
+def due_cleanup(job: Workload, now: float) -> str:
+    """The strongest policy that is due and not done; empty if there is none."""
+    return max((step.policy for step in pending_cleanups(job) if step.due <= now), key=_BY_STRENGTH.index, default="")
+
+
+def submission(job: Workload, package_uri: str) -> Json:
+    """The body for Ray's job API. The entrypoint goes as it is: only the shell on the head reads it."""
+    spec = job.spec
+    entrypoint, runtime_env = spec["entrypoint"], json.loads(spec.get("runtimeEnvYAML", "{}"))
+    if package_uri:
+        runtime_env["working_dir"] = package_uri
+        runtime_env.pop("excludes", None)
+    elif runtime_env.get("working_dir", "").startswith("/"):
+        # KubeRay's submitter would upload this folder from the head's image, where it already is.
+        folder = runtime_env.pop("working_dir")
+        entrypoint = f"cd {shlex.quote(folder)} || exit\n{entrypoint}"
+        runtime_env["env_vars"] = {"PYTHONPATH": f"{folder}:${{PYTHONPATH}}", **runtime_env.get("env_vars", {})}
+    body = {
+        "entrypoint": entrypoint,
+        "submission_id": job.status["jobId"],
+        "runtime_env": runtime_env,
+        "metadata": {**spec.get("metadata", {}), ATTEMPT_KEY: attempt_mark(job)},
+        "entrypoint_num_cpus": spec.get("entrypointNumCpus"),
+        "entrypoint_num_gpus": spec.get("entrypointNumGpus"),
+        "entrypoint_resources": json.loads(spec.get("entrypointResources", "{}")),
+    }
+    return {key: value for key, value in body.items() if value}
+
+
+def attempt_mark(job: Workload) -> str:
+    return f"{job.name}/{job.state['attempt']}"

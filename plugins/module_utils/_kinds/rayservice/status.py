@@ -1,0 +1,94 @@
+"""A RayService's status, with KubeRay's fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..._common.clock import timestamp
+from ..._common.objects import Json
+from ..._ray.serve_state import RUNNING, ServeState, ready_workers
+from ..._store.workload import Workload
+from ..raycluster.snapshot import Snapshot
+from ..raycluster.status import Condition, condition_json
+from .roster import Roster
+
+
+class ClusterView(NamedTuple):
+    snapshot: Snapshot
+    #: None if Serve could not be asked.
+    serve: ServeState | None = None
+    #: Whether the head has the label that the serve Service selects.
+    head_serves: bool = False
+    #: Why Serve could not be asked.
+    silence: str = ""
+
+
+def service_status(workload: Workload, views: Mapping[str, ClusterView], now: float, *, acted: bool) -> Json:
+    """The stored status itself if nothing differs."""
+    previous, roster = workload.status, Roster.of(workload)
+    observed = workload.generation if acted else previous.get("observedGeneration", 0)
+    active, pending = (_of_cluster(name, views.get(name), previous) for name in (roster.active, roster.pending))
+    endpoints = _endpoints(views.get(roster.active))
+    suspended = bool(workload.spec.get("suspend"))
+    if suspended:
+        reason = "SuspendInProgress" if roster.names else "SuspendComplete"
+        ready, upgrade = Condition("Ready", False, reason), Condition("UpgradeInProgress", False, reason)
+    else:
+        reason = "NotSuspended"
+        ready, upgrade = _ready(active, endpoints), _upgrade(roster)
+    conditions = [
+        ready,
+        upgrade,
+        Condition("Suspending", suspended and bool(roster.names), reason),
+        Condition("Suspended", suspended and not roster.names, reason),
+    ]
+    status = {
+        "observedGeneration": observed,
+        "conditions": [condition_json(condition, previous, observed, timestamp(now)) for condition in conditions],
+        "activeServiceStatus": active,
+        "pendingServiceStatus": pending,
+        "numServeEndpoints": endpoints,
+        **({"serviceStatus": "Running"} if ready.holds else {}),
+    }
+    if status == {key: value for key, value in previous.items() if key != "lastUpdateTime"}:
+        return previous
+    return {**status, "lastUpdateTime": timestamp(now)}
+
+
+def _of_cluster(name: str, view: ClusterView | None, previous: Json) -> Json:
+    if not view:
+        return {"rayClusterName": name} if name else {}
+    cluster = {key: value for key, value in view.snapshot.record.status.items() if key != "lastUpdateTime"}
+    if view.serve:
+        applications = view.serve.applications
+    else:
+        # Replicas may outlive their head, and a viewer may not ask Serve: the last word stands.
+        earlier = (previous.get(key, {}) for key in ("activeServiceStatus", "pendingServiceStatus"))
+        applications = next((e.get("applicationStatuses", {}) for e in earlier if e.get("rayClusterName") == name), {})
+    return {"rayClusterName": name, "rayClusterStatus": cluster, "applicationStatuses": applications}
+
+
+def _endpoints(view: ClusterView | None) -> int:
+    if not view:
+        return 0
+    head = view.snapshot.pods.head
+    return len(ready_workers(view.snapshot.pods)) + bool(head and head.ready and view.head_serves)
+
+
+def _ready(active: Json, endpoints: int) -> Condition:
+    if not active:
+        return Condition("Ready", False, "Initializing", "No cluster has taken traffic yet")
+    if not endpoints:
+        return Condition("Ready", False, "ZeroServeEndpoints", "No Pod behind the serve Service is Ready")
+    applications = active["applicationStatuses"]
+    behind = [f"{name} is {item['status']}" for name, item in sorted(applications.items()) if item["status"] != RUNNING]
+    if behind or not applications:
+        return Condition("Ready", False, "ApplicationsNotRunning", ", ".join(behind) or "Serve lists no application")
+    return Condition("Ready", True, "NonZeroServeEndpoints")
+
+
+def _upgrade(roster: Roster) -> Condition:
+    if roster.active and roster.pending:
+        return Condition("UpgradeInProgress", True, "BothActivePendingClustersExist")
+    return Condition("UpgradeInProgress", False, "NoPendingCluster" if roster.active else "Initializing")

@@ -1,0 +1,36 @@
+"""The Ray version that an image's tag names."""
+
+from __future__ import annotations
+
+import re
+
+from ..findings import Findings
+from ..version import ray_release
+from .model import ClusterSpec, GroupSpec
+
+# Only for images named after Ray: the tag of any other is its own version.
+_RAY_IMAGE = re.compile(r"(?:.*/)?ray(?:-ml|-llm)?:v?(2\.[0-9]{1,6}\.[0-9]{1,6})(?![0-9])[^/]*")
+
+
+def tagged_version(group: GroupSpec) -> str:
+    match = _RAY_IMAGE.fullmatch(group.ray_container.get("image", "").partition("@")[0])
+    return match[1] if match else ""
+
+
+def running_release(spec: ClusterSpec) -> tuple[int, int] | None:
+    """The head's Ray release. The tag is believed first, since `rayVersion` is often left behind."""
+    return ray_release(tagged_version(spec.head) or spec.ray_version)
+
+
+def check_images(spec: ClusterSpec, findings: Findings) -> None:
+    head = tagged_version(spec.head)
+    tagged, declared = ray_release(head), ray_release(spec.ray_version)
+    if tagged and declared and tagged < (2, 53) <= declared:
+        findings.warn("spec.rayVersion", f"picks probes that the image's Ray {head} cannot answer. Make them agree.")
+    for path, group in spec.groups_by_path().items():
+        own = tagged_version(group)
+        if head and own and own != head:
+            findings.warn(
+                f"{path}.template.spec.containers[0].image",
+                f"names Ray {own}, but the head's names {head}, so these workers cannot join. Use one version.",
+            )

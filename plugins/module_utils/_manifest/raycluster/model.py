@@ -1,0 +1,162 @@
+"""Typed, read-only views of a normalised RayCluster. They share the document's mappings: never mutate them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ..._common.objects import Json
+
+HEAD_GROUP = "headgroup"
+MAX_REPLICAS = 2**31 - 1
+FAULT_TOLERANCE_ANNOTATION = "ray.io/ft-enabled"
+ORIGIN_KIND_LABEL = "ray.io/originated-from-crd"
+ORIGIN_NAME_LABEL = "ray.io/originated-from-cr-name"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """KubeRay's operator-wide switches, which are module options here."""
+
+    cluster_domain: str = "cluster.local"
+    wait_for_gcs: bool = True
+    wait_for_gcs_resources: Json | None = None
+    inject_probes: bool = True
+    login_shell: bool = False
+    head_cluster_ip: bool = False
+    batch_scheduler: str = "none"
+    pod_disruption_budget: Json | None = None
+    redis_cleanup: bool = True
+    ingress_on_openshift: bool = False
+    openshift: bool = False  # Not an option of the modules: they learn it from discovery.
+
+    @classmethod
+    def from_json(cls, mapping: Mapping[str, Any]) -> Settings:
+        """Unknown keys are ignored and null means the default, so module parameters can be passed whole."""
+        return cls(**{field.name: mapping[field.name] for field in fields(cls) if mapping.get(field.name) is not None})
+
+    def to_json(self) -> Json:
+        """Only the values that differ from the defaults."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
+        }
+
+
+@dataclass(frozen=True)
+class GroupSpec:
+    """The head or one worker group. Counts are in replicas, each of `hosts` Pods."""
+
+    name: str
+    is_head: bool
+    template: Json
+    start_params: dict[str, str]
+    resources: dict[str, str]
+    labels: dict[str, str]
+    replicas: int
+    min_replicas: int
+    max_replicas: int
+    hosts: int
+    suspended: bool
+    workers_to_delete: tuple[str, ...]
+
+    @property
+    def desired_replicas(self) -> int:
+        if self.is_head:
+            return 1
+        if self.suspended:
+            return 0
+        return min(max(self.replicas, self.min_replicas), self.max_replicas)
+
+    @property
+    def template_metadata(self) -> Json:
+        metadata: Json = self.template.get("metadata", {})
+        return metadata
+
+    @property
+    def pod_spec(self) -> Json:
+        pod_spec: Json = self.template.get("spec", {})
+        return pod_spec
+
+    @property
+    def ray_container(self) -> Json:
+        """The template's first container, as the user wrote it."""
+        containers: list[Json] = self.pod_spec.get("containers", [])
+        return containers[0] if containers else {}
+
+
+@dataclass(frozen=True)
+class ClusterSpec:
+    """A whole cluster. `uid` is its record's, and empty until there is one."""
+
+    name: str
+    namespace: str
+    uid: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    raw: Json
+    settings: Settings
+    head: GroupSpec
+    groups: tuple[GroupSpec, ...]
+    ray_version: str
+    suspended: bool
+    autoscaling: bool
+    fault_tolerant: bool
+    upgrade_strategy: str
+
+    @property
+    def serves(self) -> bool:
+        """Whether the cluster belongs to a RayService."""
+        return self.labels.get(ORIGIN_KIND_LABEL) == "RayService"
+
+    @property
+    def worker_pods(self) -> int:
+        return sum(group.desired_replicas * group.hosts for group in self.groups)
+
+    def groups_by_path(self) -> dict[str, GroupSpec]:
+        """The head and the worker groups, keyed by field path for use in messages."""
+        workers = {f"spec.workerGroupSpecs[{index}]": group for index, group in enumerate(self.groups)}
+        return {"spec.headGroupSpec": self.head, **workers}
+
+
+def cluster_spec(document: Mapping[str, Any], settings: Settings) -> ClusterSpec:
+    """View a normalised RayCluster with the CRD's defaults applied."""
+    metadata = document.get("metadata", {})
+    annotations = metadata.get("annotations", {})
+    raw = document.get("spec", {})
+    legacy_fault_tolerance = annotations.get(FAULT_TOLERANCE_ANNOTATION, "").lower() == "true"
+    return ClusterSpec(
+        name=metadata.get("name", ""),
+        namespace=metadata.get("namespace") or "default",
+        uid=metadata.get("uid") or "",
+        labels=metadata.get("labels", {}),
+        annotations=annotations,
+        raw=raw,
+        settings=settings,
+        head=_group_spec(raw.get("headGroupSpec", {}), is_head=True),
+        groups=tuple(_group_spec(group, is_head=False) for group in raw.get("workerGroupSpecs", ())),
+        ray_version=raw.get("rayVersion", ""),
+        suspended=raw.get("suspend", False),
+        autoscaling=raw.get("enableInTreeAutoscaling", False),
+        fault_tolerant="gcsFaultToleranceOptions" in raw or legacy_fault_tolerance,
+        upgrade_strategy=raw.get("upgradeStrategy", {}).get("type", ""),
+    )
+
+
+def _group_spec(raw: Json, is_head: bool) -> GroupSpec:
+    return GroupSpec(
+        name=HEAD_GROUP if is_head else raw.get("groupName", ""),
+        is_head=is_head,
+        template=raw.get("template", {}),
+        start_params=raw.get("rayStartParams", {}),
+        resources=raw.get("resources", {}),
+        labels=raw.get("labels", {}),
+        replicas=1 if is_head else raw.get("replicas", 0),
+        min_replicas=1 if is_head else raw.get("minReplicas", 0),
+        max_replicas=1 if is_head else raw.get("maxReplicas", MAX_REPLICAS),
+        hosts=raw.get("numOfHosts", 1),
+        suspended=raw.get("suspend", False),
+        workers_to_delete=tuple(raw.get("scaleStrategy", {}).get("workersToDelete") or ()),
+    )

@@ -1,0 +1,90 @@
+"""A RayService's serveConfigV2. It is stored as canonical JSON, so that comments and layout change nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..._common.errors import ManifestError
+from ..._common.objects import Json
+from ..findings import Findings
+from ..limits import check_shape
+from ..parse import parse_documents
+from ..schema import anything, as_text
+
+PATH = "spec.serveConfigV2"
+
+
+def serve_config_text(value: Any, path: str, findings: Findings) -> str | None:
+    """A schema rule. KubeRay takes YAML text; a mapping is easier to write in a playbook."""
+    documents = [value]
+    if isinstance(value, str):
+        inner = Findings()
+        try:
+            documents = [document for document in parse_documents(value, inner) if document is not None]
+            check_shape(documents)
+        except ManifestError as error:
+            findings.refuse(path, error.problems[0].removeprefix("The manifest "))
+            return None
+        for warning in inner.warnings:
+            findings.warn(path, warning)
+    if len(documents) != 1 or not isinstance(documents[0], Mapping):
+        findings.refuse(path, "must be one Serve config. Write a mapping with a list of applications.")
+        return None
+    return canonical_text(_plain(documents[0], path, findings))
+
+
+def canonical_text(config: Json) -> str:
+    return json.dumps(config, sort_keys=True, separators=(",", ":"))
+
+
+def serve_config(document: Json) -> Json:
+    config: Json = json.loads(document["spec"]["serveConfigV2"])
+    return config
+
+
+def with_readable_config(document: Json) -> Json:
+    """For diffs and for finding credentials, which both go by field."""
+    return {**document, "spec": {**document["spec"], "serveConfigV2": serve_config(document)}}
+
+
+def application_name(application: Json) -> str:
+    return str(application.get("name", "default"))
+
+
+def check_serve_config(config: Json, findings: Findings) -> None:
+    """Only what would otherwise show after a cluster has been built; Serve itself checks the rest."""
+    if "config_id" in config:
+        findings.warn(f"{PATH}.config_id", "is replaced by a hash of the config, which detects changes. Remove it.")
+    if config.get("proxy_location") == "Disabled":
+        findings.refuse(f"{PATH}.proxy_location", "leaves the serve Service no proxy. Use EveryNode or HeadOnly.")
+    for key in ("http_options", "grpc_options"):
+        if not isinstance(config.get(key, {}), dict):
+            findings.refuse(f"{PATH}.{key}", "must be a mapping. Check its indentation.")
+    applications = config.get("applications")
+    if not applications or not isinstance(applications, list):
+        findings.refuse(f"{PATH}.applications", "must list at least one application. Add one with an import_path.")
+        return
+    names, routes = [], []
+    for index, application in enumerate(applications):
+        path = f"{PATH}.applications[{index}]"
+        if not isinstance(application, dict) or not application.get("import_path"):
+            findings.refuse(f"{path}.import_path", "is missing. Write it like module:app.")
+            continue
+        name, route = application_name(application), application.get("route_prefix", "/")
+        if name in names:
+            findings.refuse(f"{path}.name", "is also the name of an earlier application. Give each its own.")
+        if route is not None and route in routes:
+            findings.refuse(f"{path}.route_prefix", "is also the route of an earlier application. Give each its own.")
+        names.append(name)
+        routes.append(route)
+
+
+def _plain(value: Any, path: str, findings: Findings) -> Any:
+    """Keeps nulls, which mean something to Serve: `route_prefix: null` is an application with no route."""
+    if isinstance(value, Mapping):
+        return {as_text(key) or "": _plain(item, path, findings) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item, path, findings) for item in value]
+    return None if value is None else anything(value, path, findings)

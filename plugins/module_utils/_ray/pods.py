@@ -1,0 +1,240 @@
+"""A Pod, trimmed to what planning, status and diagnosis read."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from sys import intern
+from typing import NamedTuple
+
+from .._common.clock import parse_time
+from .._common.objects import Json, owner_uid
+from .._kube.usage import usage_source
+from .._render import labels
+
+DRAIN_MARK = "rayops.k8s/drain"
+#: Which of the template's labels and annotations a Pod was given, so that they can change in place.
+METADATA_STAMP = "rayops.k8s/metadata"
+#: The size of a multi-host replica when it was made, which a later `numOfHosts` does not change.
+HOSTS = "rayops.k8s/hosts"
+
+
+class Container(NamedTuple):
+    name: str
+    is_init: bool
+    state: str  # running, waiting or terminated
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    started: float = 0.0
+    restarts: int = 0
+    last_reason: str = ""
+    last_exit_code: int | None = None
+    last_message: str = ""
+    image: str = ""
+
+
+class DrainMark(NamedTuple):
+    node_id: str
+    reason: str
+    #: Ray has taken the drain; until then the mark only announces it.
+    accepted: bool = False
+
+    def to_annotation(self) -> str:
+        return json.dumps({"node": self.node_id, "reason": self.reason, "accepted": self.accepted})
+
+
+class Pod(NamedTuple):
+    name: str
+    uid: str
+    resource_version: str = ""
+    owner_uid: str = ""
+    cluster: str = ""
+    is_head: bool = False
+    group: str = ""
+    replica_name: str = ""
+    replica_index: int | None = None
+    hosts: int = 1
+    revision: str = ""
+    ray_version: str = ""
+    fault_tolerant: bool = False
+    metadata_stamp: str = ""
+    drain: DrainMark | None = None
+    created: float = 0.0
+    #: When its grace period ends; None unless it is terminating.
+    deletion_due: float | None = None
+    node: str = ""
+    ip: str = ""
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    is_ready: bool = False
+    #: When it last became ready or unready.
+    ready_changed: float = 0.0
+    ready_reason: str = ""
+    ready_message: str = ""
+    #: The scheduler's words on why it has no node.
+    unschedulable: str = ""
+    restart_policy: str = "Always"
+    ray_container: str = ""
+    image: str = ""
+    containers: tuple[Container, ...] = ()
+    #: JSON of what decides its quota usage; interned, so like Pods share one copy.
+    usage_source: str = "{}"
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_due is not None
+
+    @property
+    def ray(self) -> Container | None:
+        return next((item for item in self.containers if item.name == self.ray_container), None)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Failed", "Succeeded")
+
+    @property
+    def dead(self) -> bool:
+        """Ray has ended here and the kubelet will not start it again, whatever sidecars still run."""
+        ray = self.ray
+        if self.finished or not ray or ray.state != "terminated":
+            return self.finished
+        return self.restart_policy == "Never" or (self.restart_policy == "OnFailure" and ray.exit_code == 0)
+
+    @property
+    def ray_running(self) -> bool:
+        ray = self.ray
+        return not self.finished and (ray.state == "running" if ray else self.is_ready)
+
+    @property
+    def ray_started(self) -> float:
+        return self.ray.started if self.ray else self.created
+
+    @property
+    def has_been_ready(self) -> bool:
+        """In the life of its present Ray container. The margin covers a crash and a restart in the same moment."""
+        return self.is_ready or self.ready_changed > self.ray_started + 2
+
+    @property
+    def ready(self) -> bool:
+        return self.is_ready and self.phase == "Running" and not self.terminating and not self.dead
+
+
+@dataclass(frozen=True)
+class PodIndex:
+    by_uid: dict[str, Pod]
+
+    @classmethod
+    def of(cls, pods: Iterable[Pod]) -> PodIndex:
+        return cls({pod.uid: pod for pod in pods})
+
+    def __iter__(self) -> Iterator[Pod]:
+        return iter(self.by_uid.values())
+
+    def __len__(self) -> int:
+        return len(self.by_uid)
+
+    @cached_property
+    def heads(self) -> list[Pod]:
+        return [pod for pod in self if pod.is_head]
+
+    @cached_property
+    def head(self) -> Pod | None:
+        """The head that serves, or will."""
+        living = [pod for pod in self.heads if not pod.terminating]
+        return min(living, key=lambda pod: (pod.dead, not pod.ready, pod.created, pod.name), default=None)
+
+    @cached_property
+    def workers_by_group(self) -> dict[str, list[Pod]]:
+        groups: dict[str, list[Pod]] = {}
+        for pod in self:
+            if not pod.is_head:
+                groups.setdefault(pod.group, []).append(pod)
+        return groups
+
+
+def read_pod(pod: Json) -> Pod:
+    metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status") or {}
+    pod_labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    conditions = {item["type"]: item for item in status.get("conditions") or ()}
+    ready, scheduled = conditions.get("Ready", {}), conditions.get("PodScheduled", {})
+    index, hosts = pod_labels.get(labels.REPLICA_INDEX, ""), annotations.get(HOSTS, "")
+    ray = ray_container(pod)
+    return Pod(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        resource_version=metadata.get("resourceVersion", ""),
+        owner_uid=intern(owner_uid(pod)),
+        cluster=intern(pod_labels.get(labels.CLUSTER, "")),
+        is_head=pod_labels.get(labels.NODE_TYPE) == "head",
+        group=intern(pod_labels.get(labels.GROUP, "")),
+        replica_name=pod_labels.get(labels.REPLICA_NAME, ""),
+        replica_index=int(index) if index.isdigit() else None,
+        hosts=int(hosts) if hosts.isdigit() else 1,
+        revision=intern(pod_labels.get(labels.REVISION, "")),
+        ray_version=intern(annotations.get(labels.RAY_VERSION, "")),
+        fault_tolerant=annotations.get("ray.io/ft-enabled") == "true",
+        metadata_stamp=intern(annotations.get(METADATA_STAMP, "")),
+        drain=_drain_mark(annotations.get(DRAIN_MARK)),
+        created=parse_time(metadata.get("creationTimestamp")),
+        deletion_due=parse_time(metadata["deletionTimestamp"]) if metadata.get("deletionTimestamp") else None,
+        node=intern(spec.get("nodeName", "")),
+        ip=status.get("podIP", ""),
+        phase=intern(status.get("phase", "Pending")),
+        reason=status.get("reason", ""),
+        message=status.get("message", ""),
+        is_ready=ready.get("status") == "True",
+        ready_changed=parse_time(ready.get("lastTransitionTime")),
+        ready_reason=intern(ready.get("reason", "")),
+        ready_message=intern(ready.get("message", "")),
+        unschedulable=intern(
+            scheduled.get("message") or scheduled.get("reason", "") if scheduled.get("status") == "False" else ""
+        ),
+        restart_policy=intern(spec.get("restartPolicy", "Always")),
+        ray_container=intern(ray["name"]),
+        image=intern(ray.get("image", "")),
+        containers=(
+            *(_container(item, is_init=True) for item in status.get("initContainerStatuses") or ()),
+            *(_container(item, is_init=False) for item in status.get("containerStatuses") or ()),
+        ),
+        usage_source=intern(usage_source(spec)),
+    )
+
+
+def ray_container(pod: Json) -> Json:
+    """The first container, unless a webhook has put a sidecar in front of it."""
+    containers: list[Json] = pod["spec"]["containers"]
+    for container in containers:
+        if any(variable["name"] == "RAY_CLOUD_INSTANCE_ID" for variable in container.get("env") or ()):
+            return container
+    return containers[0]
+
+
+def _container(status: Json, *, is_init: bool) -> Container:
+    state, details = next(iter((status.get("state") or {"waiting": {}}).items()))
+    last = (status.get("lastState") or {}).get("terminated") or {}
+    return Container(
+        name=intern(status["name"]),
+        is_init=is_init,
+        state=intern(state),
+        reason=intern(details.get("reason", "")),
+        message=details.get("message", ""),
+        exit_code=details.get("exitCode"),
+        started=parse_time(details.get("startedAt")),
+        restarts=status.get("restartCount", 0),
+        last_reason=intern(last.get("reason", "")),
+        last_exit_code=last.get("exitCode"),
+        last_message=last.get("message", ""),
+        image=intern(status.get("image", "")),
+    )
+
+
+def _drain_mark(annotation: str | None) -> DrainMark | None:
+    try:
+        mark = json.loads(annotation or "")
+        return DrainMark(str(mark["node"]), str(mark["reason"]), bool(mark.get("accepted")))
+    except (ValueError, KeyError, TypeError):
+        return None

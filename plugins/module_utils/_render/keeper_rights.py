@@ -1,0 +1,92 @@
+"""What the keeper may do: a little in the whole namespace, and the rest only to the clusters that opted in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
+from .._store.workload import holder_name
+from .auth import token_variable
+from .labels import object_metadata
+from .names import head_service_name
+from .pod import render_pod
+from .secret_names import secret_names
+
+KEEPER = "rayops-keeper"
+#: Objects that follow the Pods or their count, so they change between runs.
+KEPT_UP = {
+    "Certificate": ("cert-manager.io", "certificates"),
+    "PodDisruptionBudget": ("policy", "poddisruptionbudgets"),
+}
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def render_namespace_rights() -> list[Json]:
+    """RBAC cannot narrow these by name: Pod names are random, and lists and creates take none."""
+    rules = [
+        _rule("", "pods", "get list watch create delete"),
+        _rule("", "pods/proxy", "get"),
+        _rule("", "events", "list watch create"),
+        _rule("", "configmaps", "list watch"),
+        _rule("coordination.k8s.io", "leases", "create"),
+    ]
+    metadata = {"name": KEEPER, "labels": {MANAGED_BY: MANAGER}}
+    return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, *_granted(metadata, rules)]
+
+
+def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_raycluster: bool) -> list[Json]:
+    record = f"{spec.name}-raycluster"
+    rules = [
+        _rule("coordination.k8s.io", "leases", "get update delete", record),
+        _rule("", "services", "get", head_service_name(spec)),
+    ]
+    if is_raycluster:
+        rules += [
+            _rule("ray.io", "rayclusters", "list watch"),
+            _rule("ray.io", "rayclusters", "get update", spec.name),
+            _rule("ray.io", "rayclusters/status", "update", spec.name),
+        ]
+    else:
+        rules.append(_rule("", "configmaps", "get update", record))
+    token = (token_variable(spec) or {}).get("valueFrom", {}).get("secretKeyRef")
+    secrets = {token["name"]} if token else set()
+    if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
+        # To hide their values in the log that it stores.
+        secrets.update(secret_names(render_pod(spec, spec.head)["spec"]))
+        own_record = (
+            ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
+        )
+        rules += [
+            _rule("", "configmaps", "get update delete", holder_name("RayJob", spec.labels.get(ORIGIN_NAME_LABEL, ""))),
+            _rule(*own_record),
+            # To stop the job at its deadline.
+            _rule("", "pods/proxy", "create"),
+        ]
+    rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
+    rules += [
+        _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
+    ]
+    return _granted(object_metadata(spec, rights_name(spec)), rules)
+
+
+def rights_name(spec: ClusterSpec) -> str:
+    return f"{spec.name}-keeper-rights"
+
+
+def _rule(group: str, resource: str, verbs: str, name: str = "") -> Json:
+    rule = {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}
+    return {**rule, "resourceNames": [name]} if name else rule
+
+
+def _granted(metadata: Json, rules: list[Json]) -> list[Json]:
+    head = {"apiVersion": f"{_RBAC}/v1", "metadata": metadata}
+    return [
+        {**head, "kind": "Role", "rules": rules},
+        {
+            **head,
+            "kind": "RoleBinding",
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": metadata["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": KEEPER}],
+        },
+    ]
