@@ -60,7 +60,7 @@ test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
-	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/api --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS))
+	.venv/bin/pytest tests/api --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
 
 test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install the tarball and the wheel
 	.venv/bin/pytest tests/packaging --numprocesses 2 $(PYTEST_ARGS)

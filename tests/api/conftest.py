@@ -10,6 +10,7 @@ from tests.support.fault_proxy import FaultProxy, fault_proxy
 from tests.support.kube import Kube
 from tests.support.kubelet import Kubelet, stand_in_node
 from tests.support.namespaces import fresh_namespace
+from tests.support.stand_in_ray.ray import StandInRay, stand_in_ray
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +28,12 @@ def namespace(server: ControlPlane) -> Iterator[str]:
 @pytest.fixture
 def kubelet(kube: Kube) -> Iterator[Kubelet]:
     with Kubelet(kube) as running:
+        yield running
+
+
+@pytest.fixture
+def ray(server: ControlPlane, kube: Kube, kubelet: Kubelet) -> Iterator[StandInRay]:
+    with stand_in_ray(server, kube, kubelet) as running:
         yield running
 
 

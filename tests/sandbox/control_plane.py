@@ -25,6 +25,7 @@ CONTROLLERS = [
     "serviceaccount-token-controller",
 ]
 PORT_ATTEMPTS = 3
+NODES_SOCKET = "the-sandbox-has-no-nodes"
 
 
 class ControlPlane(Server):
@@ -86,11 +87,11 @@ def _free_ports(count: int) -> list[int]:
 
 
 def _write_dead_end(folder: Path) -> Path:
-    """Route the API server's calls to nodes, Pods and Services to a socket that does not exist.
+    """Route the API server's calls to nodes, Pods and Services to a socket that exists only while a stand-in listens.
 
     It then dials nothing, whatever addresses a test writes into those objects.
     """
-    connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "the-sandbox-has-no-nodes"}}}
+    connection = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": NODES_SOCKET}}}
     config = {
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",

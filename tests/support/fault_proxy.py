@@ -1,7 +1,9 @@
 """A proxy on loopback between the modules and the real API server, which breaks the requests that it is told to."""
 
 import json
+import select
 import socket
+import ssl
 import threading
 import time
 from collections import Counter
@@ -14,7 +16,7 @@ import urllib3
 from tests.support.waiting import eventually
 
 _STATUSES = {"429": 429, "429 with Retry-After": 429, "500": 500, "503": 503, "conflict": 409, "expired page": 410}
-_FORWARDED = ("Authorization", "Accept", "Content-Type", "User-Agent")
+_FORWARDED = ("Authorization", "Accept", "Content-Type", "User-Agent", "X-Ray-Authorization")
 
 
 class Call(NamedTuple):
@@ -50,6 +52,7 @@ class FaultProxy:
         self.url = ""
         self.under_way = set()
         self._upstream = server.url
+        self._tls = ssl.create_default_context(cafile=server.ca_file)
         self._pool = urllib3.PoolManager(ca_certs=server.ca_file, maxsize=32, retries=False, timeout=150)
 
     def settle(self):
@@ -64,6 +67,10 @@ class FaultProxy:
             headers=call.headers,
             preload_content=not call.is_watch,
         )
+
+    def connect(self):
+        url = urllib3.util.parse_url(self._upstream)
+        return self._tls.wrap_socket(socket.create_connection((url.host, url.port), 150), server_hostname=url.host)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -97,6 +104,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._drop()
         else:
             time.sleep(proxy.stall_seconds if fault == "stall" else 0)
+            if "Upgrade" in self.headers:
+                self._tunnel(proxy, answers=fault != "dropped after")
+                return
             answer = proxy.forward(call)
             if fault == "dropped after":
                 answer.close()
@@ -126,6 +136,30 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
         finally:
             answer.close()
+
+    def _tunnel(self, proxy, answers):
+        """An exec. Without `answers`, the command runs and none of its output comes back."""
+        self.close_connection = True
+        with proxy.connect() as upstream:
+            headers = "".join(f"{name}: {value}\r\n" for name, value in self.headers.items())
+            upstream.sendall(f"{self.requestline}\r\n{headers}\r\n".encode())
+            handshake = b""
+            while not handshake.endswith(b"\r\n\r\n") and (byte := upstream.recv(1)):
+                handshake += byte
+            self.wfile.write(handshake)
+            while (
+                ready := [upstream]
+                if upstream.pending()
+                else select.select([upstream, self.connection], [], [], 150)[0]
+            ):
+                if not (data := ready[0].recv(2**16)):
+                    return
+                if ready[0] is self.connection:
+                    upstream.sendall(data)
+                elif answers:
+                    self.wfile.write(data)
+                elif handshake.split()[1] != b"101":
+                    return
 
     def _drop(self):
         self.close_connection = True

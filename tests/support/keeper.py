@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.support.stand_in_ray.network import PORT_FILE
+from tests.support.stand_in_ray.pod_exec import IMAGE
 from tests.support.waiting import eventually
 
 #: Like a Ray image, the keeper's Python is to offer urllib3 and nothing else of the project's dependencies.
@@ -62,6 +64,7 @@ def running_keeper(server, kube, folder: Path, python=sys.executable):
     container = kube.get("deployments", "rayops-keeper")["spec"]["template"]["spec"]["containers"][0]
     environment = {variable["name"]: variable["value"] for variable in container["env"]}
     environment |= {"KUBERNETES_SERVICE_HOST": url.hostname, "KUBERNETES_SERVICE_PORT": str(url.port)}
+    environment |= {"PYTHONPATH": str(IMAGE), "STAND_IN_PORT_FILE": str(server.folder / PORT_FILE)}
     argv = [python, "-c", _BARE, program, "--credentials", folder, "--listen", keeper.address]
     keeper.process = subprocess.Popen(argv, env=environment, cwd=folder)
     try:

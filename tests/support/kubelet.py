@@ -38,6 +38,7 @@ class Kubelet:
     start_pods        While False, new Pods stay unscheduled.
     finish_deletions  While False, deleted Pods that were started stay terminating.
     status_for        Gives a new Pod's status. Where it is None or returns None, the Pod becomes ready.
+    address_for       Gives a Pod's IP. Where it returns None, the status keeps its own.
     """
 
     def __init__(self, kube: Kube, interval: float = POLL_INTERVAL) -> None:
@@ -45,6 +46,7 @@ class Kubelet:
         self.start_pods = True
         self.finish_deletions = True
         self.status_for: Callable[[Object], Object | None] | None = None
+        self.address_for: Callable[[Object], str | None] = lambda pod: None
         self._kube = kube
         self._started: set[str] = set()
         # Keeps the background thread from overwriting a status that the test has just set.
@@ -113,5 +115,7 @@ class Kubelet:
         if not pod["spec"].get("nodeName") and conditions.get("PodScheduled") != "False":
             binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": NODE_NAME}}
             self._kube.request("POST", f"{self._kube.path('pods')}/{name}/binding", binding)
+        if "podIP" in status and (address := self.address_for(pod)):
+            status = {**status, "podIP": address, "podIPs": [{"ip": address}]}
         self._kube.patch("pods", name, [{"op": "replace", "path": "/status", "value": status}], "status")
         self._started.add(pod["metadata"]["uid"])

@@ -1,0 +1,77 @@
+"""Jobs, services and drains from end to end, against the stand-in for Ray."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.clusters import names, pods
+from tests.support.keeper import running_keeper
+from tests.support.manifests import ray_cluster
+from tests.support.objects import ray_job
+from tests.support.services import cluster_names, edited, example_service, selected_cluster
+from tests.support.waiting import eventually
+
+OWN = {"rayClusterSpec": ray_cluster()["spec"]}
+
+
+@pytest.fixture(params=["direct", "through the fault proxy"])
+def connection(request):
+    return {} if request.param == "direct" else request.getfixturevalue("through")
+
+
+def test_a_job_runs_its_folder_once_and_its_cluster_goes(run, kube, ray, tmp_path, connection):
+    (tmp_path / "train.py").write_text("print(1)")
+    ray.on_submit = lambda job: job.finish("done\n")
+    options = {"definition": ray_job(shutdownAfterJobFinishes=True, **OWN), "working_dir": str(tmp_path), **connection}
+
+    assert run("ray_job", **options)["job"]["status"]["jobStatus"] == "SUCCEEDED"
+    assert not run("ray_job", **options)["changed"]
+
+    assert [job.files for job in ray.submissions] == [{"train.py": "print(1)"}]
+    assert kube.list("pods") == []
+
+
+def test_the_keeper_sees_a_job_to_its_end(run, server, kube, ray, account, tmp_path):
+    manifest = ray_job(shutdownAfterJobFinishes=True, **OWN)
+    run("ray_job", definition=manifest, wait=False, keeper=True, kubeconfig=account("admin").kubeconfig)
+    with running_keeper(server, kube, tmp_path):
+        ray.job().finish("the last line\n")
+        eventually(lambda: not kube.list("pods"))
+    assert run("ray_job", name="job")["logs"] == "the last line\n"
+
+
+def test_traffic_moves_only_once_the_new_cluster_serves(run, kube, ray):
+    code, service = example_service(rayClusterDeletionDelaySeconds=0)
+    kube.create(code)
+    run("ray_service", definition=service)
+    old = selected_cluster(kube)
+
+    ray.hold_serve()
+    changed = edited(service, {"rayClusterConfig.headGroupSpec.rayStartParams.num-cpus": "2"})
+    with ThreadPoolExecutor() as pool:
+        upgrade = pool.submit(run, "ray_service", definition=changed, wait_timeout=60)
+        new = eventually(lambda: ray.serve_configs[1:])[0].cluster
+        asked = len(ray.requests)
+        eventually(lambda: sum(request.cluster == new for request in ray.requests[asked:]) > 1)
+        assert selected_cluster(kube) == old
+        ray.release_serve()
+        upgrade.result()
+
+    assert (selected_cluster(kube), cluster_names(kube)) == (new, {new})
+
+
+def test_a_scale_down_takes_the_idle_worker_and_waits_for_the_busy_one(run, kube, ray, connection):
+    run("ray_cluster", definition=ray_cluster(groups={"workers": 2}))
+    idle, busy = names(pods(kube, "workers"))
+    ray.put_work(busy)
+
+    with ThreadPoolExecutor() as pool:
+        scale = pool.submit(run, "ray_cluster", definition=ray_cluster(groups={"workers": 0}), **connection)
+        eventually(lambda: scale.done() or names(pods(kube, "workers")) == [busy])
+        eventually(lambda: scale.done() or (busy, "PREEMPTION", True) in ray.drains)
+        assert names(pods(kube, "workers")) == [busy]
+        ray.end_work(busy)
+        scale.result()
+
+    assert (idle, "IDLE_TERMINATION", True) in ray.drains
+    assert pods(kube, "workers") == []

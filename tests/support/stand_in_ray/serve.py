@@ -1,0 +1,82 @@
+"""Serve's REST API. Each application has one deployment with one replica."""
+
+import json
+from typing import NamedTuple
+
+_DEPLOYMENT_STATUS = {"RUNNING": "HEALTHY", "DEPLOYING": "UPDATING"}
+
+
+class SentConfig(NamedTuple):
+    cluster: str
+    config: dict
+
+
+class ServeApi:
+    def __init__(self, ray, cluster):
+        self._ray = ray
+        self._cluster = cluster
+        self._config = {}
+        self._proxy_location = None
+        #: By name: the config, the status and the message.
+        self._applications = {}
+
+    @property
+    def is_running(self):
+        return {status for _, status, _ in self._applications.values()} == {"RUNNING"}
+
+    def put(self, body):
+        config = json.loads(body)
+        applications = config.get("applications")
+        if not isinstance(applications, list) or not all("import_path" in item for item in applications):
+            return 400, "1 validation error for ServeDeploySchema: Field required"
+        self._ray.serve_configs.append(SentConfig(self._cluster, config))
+        self._config = config
+        self._proxy_location = self._proxy_location or config.get("proxy_location", "EveryNode")
+        before, self._applications = self._applications, {}
+        for item in applications:
+            name = item.get("name", "default")
+            is_unchanged = before.get(name) == (item, "RUNNING", "")
+            self._applications[name] = before[name] if is_unchanged else (item, *self._ray.loading_outcome)
+        return 200, ""
+
+    def end_loading(self, status, message):
+        for name, (item, current, _) in self._applications.items():
+            if current == "DEPLOYING":
+                self._applications[name] = (item, status, message)
+
+    def replicas(self, nodes):
+        """The node of each running application's replica: a worker that is not draining, or else the head."""
+        node = min(nodes, key=lambda node: (node.is_draining, node.is_head, node.created, node.pod))
+        return {name: node for name, (_, status, _) in self._applications.items() if status == "RUNNING"}
+
+    def details(self, nodes):
+        replicas = self.replicas(nodes)
+        with_proxy = {"EveryNode": nodes, "HeadOnly": [node for node in nodes if node.is_head]}
+        return {
+            "applied_config_id": self._config.get("config_id"),
+            "proxies": {
+                node.id: {"status": "DRAINING" if node.is_draining else "HEALTHY", **_place(node)}
+                for node in with_proxy.get(self._proxy_location, [])
+            },
+            "applications": {
+                name: {
+                    "name": name,
+                    "status": status,
+                    "message": message,
+                    "source": "declarative",
+                    "deployed_app_config": item,
+                    "deployments": {
+                        "Model": {
+                            "status": _DEPLOYMENT_STATUS.get(status, status),
+                            "message": "",
+                            "replicas": [{"state": "RUNNING", **_place(replicas[name])}] if name in replicas else [],
+                        }
+                    },
+                }
+                for name, (item, status, message) in self._applications.items()
+            },
+        }
+
+
+def _place(node):
+    return {"node_id": node.id, "node_ip": node.ip, "node_instance_id": node.pod}
