@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from ansible_collections.rayops.k8s.plugins.module_utils._kube import connection
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
 from tests.support.manifests import ray_cluster
 from tests.support.tunnel import tunnel_to
 
@@ -143,6 +147,32 @@ def test_an_exec_plugin_runs_once_and_again_when_its_token_runs_out(
     assert (users[0], users[-1], (tmp_path / "calls").read_text()) == (editor.user, later.user, "..")
 
 
+def test_an_auth_provider_logs_in_and_no_key_is_left_in_a_file(who, config, editor, certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert who(kubeconfig=config({"auth-provider": {"name": "oidc", "config": {"id-token": editor.token}}})) == {
+        editor.user
+    }
+    encoded = [base64.b64encode(part.encode()).decode() for part in certificate]
+    inline = config(dict(zip(("client-certificate-data", "client-key-data"), encoded, strict=True)))
+    assert who(kubeconfig=inline) == who(kubeconfig=inline) == {editor.user}
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_token_file_is_read_again_when_its_token_is_refused(config, editor, namespace, tmp_path):
+    (tmp_path / "token").write_text("expired")
+    user = {"token": "stale", "tokenFile": str(tmp_path / "token")}
+    client = Client(Transport(connect({"kubeconfig": config(user)})), namespace)
+    assert client.transport.connection.identity(False).authorization == "Bearer expired"
+    (tmp_path / "token").write_text(editor.token)
+    assert client.request("GET", f"/api/v1/namespaces/{namespace}/pods", "Pods")["kind"] == "PodList"
+
+
+def test_a_token_needs_no_kubernetes_package(run, who, server, editor, namespace, monkeypatch):
+    monkeypatch.setitem(sys.modules, "kubernetes", None)
+    assert who(host=server.url, ca_cert=server.ca_file, api_key=editor.token, namespace=namespace) == {editor.user}
+    assert "needs the Python package kubernetes" in run.failing("ray_cluster_info")["msg"]
+
+
 def test_awxs_variables_and_the_warning_about_unverified_tls(run, who, server, editor, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", server.kubeconfig)
     for name, value in {
@@ -158,6 +188,13 @@ def test_awxs_variables_and_the_warning_about_unverified_tls(run, who, server, e
     assert "Set ca_cert" in run.failing("ray_cluster_info", kubeconfig=None)["msg"]
     monkeypatch.setenv("K8S_AUTH_VERIFY_SSL", "False")
     assert "is not verified" in run("ray_cluster_info", kubeconfig=None)["warnings"][0]
+
+
+def test_a_certificate_for_another_name_is_refused(run, config, editor, audit):
+    mark = audit.mark()
+    other = config({"token": editor.token}, **{"tls-server-name": "other.example.com"})
+    assert "other.example.com" in run.failing("ray_cluster_info", kubeconfig=other)["msg"]
+    assert audit.requests(since=mark) == []
 
 
 def test_in_a_pod_the_service_account_is_used(who, server, editor, namespace, tmp_path, monkeypatch):
@@ -218,6 +255,8 @@ def failing_plugin(*arguments, command="sh"):
         (None, {"kubeconfig": "/no/such/file"}, "No kubeconfig at /no/such/file"),
         (None, {"kubeconfig": "users: [lonely-token\n"}, "not valid YAML"),
         ({"client-certificate-data": "AAAA"}, {}, "only one of a client certificate and its key"),
+        ({"tokenFile": "/no/such/token"}, {}, "/no/such/token gave no token"),
+        ({"auth-provider": {"name": "oidc", "config": {"id-token": "lonely-token"}}}, {}, "gave no token"),
         ({"token": "lonely-token"}, {}, "does not accept these credentials"),
         (failing_plugin("-c", "echo SSO session expired >&2; exit 3"), {}, "exit code 3: SSO session expired"),
         (failing_plugin("-c", "echo lonely-token"), {}, "printed no ExecCredential"),

@@ -1,29 +1,29 @@
-"""Reads kubeconfigs as kubectl does.
+"""Picks a context as kubectl does, and has the `kubernetes` package log in with its token, password or provider.
 
-The `kubernetes` package merges them in another order, ignores impersonation, and goes on anonymously when a user
-is missing or a plugin fails. It is used only for the older `auth-provider` logins.
+Given whole kubeconfigs, the package takes the last file's current context, ignores impersonation, copies keys to
+files that outlive an Ansible worker, and goes on anonymously when a user is missing or a plugin fails.
 """
 
 from __future__ import annotations
 
 import base64
-import binascii
-import dataclasses
 import os
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .connection import Connection, Identity, basic_auth, bearer, impersonation, read_file
+from .connection import Connection, Identity, bearer, impersonation, read_file
 from .exec_plugin import ExecPlugin
 
 DEFAULT_PATH = "~/.kube/config"
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
-_PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_CA, _CERTIFICATE = "certificate-authority", ("client-certificate", "client-key")
+_PATH_FIELDS = (_CA, *_CERTIFICATE, "tokenFile")
+_LOGIN_FIELDS = ("auth-provider", "tokenFile", "token", "username", "password")
+_CHECK = "Check it with kubectl config view."
 
 
 def is_inline(source: Any) -> bool:
@@ -43,30 +43,33 @@ def from_kubeconfig(source: Any, context: str | None, *, persist: bool, with_use
     where = "the inline kubeconfig" if inline else f"the kubeconfig {source}"
     try:
         merged = _merge([(source, Path.cwd())] if inline else _read_all(str(source)))
-        chosen = _entry(merged, "contexts", context or merged["current-context"], where)
+        context = context or merged["current-context"]
+        chosen = _entry(merged, "contexts", context, where)
         cluster = _entry(merged, "clusters", chosen.get("cluster"), where)
         user = _entry(merged, "users", chosen["user"], where) if with_user and chosen.get("user") else {}
-        connection = Connection(
-            host=cluster["server"].strip(),
-            namespace=chosen.get("namespace") or None,
-            verify=not cluster.get("insecure-skip-tls-verify"),
-            ca=_content(cluster, "certificate-authority"),
-            tls_server_name=cluster.get("tls-server-name") or None,
-            proxy=cluster.get("proxy-url") or None,
-            impersonation=impersonation(
-                user.get("as"), user.get("as-groups"), user.get("as-uid"), user.get("as-user-extra")
-            ),
-        )
-        if user.get("auth-provider"):
-            return dataclasses.replace(
-                connection, identity=_auth_provider(source, context or merged["current-context"], persist)
+        saved_in = source if persist and not inline and "auth-provider" in user else None
+        ca, certificate, key = _content(cluster, _CA), *(_content(user, field) for field in _CERTIFICATE)
+        if bool(certificate) != bool(key):
+            raise RayOpsError(
+                f"Cannot use {where}: its user has only one of a client certificate and its key. {_CHECK}"
             )
-        return dataclasses.replace(connection, identity=_identity(user, cluster, where))
-    except (AttributeError, KeyError, TypeError, binascii.Error):
+        pem = certificate + b"\n" + key if key else b""
+        identity = _login(str(context), user, pem, saved_in, where)
+        if "exec" in user and identity(False) == Identity():
+            identity = ExecPlugin(user["exec"], {**cluster, f"{_CA}-data": base64.b64encode(ca).decode()})
+        return Connection(
+            host=cluster["server"].strip(),
+            identity=identity,
+            namespace=chosen.get("namespace"),
+            verify=not cluster.get("insecure-skip-tls-verify"),
+            ca=ca,
+            tls_server_name=cluster.get("tls-server-name"),
+            proxy=cluster.get("proxy-url"),
+            impersonation=impersonation(*map(user.get, ("as", "as-groups", "as-uid", "as-user-extra"))),
+        )
+    except (AttributeError, KeyError, TypeError, ValueError):
         # The error's own words might quote a credential.
-        raise RayOpsError(
-            f"Cannot use {where}: it is not a valid kubeconfig. Check it with kubectl config view."
-        ) from None
+        raise RayOpsError(f"Cannot use {where}: it is not a valid kubeconfig. {_CHECK}") from None
 
 
 def _read_all(paths: str) -> list[tuple[Any, Path]]:
@@ -87,7 +90,7 @@ def _parse(content: bytes, what: str) -> Any:
     try:
         return yaml.load(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
     except yaml.YAMLError:
-        raise RayOpsError(f"{what} is not valid YAML. Check it with kubectl config view.") from None
+        raise RayOpsError(f"{what} is not valid YAML. {_CHECK}") from None
 
 
 def _merge(files: list[tuple[Any, Path]]) -> Json:
@@ -97,7 +100,7 @@ def _merge(files: list[tuple[Any, Path]]) -> Json:
         merged["current-context"] = merged["current-context"] or config.get("current-context")
         for section, key in _SECTIONS.items():
             for item in config.get(section) or ():
-                entry = dict(item.get(key) or {})
+                entry = {field: value for field, value in (item.get(key) or {}).items() if value}
                 entry.update({field: str(folder / entry[field]) for field in _PATH_FIELDS if entry.get(field)})
                 if os.sep in (entry.get("exec") or {}).get("command", ""):
                     entry["exec"] = {**entry["exec"], "command": str(folder / entry["exec"]["command"])}
@@ -115,53 +118,40 @@ def _entry(merged: Json, section: str, name: Any, where: str) -> Json:
 
 
 def _content(entry: Json, field: str) -> bytes:
-    if entry.get(f"{field}-data"):
+    if f"{field}-data" in entry:
         return base64.b64decode(entry[f"{field}-data"])
-    return read_file(entry[field]) if entry.get(field) else b""
+    return read_file(entry[field]) if field in entry else b""
 
 
-def _identity(user: Json, cluster: Json, where: str) -> Callable[[bool], Identity]:
-    certificate, key = _content(user, "client-certificate"), _content(user, "client-key")
-    if bool(certificate) != bool(key):
-        raise RayOpsError(
-            f"Cannot use {where}: its user has only one of a client certificate and its key. Add the other."
-        )
-    pem = certificate + b"\n" + key if key else b""
-    if user.get("tokenFile"):
-        return lambda _renew: Identity(bearer(read_file(user["tokenFile"]).decode(errors="replace")), pem)
-    if user.get("exec") and not (user.get("token") or pem):
-        return ExecPlugin(
-            user["exec"],
-            {
-                **cluster,
-                "certificate-authority-data": base64.b64encode(_content(cluster, "certificate-authority")).decode(),
-            },
-        )
-    login = basic_auth(f"{user['username']}:{user.get('password', '')}") if user.get("username") else ""
-    fixed = Identity(bearer(user["token"]) if user.get("token") else login, pem)
-    return lambda _renew: fixed
-
-
-def _auth_provider(source: Any, context: str, persist: bool) -> Callable[[bool], Identity]:
-    loaded, renewing = SimpleNamespace(api_key={}, refresh_api_key_hook=None), threading.Lock()
+def _login(context: str, user: Json, pem: bytes, saved_in: str | None, where: str) -> Callable[[bool], Identity]:
+    """Logs in again when the server refuses, since a token file may have been rewritten."""
+    login = {field: user[field] for field in _LOGIN_FIELDS if field in user}
+    if not login:
+        return lambda _renew: Identity("", pem)
+    if "tokenFile" in login:
+        login.pop("token", None)  # kubectl prefers the file, which may be fresher.
+    try:
+        from kubernetes import client, config  # 0.3 s of CPU, which other credentials need not pay.
+    except ImportError as error:
+        raise RayOpsError("This kubeconfig needs the Python package kubernetes. Run: pip install kubernetes") from error
+    entries = {"cluster": {"server": ""}, "user": login, "context": {"cluster": context, "user": context}}
+    alone = {section: [{"name": context, key: entries[key]}] for section, key in _SECTIONS.items()}
+    loaded, renewing = client.Configuration(), threading.Lock()
 
     def identity(renew: bool) -> Identity:
         with renewing:
             try:
                 if renew or not loaded.api_key:
-                    from kubernetes import config
-
-                    if isinstance(source, Mapping):
-                        config.load_kube_config_from_dict(dict(source), context, loaded, persist_config=False)
-                    else:
-                        config.load_kube_config(source, context, loaded, persist_config=persist)
+                    load = config.load_kube_config if saved_in else config.load_kube_config_from_dict
+                    load(saved_in or alone, context, loaded)
                 elif loaded.refresh_api_key_hook:
                     loaded.refresh_api_key_hook(loaded)
-                return Identity(str(next(iter(loaded.api_key.values()))))
-            except Exception as error:  # noqa: BLE001 - each provider has errors of its own
+                header = next(iter(loaded.api_key.values()))
+            except Exception as error:  # noqa: BLE001 - each provider has errors of its own, which may quote a token
+                source = login.get("tokenFile", f"the user of context {context}")
                 raise RayOpsError(
-                    f"The auth-provider of context {context} gave no token ({type(error).__name__}). Log in again "
-                    "with kubectl, and check that the Python package kubernetes is installed."
+                    f"Cannot use {where}: {source} gave no token ({type(error).__name__}). Log in again with kubectl."
                 ) from None
+        return Identity(bearer(header) if header.startswith("Bearer ") else header, pem)
 
     return identity

@@ -39,7 +39,7 @@ def backoff(tries: int) -> float:
 class Transport:
     def __init__(self, connection: Connection, user_agent: str = USER_AGENT) -> None:
         if not HAS_URLLIB3:
-            raise RayOpsError("The Python package urllib3 is missing. Run: pip install kubernetes")
+            raise RayOpsError("The Python package urllib3 is missing. Run: pip install urllib3")
         self.connection = connection
         self.user_agent = user_agent
         self._pools: dict[bytes, urllib3.PoolManager] = {}
@@ -114,7 +114,8 @@ class Transport:
         timeout: float,
         stream: bool,
     ) -> urllib3.BaseHTTPResponse:
-        headers = urllib3._collections.HTTPHeaderDict({"User-Agent": self.user_agent, **extra})
+        # A header may repeat. urllib3 1.26, which the keeper may meet, offers that class only through a response.
+        headers = urllib3.HTTPResponse(headers={"User-Agent": self.user_agent, **extra}).headers
         for name, value in self.connection.headers(identity):
             headers.add(name, value)
         with self._making_pool:
@@ -159,6 +160,8 @@ def _pool(connection: Connection, identity: Identity) -> urllib3.PoolManager:
     options: dict[str, Any] = {"maxsize": MAX_PARALLEL + 2}
     if connection.host.startswith("https"):
         options["ssl_context"] = connection.tls_context(identity)
+        # urllib3 then checks the name itself. Its 1.26 gives ssl no name for an IP address, which ssl would refuse.
+        options["ssl_context"].check_hostname = False
         options["cert_reqs"] = "CERT_REQUIRED" if connection.verify else "CERT_NONE"
         if connection.tls_server_name:
             options["server_hostname"] = connection.tls_server_name
