@@ -51,7 +51,7 @@ def exec_in_head(kube: Kube, *argv: str, cluster: str = "demo", timeout: float =
     return kube.exec(head["metadata"]["name"], *argv, container=head["spec"]["containers"][0]["name"], timeout=timeout)
 
 
-def run_driver(kube: Kube, script: str, cluster: str = "demo", timeout: float = 120) -> Any:
+def run_driver(kube: Kube, script: str, cluster: str = "demo", timeout: float = 120, python: str = "python") -> Any:
     """Run Python in the head, with `ray` imported and connected. Returns what it assigns to `result`."""
     program = "\n".join(
         [
@@ -61,7 +61,7 @@ def run_driver(kube: Kube, script: str, cluster: str = "demo", timeout: float = 
             f"print({RESULT_PREFIX!r} + json.dumps(result))",
         ]
     )
-    output = exec_in_head(kube, "python", "-c", program, cluster=cluster, timeout=timeout)
+    output = exec_in_head(kube, python, "-c", program, cluster=cluster, timeout=timeout)
     (line,) = (line for line in output.splitlines() if line.startswith(RESULT_PREFIX))
     return json.loads(line.removeprefix(RESULT_PREFIX))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Union
@@ -11,7 +12,8 @@ from .._common.errors import ManifestError
 from .._common.objects import Json
 from .findings import Findings
 from .limits import check_shape
-from .other_schema import normalise_other
+from .mistaken import KUSTOMIZE, advice_for, warn_of_placeholders
+from .other_schema import TYPED_KINDS, normalise_other
 from .parse import parse_documents
 from .raycluster.model import Settings, cluster_spec
 from .raycluster.normalise import read_cluster
@@ -73,6 +75,8 @@ def load_manifest(source: Source, kind: str = "RayCluster", name: str | None = N
                 validate(chosen)
             except ManifestError as error:
                 findings.add_unrelated(error.problems)
+    if isinstance(source, (str, bytes)):
+        warn_of_placeholders([chosen, *others], findings)
     return Manifest(chosen, others, findings.conclude())
 
 
@@ -107,8 +111,10 @@ def _others(documents: list[Any], wanted: str, findings: Findings) -> tuple[Json
     others: dict[tuple[str, ...], Json] = {}
     for number, document in enumerate(documents, start=1):
         kind, name, path = _kind(document), _metadata(document, "name"), f"document {number}"
-        if not kind.isalnum():
-            findings.refuse(path, "is not a Kubernetes object. Give it apiVersion and kind.")
+        if meant := _misspelt_kind(kind):
+            findings.refuse(f"{path}.kind", f"is not a kind as it is written. Write {meant}.")
+        elif not (kind.isalnum() and kind.isascii()):
+            findings.refuse(path, f"is not a Kubernetes object. {advice_for(document)}")
         elif kind in _RAY_KINDS:
             if kind != wanted:
                 advice = "Deploy it with a task of its own."
@@ -121,6 +127,11 @@ def _others(documents: list[Any], wanted: str, findings: Findings) -> tuple[Json
     return tuple(others.values())
 
 
+def _misspelt_kind(kind: str) -> str | None:
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
+    return next((known for known in (*_RAY_KINDS, *TYPED_KINDS) if known != kind and known.lower() == letters), None)
+
+
 def _choose(documents: list[Any], kind: str, name: str | None) -> Mapping[str, Any]:
     candidates: list[Mapping[str, Any]] = [document for document in documents if _kind(document) == kind]
     if not candidates and any(_kind(document) == "RayCronJob" for document in documents):
@@ -128,6 +139,8 @@ def _choose(documents: list[Any], kind: str, name: str | None) -> Mapping[str, A
             "A RayCronJob needs a resident operator. Save its jobTemplate as the spec of a RayJob, and run "
             "run_rayjob.yml with rayjob_rerun=true from an AWX schedule."
         )
+    if not candidates and any(_kind(document) == "Kustomization" for document in documents):
+        raise ManifestError(f"The manifest is a Kustomization, and holds no {kind}. {KUSTOMIZE}")
     if not candidates:
         kinds = sorted({found for found in map(_kind, documents) if found.isalnum()})
         only = f", only {', '.join(kinds[:10])}" if kinds else ""

@@ -66,6 +66,7 @@ _FIELDS: dict[str, dict[str, Rule]] = {
     "batch/v1 Job": {"spec": _WORKLOAD},
     **{f"apps/v1 {kind}": {"spec": _WORKLOAD} for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")},
 }
+TYPED_KINDS = tuple(key.split()[1] for key in _FIELDS)
 _COMMON: dict[str, Rule] = {
     "apiVersion": _matching(_API_VERSION, "Write it like v1 or apps/v1."),
     "metadata": _METADATA,

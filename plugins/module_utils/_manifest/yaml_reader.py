@@ -6,6 +6,8 @@ defined twice, and expand merges or overflow the stack before any limit could be
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +27,11 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", "!unsafe", *(_TAG + name for name in ("str", "timestamp", "value", "merge")))
 _LONGEST_NUMBER = 64
 _UNFINISHED = object()
+#: Spaces that a web page or a word processor leaves, and that YAML reads as letters.
+_ODD_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000]"
+_ODD_LAYOUT = re.compile(rf"[- ]*(?:\w[-\w./]*: *)?({_ODD_SPACE})")
+_ODD_END = re.compile(f"({_ODD_SPACE})$")
+_FENCE = re.compile(r"^(?:```|~~~)", re.MULTILINE)
 
 
 def read_yaml(content: str, findings: Findings) -> list[Any]:
@@ -39,8 +46,29 @@ def read_yaml(content: str, findings: Findings) -> list[Any]:
         mark = getattr(error, "problem_mark", None)
         if mark is None:
             raise ManifestError("The manifest holds a control character. Save it as plain UTF-8 text.") from None
-        advice = "Check the indentation (spaces, not tabs) and the quotes, and render any template first."
-        raise _invalid(mark, advice) from None
+        raise _syntax_error(content, mark) from None
+
+
+def _syntax_error(content: str, mark: Any) -> ManifestError:
+    if fence := _FENCE.search(content):
+        line = content.count("\n", 0, fence.start()) + 1
+        return ManifestError(f"The manifest has a Markdown fence at line {line}. Keep only what is between the fences.")
+    # The parser may stumble a line before or after the cause.
+    for number, text in list(enumerate(content.split("\n")))[max(mark.line - 1, 0) : mark.line + 2]:
+        if odd := _ODD_LAYOUT.match(text):
+            return _odd_space(odd[1], number)
+    return _invalid(mark, "Check the indentation (spaces, not tabs) and the quotes, and render any template first.")
+
+
+def _odd_space(character: str, line: int) -> ManifestError:
+    return ManifestError(
+        f"The manifest has {_named(character)} at line {line + 1}, where YAML needs a plain space. "
+        "Replace every one of them; they come with text copied from a web page."
+    )
+
+
+def _named(character: str) -> str:
+    return f"the {unicodedata.name(character).lower()} (U+{ord(character):04X})"
 
 
 def _invalid(mark: Any, advice: str) -> ManifestError:
@@ -122,6 +150,12 @@ class _Reader:
 
     def _scalar(self, event: Any) -> Any:
         written: str = event.value
+        if not event.style and not written.isascii():
+            if odd := _ODD_LAYOUT.match(written):
+                raise _odd_space(odd[1], event.start_mark.line)
+            if odd := _ODD_END.search(written):
+                advice = "which becomes part of the text. Remove it, or put the text in quotes."
+                self._findings.warn(f"line {event.end_mark.line + 1}", f"has {_named(odd[1])} after a word, {advice}")
         tag = event.tag or self._resolver.resolve(yaml.ScalarNode, written[: _LONGEST_NUMBER + 1], event.implicit)
         if tag == _TAG + "null":
             return None

@@ -9,9 +9,10 @@ from .._manifest.raycluster.autoscaling import AUTOSCALER, COMMAND_VARIABLE, V2_
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .autoscaler_rbac import head_account
 from .canonical import canonical
-from .command import shell
+from .command import beside_ray
 from .containers import default_variables, field_references, fixed_resources, literals
 from .labels import CLUSTER
+from .limit_range import fitted
 from .ports import gcs_port
 from .sidecar import add_sidecar, sidecar_auth_inputs
 
@@ -47,10 +48,9 @@ def add_autoscaler(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
         "name": AUTOSCALER,
         "image": group.ray_container["image"],
         "imagePullPolicy": "IfNotPresent",
-        "command": shell(spec.settings.login_shell),
-        "args": [f"exec {command}"],
+        **beside_ray(spec, group, f"exec {command}"),
         "env": [*field_references(_FIELD_PATHS), *literals({"KUBERAY_CRD_VER": "v1", COMMAND_VARIABLE: command})],
-        "resources": fixed_resources("500m", "512Mi"),
+        "resources": fitted(fixed_resources("500m", "512Mi"), spec.settings.limit_ranges),
         **{field: options[field] for field in _CONTAINER_FIELDS if options.get(field)},
     }
     add_sidecar(pod_spec, spec, group, container, options.get("env", []))

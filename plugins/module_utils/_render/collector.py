@@ -7,6 +7,7 @@ from .._manifest.raycluster.collector import COLLECTOR, collector_options
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, GroupSpec
 from .canonical import canonical
 from .containers import default_variables, field_references, literals
+from .limit_range import fitted
 from .names import head_fqdn
 from .ports import dashboard_port
 from .sidecar import add_sidecar, sidecar_auth_inputs
@@ -38,7 +39,7 @@ def add_collector(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
         "image": options["image"],
         "imagePullPolicy": options.get("imagePullPolicy", "IfNotPresent"),
         "env": [*field_references({"POD_IP": "status.podIP"}), *literals(variables)],
-        "resources": options.get("resources") or _RESOURCES,
+        "resources": options.get("resources") or fitted(_RESOURCES, spec.settings.limit_ranges),
     }
     add_sidecar(pod_spec, spec, group, container, options.get("env", []))
     default_variables(pod_spec["containers"][0], literals(_EXPORT_EVENTS))

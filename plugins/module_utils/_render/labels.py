@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import FAULT_TOLERANCE_ANNOTATION, ClusterSpec, GroupSpec
+from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
 
 CLUSTER = "ray.io/cluster"
 NODE_TYPE = "ray.io/node-type"
@@ -23,7 +24,6 @@ REVISION = "rayops.k8s/revision"
 RAY_VERSION = "rayops.k8s/ray-version"
 OPTIONAL = "rayops.k8s/optional"  # The object is skipped where the caller may not make it.
 RETAIN = "rayops.k8s/retain"  # The object gets no owner, and outlives the cluster.
-OVERWRITE_COMMAND = "ray.io/overwrite-container-cmd"
 
 _RESERVED = frozenset((CLUSTER, NODE_TYPE, GROUP, MANAGED_BY, REPLICA_INDEX, REPLICA_NAME, HOST_INDEX))
 
@@ -71,8 +71,3 @@ def pod_annotations(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
     if spec.ray_version:
         annotations[RAY_VERSION] = spec.ray_version
     return annotations
-
-
-def overwrites_command(spec: ClusterSpec, group: GroupSpec) -> bool:
-    places = (spec.annotations, group.template_metadata.get("annotations", {}))
-    return any(annotations.get(OVERWRITE_COMMAND, "").lower() == "true" for annotations in places)

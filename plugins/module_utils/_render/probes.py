@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.version import ray_release
+from .command import beside_ray
 from .ports import dashboard_port, gcs_port, listening_port, serve_port
 
 _TIMINGS = {
@@ -12,9 +13,22 @@ _TIMINGS = {
     # Asking every second makes a Pod Ready seconds sooner; the threshold keeps KubeRay's 50 s of tolerance.
     "readinessProbe": {"periodSeconds": 1, "failureThreshold": 50},
 }
-_WGET_SECONDS = 2
+_GET_SECONDS = 2
 _HEALTH_CHECK_SECONDS = 15
 _SERVE_SECONDS = 10
+# In bash alone: a slim image has no wget, and wget would send even a request for localhost to `http_proxy`.
+_GET = r"""get() {
+  local answer
+  {
+    printf 'GET /%s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$2" >&3
+    read -r -d '' -t "$3" answer <&3
+  } 3<>"/dev/tcp/localhost/$1"
+  answer=${answer%%$'\r'*}
+  [[ $answer == HTTP/1.?' 200'* ]] && return
+  echo "GET /$2 on port $1: ${answer:-no answer}"
+  return 1
+}
+"""
 
 
 def injected_probes(spec: ClusterSpec, group: GroupSpec) -> list[str]:
@@ -38,28 +52,28 @@ def add_probes(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
 
 def _check(spec: ClusterSpec, group: GroupSpec, kind: str) -> Json:
     agent_port = listening_port(group, "dashboard-agent-listen-port")
-    raylet = _wget(agent_port, "api/local_raylet_healthz")
-    if spec.serves and not group.is_head and kind == "readinessProbe":
+    raylet = _get(agent_port, "api/local_raylet_healthz")
+    if spec.serves and not (group.is_head or spec.settings.head_only_proxy) and kind == "readinessProbe":
         # A proxy that is draining, or has no replica beside it, must leave the serve Service at once.
-        proxy = _wget(serve_port(group), "-/healthz", _SERVE_SECONDS)
-        timings = {"periodSeconds": 2, "failureThreshold": 1, "timeoutSeconds": _WGET_SECONDS + _SERVE_SECONDS + 1}
+        proxy = _get(serve_port(group), "-/healthz", _SERVE_SECONDS)
+        timings = {"periodSeconds": 2, "failureThreshold": 1, "timeoutSeconds": _GET_SECONDS + _SERVE_SECONDS + 1}
         return {**_exec(f"{raylet} && {proxy}"), **timings}
     if has_health_endpoint(spec):
         return {"httpGet": {"path": "/api/healthz", "port": agent_port}}
     if not group.is_head:
         return _exec(raylet)
     if group.start_params.get("include-dashboard", "").strip("'\"").lower() != "false":
-        return _exec(f"{raylet} && {_wget(dashboard_port(spec), 'api/gcs_healthz')}")
+        return _exec(f"{raylet} && {_get(dashboard_port(spec), 'api/gcs_healthz')}")
     # With no dashboard to ask, go to GCS itself. Ray's check starts Python, too costly for every second.
     if kind == "readinessProbe":
         return _exec(f"{raylet} && : </dev/tcp/127.0.0.1/{gcs_port(spec)}")
-    script = f"{raylet} && ray health-check --address 127.0.0.1:{gcs_port(spec)}"
-    return {**_exec(script, spec.settings.login_shell), "timeoutSeconds": _HEALTH_CHECK_SECONDS}
+    check = beside_ray(spec, group, f"{_GET}{raylet} && ray health-check --address 127.0.0.1:{gcs_port(spec)}")
+    return {"exec": {"command": [*check["command"], *check["args"]]}, "timeoutSeconds": _HEALTH_CHECK_SECONDS}
 
 
-def _wget(port: int, path: str, seconds: int = _WGET_SECONDS) -> str:
-    return f"wget --tries 1 -T {seconds} -q -O- http://localhost:{port}/{path} | grep success"
+def _get(port: int, path: str, seconds: int = _GET_SECONDS) -> str:
+    return f"get {port} {path} {seconds}"
 
 
-def _exec(script: str, login: bool = False) -> Json:
-    return {"exec": {"command": ["bash", "-cl" if login else "-c", script]}}
+def _exec(script: str) -> Json:
+    return {"exec": {"command": ["bash", "-c", _GET + script]}}

@@ -12,6 +12,7 @@ from fractions import Fraction
 from .._common.objects import Json
 from .._common.quantity import parse_quantity
 from .._manifest.raycluster.model import GroupSpec
+from .._manifest.raycluster.start_params import shell_words
 from .containers import amount
 
 _ACCELERATORS = {"aws.amazon.com/neuroncore": "neuron_cores", "google.com/tpu": "TPU"}
@@ -66,10 +67,8 @@ def _with_accelerator(container: Json, written: str | None) -> dict[str, str]:
 
 def _parse_resources(written: str) -> Json | None:
     """Read the parameter as the shell would; None if only the shell can tell what it says."""
-    if "$" in written or "`" in written:
-        return None
     try:
-        (word,) = shlex.split(written)
+        (word,) = shell_words(written) or []
         parsed = json.loads(word)
     except (ValueError, RecursionError):
         return None

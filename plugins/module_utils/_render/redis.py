@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-
 from .._common.objects import Json
 from .._manifest.raycluster.fault_tolerance import (
     ADDRESS_VARIABLE,
@@ -14,6 +12,7 @@ from .._manifest.raycluster.fault_tolerance import (
     uses_redis,
 )
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.start_params import shell_words
 from .._manifest.variables import literal_value, variable_names
 from .canonical import canonical
 from .containers import default_variables, literals
@@ -71,9 +70,5 @@ def _connection(spec: ClusterSpec) -> list[Json]:
 
 def _legacy_password(spec: ClusterSpec) -> list[Json]:
     """The `redis-password` parameter as the shell reads it, unless only the shell can tell."""
-    written = spec.head.start_params.get("redis-password", "")
-    try:
-        (password,) = shlex.split(written)
-    except ValueError:
-        return []
-    return [] if "$" in written or "`" in written else literals({PASSWORD_VARIABLE: password})
+    words = shell_words(spec.head.start_params.get("redis-password", "")) or []
+    return literals({PASSWORD_VARIABLE: words[0]}) if len(words) == 1 else []

@@ -8,10 +8,11 @@ import shlex
 from .._common.objects import Json
 from .._manifest.raycluster.fault_tolerance import PASSWORD_VARIABLE, cleanup_seconds, uses_redis
 from .._manifest.raycluster.model import ClusterSpec
-from .command import shell
+from .command import beside_ray
 from .containers import all_containers, default_variables, fixed_resources, literals
 from .environment import add_environment
 from .labels import IDENTIFIER, IS_RAY_NODE, NODE_TYPE, object_metadata, pod_labels, without_reserved
+from .limit_range import fitted
 from .names import shortened
 from .redis import add_redis
 
@@ -78,9 +79,8 @@ def _pod_spec(spec: ClusterSpec) -> Json:
     ray = pod_spec["containers"][0]
     container = {
         **{field: ray[field] for field in _INHERITED if field in ray},
-        "command": shell(spec.settings.login_shell),
-        "args": [_script(spec)],
-        "resources": fixed_resources("200m", "256Mi"),
+        **beside_ray(spec, spec.head, _script(spec)),
+        "resources": fitted(fixed_resources("200m", "256Mi"), spec.settings.limit_ranges, alone=True),
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     pod_spec.update(containers=[container], restartPolicy="Never", terminationGracePeriodSeconds=1)

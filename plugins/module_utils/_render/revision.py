@@ -10,13 +10,14 @@ from .._common.objects import Json
 from .._manifest.raycluster.auth import auth_mode, named_secret, own_token, uses_kubernetes_tokens
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec, Settings
 from .._manifest.raycluster.tls import uses_tls
+from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
 from .auth import MODE_VARIABLE, containers_with_ray, token_variable, uses_shared_token
 from .autoscaler import autoscaler_inputs
 from .canonical import canonical
 from .collector import collector_inputs
 from .containers import all_containers, has_variable
 from .fault_tolerance import fault_tolerance_inputs
-from .labels import OVERWRITE_COMMAND, overwrites_command, without_reserved
+from .labels import without_reserved
 from .names import default_head_service_name, head_service_name
 from .ports import gcs_port
 from .probes import has_health_endpoint, injected_probes

@@ -22,4 +22,4 @@ def add_serving(pod_spec: Json, spec: ClusterSpec) -> None:
 
 def serving_labels(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
     """The head takes traffic only once its proxy is known to be healthy; a worker's probe sees to that."""
-    return {SERVE: "false" if group.is_head else "true"} if spec.serves else {}
+    return {SERVE: "false" if group.is_head or spec.settings.head_only_proxy else "true"} if spec.serves else {}

@@ -9,7 +9,9 @@ from .._manifest.raycluster.autoscaling import AUTOSCALER
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.raycluster.tls import TLS_PATH, TLS_VARIABLES, TLS_VOLUME, WAIT_FOR_CERTIFICATE, uses_tls
 from .command import shell
-from .containers import all_containers, default_variables, field_references, fixed_resources, literals, mount_volume
+from .containers import all_containers, default_variables, field_references, literals, mount_volume
+from .limit_range import init_resources
+from .python import find_python
 from .sidecar import inherit_security_context
 from .tls import node_secret_name
 from .wait_for_gcs import WAIT_FOR_GCS
@@ -43,9 +45,9 @@ def add_tls(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
         "name": WAIT_FOR_CERTIFICATE,
         **{field: ray[field] for field in ("image", "imagePullPolicy") if field in ray},
         "command": shell(spec.settings.login_shell),
-        "args": [f"exec python -c {shlex.quote(_PROGRAM)}"],
+        "args": [f'{find_python("ipaddress")}exec "$python" -c {shlex.quote(_PROGRAM)}'],
         "env": field_references({"POD_IP": "status.podIP"}),
-        "resources": fixed_resources("50m", "64Mi"),
+        "resources": init_resources(ray),
     }
     inherit_security_context(waiter, group)
     pod_spec.setdefault("initContainers", []).insert(0, waiter)

@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 import copy
-from fractions import Fraction
+import posixpath
 
 from .._common.objects import Json
-from .._common.quantity import format_quantity, parse_quantity
 from .._manifest.findings import Findings
 from .._manifest.kubernetes_schema import RESOURCES
+from .._manifest.raycluster.auth import TOKEN_PATH_VARIABLE
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .._manifest.raycluster.user_command import user_command
+from .._manifest.variables import literal_value, variable_names
 from .command import shell
-from .containers import all_containers, amount, default_variables
+from .containers import all_containers, default_variables
 from .environment import address_variables
+from .limit_range import init_resources
 from .start_params import gcs_address, written_params
 
 WAIT_FOR_GCS = "wait-gcs-ready"
 
-_INHERITED = ("image", "imagePullPolicy", "securityContext", "env", "envFrom", "volumeMounts")
-_REQUESTS = {"cpu": Fraction(1, 10), "memory": Fraction(128 * 2**20)}
-# The check imports Ray, which takes several times as long on a fraction of a CPU.
-_LIMITS = {"cpu": Fraction(1), "memory": Fraction(512 * 2**20)}
+_INHERITED = ("image", "imagePullPolicy", "securityContext", "env", "envFrom")
+#: The files that Ray reads to reach GCS.
+_FILE_VARIABLES = ("RAY_TLS_CA_CERT", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", TOKEN_PATH_VARIABLE)
+#: Volumes that a driver serves, perhaps from a sidecar that starts after this container.
+_DRIVER_VOLUMES = frozenset(("csi", "persistentVolumeClaim", "ephemeral"))
 
 # A TCP try costs next to nothing, so the real check runs only once the port is open. Digits are
-# left out when comparing reasons because Ray's messages carry timestamps.
+# left out when comparing reasons because Ray's messages carry timestamps. Where this container lacks the Ray or
+# the files that the worker will have, the open port has to do.
 _SCRIPT = r"""
 host=${address%:*} port=${address##*:}
 trap 'exit 143' TERM
 command -v timeout >/dev/null || timeout() { shift; "$@"; }
+command -v ray >/dev/null || check=
+for file in "$RAY_TLS_CA_CERT" "$RAY_TLS_SERVER_CERT" "$RAY_TLS_SERVER_KEY" "$RAY_AUTH_TOKEN_PATH"; do
+  [[ -z $file || -e $file ]] || check=
+done
 said='' said_at=0
 report() {
   if [[ ${1//[0-9]/} != "$said" ]] || (( SECONDS - said_at >= 30 )); then
@@ -41,7 +50,8 @@ while true; do
     output=${output##*: }
     report "cannot connect: ${output:-timed out}"
     sleep 0.2
-  elif output=$(timeout 30 ray health-check --address "$address" 2>&1); then
+  elif [[ -z $check ]] || output=$(timeout 30 ray health-check --address "$address" 2>&1) ||
+    [[ $output == *ModuleNotFoundError* ]]; then
     echo "GCS at $address is ready (${SECONDS}s)."
     exit 0
   else
@@ -66,19 +76,21 @@ def chosen_resources(spec: ClusterSpec) -> Json:
 def add_wait_for_gcs(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     if not waits_for_gcs(spec, group):
         return
-    ray = group.ray_container
+    ray, own = group.ray_container, user_command(group.ray_container)
     address = _address(spec, group)
     container: Json = {
         "name": WAIT_FOR_GCS,
         **{field: copy.deepcopy(ray[field]) for field in _INHERITED if field in ray},
-        "command": shell(spec.settings.login_shell),
-        "args": [f"address={address}{_SCRIPT}"],
-        "resources": chosen_resources(spec) or _default_resources(group),
+        "command": shell(spec.settings.login_shell or own.login),
+        "args": [f"address={address}\ncheck={'' if own.changes_python else 'yes'}{_SCRIPT}"],
+        "resources": chosen_resources(spec) or init_resources(ray),
     }
+    if mounts := _needed_mounts(group):
+        container["volumeMounts"] = copy.deepcopy(mounts)
     for variable in container.get("env", ()):
         reference = variable.get("valueFrom", {}).get("resourceFieldRef")
         if reference is not None and not reference.get("containerName"):
-            reference["containerName"] = ray["name"]  # Else it would describe this small container.
+            reference["containerName"] = ray["name"]  # Else it would describe this container.
     if "$" in address:
         default_variables(container, address_variables(spec, group))
     pod_spec.setdefault("initContainers", []).append(container)
@@ -90,25 +102,14 @@ def _address(spec: ClusterSpec, group: GroupSpec) -> str:
     return written if ":" in written or "$" in written else gcs_address(spec)
 
 
-def _default_resources(group: GroupSpec) -> Json:
-    """A Pod is scheduled by its largest request, so staying within the Ray container's costs nothing."""
+def _needed_mounts(group: GroupSpec) -> list[Json]:
     ray = group.ray_container
-    if all(map(_is_guaranteed, all_containers(group.pod_spec))):
-        # One container with requests below its limits would cost the whole Pod its Guaranteed class.
-        requests = limits = {name: min(cap, _request(ray, name)) for name, cap in _LIMITS.items()}
-    else:
-        limits = {**_LIMITS, "memory": min(_LIMITS["memory"], amount(ray, "memory", "limits") or _LIMITS["memory"])}
-        requests = {name: min(cap, _request(ray, name), limits[name]) for name, cap in _REQUESTS.items()}
-    return {
-        section: {name: format_quantity(value, binary=name == "memory") for name, value in amounts.items()}
-        for section, amounts in (("requests", requests), ("limits", limits))
-    }
-
-
-def _request(container: Json, resource: str) -> Fraction:
-    written = container.get("resources", {}).get("requests", {}).get(resource)
-    return amount(container, resource, "limits") if written is None else parse_quantity(written)
-
-
-def _is_guaranteed(container: Json) -> bool:
-    return all(0 < amount(container, resource, "limits") == _request(container, resource) for resource in _LIMITS)
+    paths = [literal_value(ray, name) for name in _FILE_VARIABLES if name in variable_names(ray)]
+    is_unsure = bool(ray.get("envFrom")) or any(not path.startswith("/") or "$(" in path for path in paths)
+    by_driver = {volume["name"] for volume in group.pod_spec.get("volumes", ()) if volume.keys() & _DRIVER_VOLUMES}
+    return [
+        mount
+        for mount in ray.get("volumeMounts", ())
+        if any(f"{path}/".startswith(f"{posixpath.normpath(mount['mountPath'])}/") for path in paths)
+        or (is_unsure and mount["name"] not in by_driver)
+    ]

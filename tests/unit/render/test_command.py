@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+
 import pytest
 
-from tests.unit.manifest.builders import HEAD, WORKER, WORKER_RAY
+from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_RAY
 from tests.unit.render.pods import env, head, ray, worker
 
 PARAMS = f"{WORKER}.rayStartParams"
@@ -107,3 +109,57 @@ def test_the_open_files_limit_goes_as_far_as_allowed(shell, wanted, limit):
     shell.install("ray", "ulimit -n")
     setup = f'ulimit -Sn 100; ulimit -Hn 500; RAY_START_ULIMIT_OPEN_FILES={wanted} exec "$@"'
     assert shell.run(ray(worker()), prefix=["/bin/bash", "-c", setup, "bash"]).stdout == f"{limit}\n"
+
+
+GENERATED = "KUBERAY_GEN_RAY_START_CMD"
+
+
+def run_own(shell, script, edits):
+    """The kubelet puts the variable in the environment, and in place of `$(NAME)`."""
+    container = ray(worker({f"{WORKER_RAY}.command": BASH, f"{WORKER_RAY}.args": [script], **edits}))
+    shell.options["env"][GENERATED] = generated = env(container)[GENERATED]
+    return shell.run({**container, "args": [script.replace(f"$({GENERATED})", generated)]}).stdout.splitlines()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"${GENERATED}",
+        f"ulimit -n 100; exec ${{{GENERATED}}}",
+        f'eval "$(echo true)"; ${GENERATED}',
+        f'eval "${GENERATED}"',
+        f"eval ${GENERATED}",
+        f'bash -c "true; ${GENERATED}"',
+        f"$({GENERATED})",
+    ],
+)
+@pytest.mark.parametrize("resources", [{"a b": 1, "c": 2}, r'"{\"a b\": 1, \"c\": 2}"'])
+def test_resources_reach_ray_however_the_generated_command_is_run(shell, script, resources):
+    words = run_own(shell, script, {PARAMS: {"resources": resources, "node-name": "'n'"}})
+    flags = dict(word.split("=", 1) for word in words if "=" in word)
+    assert (json.loads(flags["--resources"]), flags["--node-name"]) == ({"a b": 1, "c": 2}, "n")
+    assert len(words) == 8
+
+
+def test_a_redis_password_reaches_a_generated_command_that_no_shell_reads():
+    options = {"redisAddress": "redis:6379", "redisPassword": {"value": "secret"}}
+    variables = env(ray(head({"spec.gcsFaultToleranceOptions": options, f"{HEAD_RAY}.args": [f"${GENERATED}"]})))
+    assert "--redis-password=$(REDIS_PASSWORD)" in variables[GENERATED].split()
+    assert list(variables).index("REDIS_PASSWORD") < list(variables).index(GENERATED)
+
+
+@pytest.mark.parametrize(("block", "blocks"), [("false", False), ("true", True), (None, True)])
+def test_block_is_obeyed_where_the_user_owns_the_command(shell, block, blocks):
+    assert ("--block" in run_own(shell, f"${GENERATED}; echo next", {PARAMS: {"block": block}})) == blocks
+
+
+@pytest.mark.parametrize(
+    ("edits", "flag"),
+    [
+        ({"spec.rayVersion": "2.44.1"}, '--labels={"a": "1"}'),
+        ({"spec.rayVersion": "2.61.0", f"{WORKER_RAY}.image": "rayproject/ray:2.34.0"}, '--labels={"a": "1"}'),
+        ({"spec.rayVersion": "2.45.0"}, "--labels=a=1"),
+    ],
+)
+def test_labels_are_written_as_that_ray_reads_them(shell, edits, flag):
+    assert flag in shell.run(ray(worker({f"{WORKER}.labels.a": "1", **edits}))).stdout.splitlines()

@@ -186,7 +186,7 @@ def test_a_ray_services_workers_are_ready_only_with_a_healthy_proxy():
     }
     assert [pod(edits)["metadata"]["labels"]["ray.io/serve"] for pod in (head, worker)] == ["false", "true"]
     probe = ray(worker(edits))["readinessProbe"]
-    assert "localhost:81/-/healthz" in probe["exec"]["command"][-1]
+    assert "get 81 -/healthz" in probe["exec"]["command"][-1]
     assert probe["failureThreshold"] == 1
     assert env(ray(head(edits)))["RAY_SERVE_KV_TIMEOUT_S"] == "5"
 

@@ -65,16 +65,6 @@ def test_probes_fill_only_gaps():
     assert "readinessProbe" not in ray(worker(inject_probes=False))
 
 
-@pytest.mark.parametrize("dashboard", [True, False])
-@pytest.mark.parametrize("gcs_is_up", [True, False])
-def test_the_heads_liveness_follows_gcs(shell, dashboard, gcs_is_up):
-    gcs = str(gcs_is_up).lower()
-    shell.install("ray", gcs)
-    shell.install("wget", f"[[ $* == *raylet* ]] || {{ {str(dashboard).lower()} && {gcs}; }} && echo success")
-    probe = ray(head({f"{HEAD}.rayStartParams.include-dashboard": dashboard}))["livenessProbe"]
-    assert (shell.run(probe["exec"]).returncode == 0) == gcs_is_up
-
-
 def from_secret(name):
     return {"secretKeyRef": {"name": name, "key": "auth_token"}}
 

@@ -72,18 +72,65 @@ def test_it_takes_only_what_it_needs():
 
 
 @pytest.mark.parametrize(
-    ("own", "requests", "limits"),
+    "own",
     [
-        ({}, "0 0", "1 512Mi"),
-        ({"requests": {"cpu": "50m", "memory": "1Gi"}, "limits": {"nvidia.com/gpu": 1}}, "50m 128Mi", "1 512Mi"),
-        ({"limits": {"memory": "100Mi"}}, "0 100Mi", "1 100Mi"),
-        ({"limits": {"cpu": 4, "memory": "4Gi"}}, "1 512Mi", "1 512Mi"),  # The Pod stays Guaranteed.
-        ({"limits": {"cpu": "500m", "memory": "4Gi"}}, "500m 512Mi", "500m 512Mi"),
+        {},
+        {"requests": {"cpu": "50m", "memory": "1Gi"}},
+        {"limits": {"memory": "100Mi", "ephemeral-storage": "1Gi"}},
+        {"limits": {"cpu": "4", "memory": "4Gi"}},  # The Pod stays Guaranteed.
+        {"requests": {"cpu": "400m"}, "limits": {"cpu": "800m"}},
     ],
 )
-def test_it_never_requests_more_than_the_ray_container(own, requests, limits):
-    resources = waiter(worker({f"{WORKER_RAY}.resources": own}))["resources"]
-    assert [" ".join(resources[section].values()) for section in ("requests", "limits")] == [requests, limits]
+def test_init_containers_ask_for_what_the_ray_container_does_but_no_device(own):
+    with_gpu = {**own, "limits": {**own.get("limits", {}), "nvidia.com/gpu": 1}}
+    pod = worker({f"{WORKER_RAY}.resources": with_gpu, "spec.tlsOptions.enabled": True})
+    assert [container["resources"] for container in pod["spec"]["initContainers"]] == [own, own]
+
+
+@pytest.mark.parametrize(
+    ("container", "mounted"),
+    [
+        ({}, []),
+        ({"env": [{"name": "RAY_TLS_CA_CERT", "value": "/certs/ca.crt"}]}, ["certs"]),
+        ({"env": [{"name": "RAY_AUTH_TOKEN_PATH", "value": "/vault/token"}]}, ["vault"]),
+        ({"env": [{"name": "RAY_TLS_CA_CERT", "value": "$(FOLDER)/ca.crt"}]}, ["certs"]),
+        ({"envFrom": [{"configMapRef": {"name": "tls-paths"}}]}, ["certs"]),
+    ],
+)
+def test_it_gets_only_the_mounts_that_lead_to_gcs(container, mounted):
+    volumes = [
+        {"name": "bucket", "csi": {"driver": "fuse.example.com"}},
+        {"name": "data", "persistentVolumeClaim": {"claimName": "data"}},
+        {"name": "vault", "csi": {"driver": "secrets.example.com"}},
+        {"name": "certs", "secret": {"secretName": "certs"}},
+    ]
+    mounts = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
+    ray = {"name": "ray", "image": IMAGE, "volumeMounts": mounts, **container}
+    wait = waiter(worker({WORKER_RAY: ray, f"{WORKER_POD}.volumes": volumes}))
+    assert [mount["name"] for mount in wait.get("volumeMounts", ())] == mounted
+
+
+@pytest.mark.parametrize(
+    ("args", "ray", "variables"),
+    [
+        (["conda activate ml"], "echo Version mismatch; exit 1", {}),
+        (["uv run ray start --block"], "echo Version mismatch; exit 1", {}),
+        (["pip install ray"], None, {}),
+        (None, "echo ModuleNotFoundError: ray; exit 1", {}),
+        (None, "exit 1", {"RAY_TLS_CA_CERT": "/not/mounted/ca.crt"}),
+    ],
+)
+def test_the_open_port_is_enough_where_it_lacks_the_workers_ray(shell, gcs, args, ray, variables):
+    shell.install("ray", ray) if ray else (shell.directory / "ray").unlink()
+    shell.options["env"].update(variables)
+    gcs.listen()
+    address = f"127.0.0.1:{gcs.getsockname()[1]}"
+    result = shell.run(waiter(worker({f"{WORKER}.rayStartParams.address": address, f"{WORKER_RAY}.args": args})))
+    assert (result.returncode, "is ready" in result.stdout) == (0, True)
+
+
+def test_it_logs_in_where_the_users_command_does():
+    assert waiter(worker({f"{WORKER_RAY}.command": ["bash", "-lc", "ray start"]}))["command"][1] == "-cl"
 
 
 def test_settings():

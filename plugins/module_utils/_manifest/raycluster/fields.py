@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..._common.objects import Json
 from .. import kubernetes_schema as kubernetes
 from ..findings import Findings
 from ..scalar import Scalar
@@ -25,6 +26,8 @@ from ..schema import (
     text_map,
 )
 from . import feature_fields as features
+from .images import running_release
+from .model import Settings, cluster_spec
 from .unsupported import idle_termination
 
 
@@ -93,7 +96,7 @@ _AUTOSCALER_OPTIONS = record(
         "volumeMounts": kubernetes.VOLUME_MOUNTS,
     }
 )
-CLUSTER_SPEC = record(
+_CLUSTER_SPEC = record(
     {
         "rayVersion": _ray_version,
         "suspend": boolean,
@@ -113,6 +116,19 @@ CLUSTER_SPEC = record(
     },
     required=("headGroupSpec",),
 )
+
+
+def cluster_fields(value: Any, path: str, findings: Findings) -> Json | None:
+    spec: Json | None = _CLUSTER_SPEC(value, path, findings)
+    if not spec or findings.problems or not spec.get("enableInTreeAutoscaling"):
+        return spec
+    # Before 2.45, Ray's autoscaler stops at a group that has no rayStartParams.
+    if (running_release(cluster_spec({"spec": spec}, Settings())) or (2, 45)) < (2, 45):
+        for group in (spec["headGroupSpec"], *spec.get("workerGroupSpecs", ())):
+            group.setdefault("rayStartParams", {})
+    return spec
+
+
 # kubectl's copy of the previous manifest would double the record, and repeat any secret in it.
 _ANNOTATIONS = record({"kubectl.kubernetes.io/last-applied-configuration": ignored}, others=text)
 METADATA = record({"name": text, "namespace": text, "labels": text_map, "annotations": _ANNOTATIONS}, others=ignored)
@@ -121,7 +137,7 @@ CLUSTER = record(
         "apiVersion": one_of("ray.io/v1", "ray.io/v1alpha1"),
         "kind": one_of("RayCluster"),
         "metadata": METADATA,
-        "spec": CLUSTER_SPEC,
+        "spec": cluster_fields,
         "status": ignored,
     },
     required=("spec",),

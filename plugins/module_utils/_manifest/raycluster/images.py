@@ -22,6 +22,10 @@ def running_release(spec: ClusterSpec) -> tuple[int, int] | None:
     return ray_release(tagged_version(spec.head) or spec.ray_version)
 
 
+def group_release(spec: ClusterSpec, group: GroupSpec) -> tuple[int, int] | None:
+    return ray_release(tagged_version(group)) or running_release(spec)
+
+
 def check_images(spec: ClusterSpec, findings: Findings) -> None:
     head = tagged_version(spec.head)
     tagged, declared = ray_release(head), ray_release(spec.ray_version)

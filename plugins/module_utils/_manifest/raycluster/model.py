@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,6 +13,8 @@ MAX_REPLICAS = 2**31 - 1
 FAULT_TOLERANCE_ANNOTATION = "ray.io/ft-enabled"
 ORIGIN_KIND_LABEL = "ray.io/originated-from-crd"
 ORIGIN_NAME_LABEL = "ray.io/originated-from-cr-name"
+#: Settings that only a run can know.
+LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,12 @@ class Settings:
     pod_disruption_budget: Json | None = None
     redis_cleanup: bool = True
     ingress_on_openshift: bool = False
-    openshift: bool = False  # Not an option of the modules: they learn it from discovery.
+    # The rest are no options of the modules, which learn them from the server or the manifest's file.
+    openshift: bool = False
+    #: The items of the namespace's LimitRanges.
+    limit_ranges: Sequence[Json] = ()
+    #: Serve runs no proxy on the workers.
+    head_only_proxy: bool = False
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
 from .. import syntax
@@ -18,6 +17,8 @@ from .images import check_images
 from .model import HEAD_GROUP, MAX_REPLICAS, ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec
 from .network_policy import check_network_policy
 from .scheduling import check_scheduling
+from .start_params import check_start_params
+from .template import check_template
 from .tls import check_tls
 from .unsupported import check_supported
 
@@ -25,8 +26,6 @@ _MAX_PODS = 100_000
 _MAX_NAME_LENGTH = 53  # Leaves room for the suffixes of the Services.
 _NAME_RULE = "lower-case letters, digits and dashes, starting with a letter and not ending with a dash"
 _LABEL_RULE = "at most 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
-_RESOURCE_PARAMETERS = ("num-cpus", "num-gpus", "memory", "resources")
-_PORT_PARAMETERS = ("dashboard-port", "dashboard-agent-listen-port", "metrics-export-port", "ray-client-server-port")
 _FEATURE_CHECKS = (
     check_auth,
     check_autoscaling,
@@ -48,8 +47,10 @@ def validate_cluster(spec: ClusterSpec) -> tuple[str, ...]:
     for check in (_check_names, _check_settings, _check_group_names, _check_size, _check_origin, *_FEATURE_CHECKS):
         check(spec, findings)
     for path, group in spec.groups_by_path().items():
-        for check_group in (_check_counts, _check_template, _check_start_params):
-            check_group(group, path, findings)
+        _check_counts(group, path, findings)
+        check_template(group, path, findings)
+        check_start_params(spec, group, path, findings)
+        _check_labels(group.template_metadata.get("labels", {}), f"{path}.template.metadata.labels", findings)
         _check_labels(group.labels, f"{path}.labels", findings)
     return findings.conclude()
 
@@ -115,35 +116,6 @@ def _check_counts(group: GroupSpec, path: str, findings: Findings) -> None:
         findings.warn(f"{path}.replicas", f"is above maxReplicas, so {group.max_replicas} is used. Raise maxReplicas.")
     elif 0 < group.replicas < group.min_replicas:  # Zero is also what an omitted count reads as.
         findings.warn(f"{path}.replicas", f"is below minReplicas, so {group.min_replicas} is used. Lower minReplicas.")
-
-
-def _check_template(group: GroupSpec, path: str, findings: Findings) -> None:
-    path = f"{path}.template"
-    if not group.ray_container:
-        findings.refuse(f"{path}.spec.containers", "is empty. Add the container that runs Ray.")
-    elif not group.ray_container.get("image"):
-        findings.refuse(f"{path}.spec.containers[0].image", "is missing. Name an image that has Ray.")
-    if group.is_head and group.template_metadata.get("name"):
-        findings.warn(f"{path}.metadata.name", "is not used, because every head Pod gets a new name. Remove it.")
-    _check_labels(group.template_metadata.get("labels", {}), f"{path}.metadata.labels", findings)
-
-
-def _check_start_params(group: GroupSpec, path: str, findings: Findings) -> None:
-    path = f"{path}.rayStartParams"
-    for key, value in group.start_params.items():
-        if not re.fullmatch(r"[A-Za-z0-9][-\w]*", key):
-            # The key is not shown: a mistyped "password=..." ends up in it.
-            findings.refuse(path, "has a key that is not an option name. Write it like num-cpus, with no dashes first.")
-        elif key == "labels":
-            findings.refuse(f"{path}.labels", "is not allowed. Move the labels to the group's labels field.")
-        elif key in _RESOURCE_PARAMETERS and group.resources:
-            findings.refuse(f"{path}.{key}", "cannot be combined with the group's resources field. Move it there.")
-        elif key == "port" and group.is_head and not syntax.port_number(value):
-            findings.refuse(f"{path}.port", "must be a fixed port, for workers to find. Give a number from 1 to 65535.")
-        elif key in _PORT_PARAMETERS and not syntax.port_number(value):
-            findings.warn(
-                f"{path}.{key}", "is not a fixed port, so probes and Services use the default. Give a number."
-            )
 
 
 def _check_labels(labels: Mapping[str, str], path: str, findings: Findings) -> None:

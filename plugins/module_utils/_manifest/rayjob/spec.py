@@ -11,7 +11,7 @@ from ..._common.objects import Json
 from .. import syntax
 from ..findings import Findings
 from ..parse import parse_documents
-from ..raycluster.fields import CLUSTER_SPEC, METADATA
+from ..raycluster.fields import METADATA, cluster_fields
 from ..raycluster.model import ORIGIN_KIND_LABEL, Settings, cluster_spec
 from ..raycluster.validate import validate_cluster
 from ..schema import (
@@ -64,7 +64,7 @@ JOB_SPEC = record(
     {
         "entrypoint": text,
         "submissionMode": one_of("K8sJobMode", "HTTPMode", "SidecarMode", "InteractiveMode"),
-        "rayClusterSpec": CLUSTER_SPEC,
+        "rayClusterSpec": cluster_fields,
         "clusterSelector": text_map,
         "jobId": text,
         "runtimeEnvYAML": _embedded(

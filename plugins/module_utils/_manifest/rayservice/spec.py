@@ -11,7 +11,7 @@ from .. import kubernetes_schema as kubernetes
 from .. import syntax
 from ..findings import Findings
 from ..raycluster.exposure import is_serve_port
-from ..raycluster.fields import CLUSTER_SPEC, METADATA
+from ..raycluster.fields import METADATA, cluster_fields
 from ..raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, Settings, cluster_spec
 from ..raycluster.validate import validate_cluster
 from ..schema import Rule, boolean, ignored, integer, one_of, record
@@ -41,7 +41,7 @@ def _old_serve_config(value: Any, path: str, findings: Findings) -> None:
 
 _SPEC = record(
     {
-        "rayClusterConfig": CLUSTER_SPEC,
+        "rayClusterConfig": cluster_fields,
         "serveConfigV2": serve_config_text,
         "serveConfig": _old_serve_config,
         "serveService": kubernetes.SERVICE,
