@@ -31,6 +31,7 @@ build_ignore:
   - dist
   - extensions/molecule
   - playbooks/collections
+  - playbooks/ray.yml
   - pyproject.toml
   - requirements-*.txt
   - tests

@@ -1,5 +1,5 @@
 ---
-requires_ansible: ">=2.19.0"
+requires_ansible: ">=2.15.0"
 action_groups:
   ray:
     - ray_cluster

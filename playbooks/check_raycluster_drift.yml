@@ -11,24 +11,32 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Preview a deploy
-      ansible.builtin.import_role:
-        name: rayops.k8s.raycluster
-      vars:
-        # A changed head is drift to report, not a reason to refuse.
-        raycluster_allow_head_restart: true
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Preview a deploy
+          ansible.builtin.import_role:
+            name: rayops.k8s.raycluster
+          vars:
+            # A changed head is drift to report, not a reason to refuse.
+            raycluster_allow_head_restart: true
 
-    - name: Publish the drift
-      ansible.builtin.set_stats:
-        aggregate: false
-        data:
-          ray_drifted: "{{ raycluster_result.actions is truthy }}"
-          ray_actions: "{{ raycluster_result.actions }}"
+        - name: Publish the drift
+          ansible.builtin.set_stats:
+            aggregate: false
+            data:
+              ray_drifted: "{{ raycluster_result.actions is truthy }}"
+              ray_actions: "{{ raycluster_result.actions }}"
 
-    - name: Fail if the cluster has drifted
-      ansible.builtin.fail:
-        msg: >-
-          RayCluster {{ raycluster_result.cluster.metadata.name }} has drifted. A deploy would
-          {% for action in raycluster_result.actions %}{{ action.verb }} {{ action.count }} {{ action.kind }}
-          ({{ action.reason }}){{ '.' if loop.last else ', ' }}{% endfor %}
-      when: raycluster_result.actions is truthy
+        - name: Fail if the cluster has drifted
+          ansible.builtin.fail:
+            msg: >-
+              RayCluster {{ raycluster_result.cluster.metadata.name }} has drifted. A deploy would
+              {% for action in raycluster_result.actions %}{{ action.verb }} {{ action.count }} {{ action.kind }}
+              ({{ action.reason }}){{ '.' if loop.last else ', ' }}{% endfor %}
+          register: _ray_drift
+          when: raycluster_result.actions is truthy
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ raycluster_result | default({}) | combine(_ray_drift | default({})) }}"

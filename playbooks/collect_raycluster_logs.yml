@@ -8,10 +8,17 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Collect the logs of a Ray cluster
-      ansible.builtin.import_role:
-        name: rayops.k8s.raycluster
-        tasks_from: logs
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Collect the logs of a Ray cluster
+          ansible.builtin.import_role:
+            name: rayops.k8s.raycluster
+            tasks_from: logs
 
-    - name: Publish the archive
-      ansible.builtin.import_tasks: tasks/publish_logs.yml
+        - name: Publish the archive
+          ansible.builtin.import_tasks: tasks/publish_logs.yml
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ raycluster_result | default({}) | combine(_ray_logs_lost | default({})) }}"

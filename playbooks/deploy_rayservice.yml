@@ -8,9 +8,16 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Deploy a Ray service
-      ansible.builtin.import_role:
-        name: rayops.k8s.rayservice
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Deploy a Ray service
+          ansible.builtin.import_role:
+            name: rayops.k8s.rayservice
 
-    - name: Publish the result
-      ansible.builtin.import_tasks: tasks/publish_service.yml
+        - name: Publish the result
+          ansible.builtin.import_tasks: tasks/publish_service.yml
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ rayservice_result | default({}) }}"

@@ -8,15 +8,22 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Install the CRD and its roles
-      rayops.k8s.ray_crd:
-        state: "{{ ray_crd_state | default(omit, true) }}"
-        kubeconfig: "{{ ray_crd_kubeconfig | default(omit, true) }}"
-        context: "{{ ray_crd_context | default(omit, true) }}"
-      register: ray_crd_result
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Install the CRD and its roles
+          rayops.k8s.ray_crd:
+            state: "{{ ray_crd_state | default(omit, true) }}"
+            kubeconfig: "{{ ray_crd_kubeconfig | default(omit, true) }}"
+            context: "{{ ray_crd_context | default(omit, true) }}"
+          register: ray_crd_result
 
-    - name: Publish what was done
-      ansible.builtin.set_stats:
-        aggregate: false
-        data:
-          ray_actions: "{{ ray_crd_result.actions }}"
+        - name: Publish what was done
+          ansible.builtin.set_stats:
+            aggregate: false
+            data:
+              ray_actions: "{{ ray_crd_result.actions }}"
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ ray_crd_result | default({}) }}"

@@ -9,19 +9,27 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Show the status of Ray clusters
-      ansible.builtin.import_role:
-        name: rayops.k8s.raycluster
-        tasks_from: status
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Show the status of Ray clusters
+          ansible.builtin.import_role:
+            name: rayops.k8s.raycluster
+            tasks_from: status
 
-    - name: Publish the named cluster
-      ansible.builtin.import_tasks: tasks/publish_cluster.yml
-      when: raycluster_result is not skipped
+        - name: Publish the named cluster
+          ansible.builtin.import_tasks: tasks/publish_cluster.yml
+          when: raycluster_result is not skipped
 
-    - name: Publish the list of clusters
-      ansible.builtin.set_stats:
-        aggregate: false
-        data:
-          ray_clusters: >-
-            {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': raycluster_listing.clusters}) | from_json }}
-      when: raycluster_result is skipped
+        - name: Publish the list of clusters
+          ansible.builtin.set_stats:
+            aggregate: false
+            data:
+              ray_clusters: >-
+                {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': raycluster_listing.clusters})
+                   | from_json }}
+          when: raycluster_result is skipped
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ raycluster_result | default({}) | combine(raycluster_listing | default({})) }}"

@@ -15,16 +15,9 @@
             name: rayops.k8s.rayjob
       always:
         - name: Publish the job's result
-          ansible.builtin.set_stats:
-            aggregate: false
-            data:
-              ray_job:
-                name: "{{ _job.metadata.name | default(none) }}"
-                namespace: "{{ _job.metadata.namespace | default(none) }}"
-                succeeded: "{{ _job.status.jobStatus | default('') == 'SUCCEEDED' }}"
-                status: "{{ _job.status | default({}) }}"
-                error: "{{ rayjob_result.msg | default(none) }}"
-              ray_actions: "{{ rayjob_result.actions | default([]) }}"
+          ansible.builtin.import_tasks: tasks/publish_job.yml
+
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
           vars:
-            # There is no job in the result of a run that was refused or gave up waiting.
-            _job: "{{ rayjob_result.job | default({}, true) }}"
+            _ray_result: "{{ rayjob_result | default({}) }}"

@@ -8,10 +8,17 @@
     # An inventory that names localhost would otherwise get the system's Python.
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Tear down a Ray cluster
-      ansible.builtin.import_role:
-        name: rayops.k8s.raycluster
-        tasks_from: teardown
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Tear down a Ray cluster
+          ansible.builtin.import_role:
+            name: rayops.k8s.raycluster
+            tasks_from: teardown
 
-    - name: Publish the result
-      ansible.builtin.import_tasks: tasks/publish_cluster.yml
+        - name: Publish the result
+          ansible.builtin.import_tasks: tasks/publish_cluster.yml
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ raycluster_result | default({}) }}"

@@ -1,6 +1,6 @@
 ---
 # CONTROLLER_HOST=... CONTROLLER_OAUTH_TOKEN=... ansible-playbook extensions/awx/configure.yml \
-#   -e awx_project_url=GIT_URL -e awx_image=IMAGE -e awx_credential=NAME
+#   -e awx_project_url=GIT_URL -e awx_credential=NAME
 - name: Load the Ray job templates into AWX
   hosts: localhost
   connection: local
@@ -15,20 +15,26 @@
     awx_image_credential: ""
     awx_credential: ""
     awx_admin_credential: ""
+    awx_ask_variables: true
     awx_drift_checks: []
+    awx_namespaces: []
+    awx_webhook_url: ""
     _name: Ray on Kubernetes
     _hourly: DTSTART:20250101T000000Z RRULE:FREQ=HOURLY;INTERVAL=1
     _credential_type: "{{ lookup('ansible.builtin.file', 'credential_type.yml') | from_yaml }}"
     _job_templates: "{{ lookup('ansible.builtin.file', 'job_templates.yml') | from_yaml }}"
+    _notification: "{{ lookup('ansible.builtin.file', 'notification.yml') | from_yaml }}"
+    _drift_check: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/check_raycluster_drift.yml') | first }}"
   tasks:
     - name: Check the variables
       ansible.builtin.assert:
         that:
-          - awx_project_url is truthy and awx_image is truthy
+          - awx_project_url is truthy
           - awx_credential is truthy or awx_drift_checks | rejectattr('credential', 'defined') | list is falsy
+          - awx_credential is truthy or awx_namespaces is falsy
         fail_msg: >-
-          Set awx_project_url to this repository's Git URL, and awx_image to the execution environment's image.
-          A drift check cannot prompt, so it needs awx_credential or a credential of its own.
+          Set awx_project_url to this repository's Git URL. What runs unattended cannot prompt: awx_namespaces needs
+          awx_credential, and a drift check needs that or a credential of its own.
         quiet: true
 
     - name: Add the kubeconfig credential type
@@ -45,6 +51,7 @@
         organization: "{{ awx_organization }}"
         image: "{{ awx_image }}"
         credential: "{{ awx_image_credential or omit }}"
+      when: awx_image is truthy
 
     - name: Add the project
       awx.awx.project:
@@ -64,6 +71,18 @@
         name: "{{ _name }}"
         organization: "{{ awx_organization }}"
 
+    - name: Add the notification for failed jobs
+      awx.awx.notification_template:
+        name: "{{ _name }}"
+        organization: "{{ awx_organization }}"
+        notification_type: webhook
+        notification_configuration:
+          url: "{{ awx_webhook_url }}"
+          http_method: POST
+          headers: {}
+        messages: "{{ _notification }}"
+      when: awx_webhook_url is truthy
+
     - name: Add the job templates
       awx.awx.job_template:
         name: "{{ item.name }}"
@@ -71,12 +90,15 @@
         organization: "{{ awx_organization }}"
         project: "{{ _name }}"
         inventory: "{{ _name }}"
-        execution_environment: "{{ _name }}"
+        execution_environment: "{{ _name if awx_image else omit }}"
         playbook: "{{ item.playbook }}"
         job_type: "{{ item.job_type | default('run') }}"
         ask_job_type_on_launch: "{{ 'job_type' not in item }}"
         credentials: "{{ [_credential] if _credential else omit }}"
         ask_credential_on_launch: true
+        # Or AWX drops every variable that the survey lacks. The administrator's template takes no others.
+        ask_variables_on_launch: "{{ awx_ask_variables | bool and not item.needs_admin | default(false) }}"
+        notification_templates_error: "{{ [_name] if awx_webhook_url else omit }}"
         extra_vars: "{{ item.extra_vars | default(omit) }}"
         diff_mode: true
         # Runs on one cluster take turns by themselves, and runs on different ones need not wait.
@@ -92,13 +114,77 @@
       loop_control:
         label: "{{ item.name }}"
 
+    # A workflow cannot prompt for a credential, so its jobs use their template's.
+    - name: Add the workflows
+      awx.awx.workflow_job_template:
+        name: "{{ item.workflow }}"
+        description: Previews the change, waits for an approval, and applies it
+        organization: "{{ awx_organization }}"
+        allow_simultaneous: true
+        ask_variables_on_launch: "{{ awx_ask_variables | bool }}"
+        survey_enabled: true
+        survey_spec:
+          name: "{{ item.workflow }}"
+          description: "{{ item.description }}"
+          spec: "{{ item.survey }}"
+        workflow_nodes:
+          - identifier: preview
+            unified_job_template: &job_template
+              type: job_template
+              name: "{{ item.name }}"
+              organization:
+                name: "{{ awx_organization }}"
+            job_type: check
+            related:
+              success_nodes:
+                - identifier: approval
+          - identifier: approval
+            unified_job_template:
+              type: workflow_approval
+              name: Apply the previewed change
+              description: The diff is in the output of this workflow's job named preview.
+              timeout: 86400
+            related:
+              success_nodes:
+                - identifier: apply
+          - identifier: apply
+            unified_job_template: *job_template
+      loop: "{{ _job_templates | selectattr('workflow', 'defined') | list }}"
+      loop_control:
+        label: "{{ item.workflow }}"
+      when: awx_credential is truthy
+
+    - name: Add the inventory of Ray Pods
+      awx.awx.inventory:
+        name: Ray Pods
+        organization: "{{ awx_organization }}"
+      when: awx_namespaces is truthy
+
+    - name: Add its source
+      awx.awx.inventory_source:
+        name: Ray Pods
+        inventory: Ray Pods
+        organization: "{{ awx_organization }}"
+        source: scm
+        source_project: "{{ _name }}"
+        source_path: playbooks/ray.yml
+        source_vars:
+          RAY_NAMESPACES: "{{ awx_namespaces if awx_namespaces is string else awx_namespaces | join(',') }}"
+        credential: "{{ awx_credential }}"
+        execution_environment: "{{ _name if awx_image else omit }}"
+        # A replaced Pod has a new name.
+        overwrite: true
+        overwrite_vars: true
+        update_on_launch: true
+      when: awx_namespaces is truthy
+
     - name: Schedule the drift checks
       awx.awx.schedule:
         name: "{{ item.name }}"
         organization: "{{ awx_organization }}"
-        unified_job_template: Check a Ray cluster for drift
+        unified_job_template: "{{ _drift_check.name }}"
         rrule: "{{ item.rrule | default(_hourly) }}"
-        extra_data: "{{ item.answers }}"
+        extra_data: "{{ lookup('ansible.builtin.template', 'answers.json.j2', template_vars={'survey': _drift_check.survey}) | from_json }}"
         credentials: "{{ [item.credential] if 'credential' in item else omit }}"
       loop: "{{ awx_drift_checks }}"
       loop_control:

@@ -1,9 +1,11 @@
 ---
 # The job templates that configure.yml loads. Counts are text, because AWX refuses an empty answer to an integer
-# question, and switches are choices, because surveys have no boolean.
+# question, and switches are choices, because surveys have no boolean. A switch with no default is text too, because
+# AWX refuses an empty choice. `workflow` names a preview, an approval and a run of that template.
 - name: Deploy a Ray cluster
   description: Creates or updates a cluster, and replaces lost Pods
   playbook: playbooks/deploy_raycluster.yml
+  workflow: Review and deploy a Ray cluster
   survey:
     - &manifest_file
       variable: raycluster_src
@@ -50,6 +52,12 @@
       required: false
       choices: ["false", "true"]
       default: "false"
+    - &keeper
+      variable: raycluster_keeper
+      question_name: Keeper
+      question_description: Whether lost Pods return between runs, as true, false or auto. By default, as it is now.
+      type: text
+      required: false
     - &drain_timeout
       variable: raycluster_drain_timeout
       question_name: Drain timeout
@@ -82,6 +90,7 @@
     - *namespace_or_manifests
     - *image
     - *workers
+    - *keeper
 
 - name: Scale a Ray cluster
   description: Sets a group's count, or removes named workers
@@ -247,6 +256,11 @@
       required: false
       choices: ["false", "true"]
       default: "false"
+    - variable: rayjob_keeper
+      question_name: Keeper
+      question_description: Whether lost Pods return between runs, as true, false or auto. By default, as it is now.
+      type: text
+      required: false
     - variable: rayjob_wait_timeout
       question_name: Timeout
       question_description: Seconds to wait in all.
@@ -256,6 +270,7 @@
 - name: Deploy a Ray service
   description: Deploys or upgrades Ray Serve applications
   playbook: playbooks/deploy_rayservice.yml
+  workflow: Review and deploy a Ray service
   survey:
     - variable: rayservice_src
       question_name: Manifest file
@@ -277,6 +292,11 @@
     - variable: rayservice_namespace
       question_name: Namespace
       question_description: By default the manifest's, else the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+    - variable: rayservice_keeper
+      question_name: Keeper
+      question_description: Whether lost Pods return between runs, as true, false or auto. By default, as it is now.
       type: text
       required: false
     - &service_timeout

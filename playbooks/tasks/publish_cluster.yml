@@ -3,11 +3,12 @@
 - name: Publish the cluster's status and endpoints
   ansible.builtin.set_stats:
     aggregate: false
-    data:
-      ray_cluster: >-
-        {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': [raycluster_result.cluster]})
-           | from_json | first if raycluster_result.cluster else none }}
-      ray_endpoints: >-
-        {{ omit if 'access' not in raycluster_result else
-           raycluster_result.access and raycluster_result.access | dict2items | rejectattr('key', 'eq', 'instructions') | items2dict }}
-      ray_actions: "{{ raycluster_result.actions | default([]) }}"
+    # One expression: before ansible-core 2.19, a null or a number keeps its type only inside a mapping or a list.
+    data: >-
+      {{ {'ray_cluster': _summaries[0] | default(none), 'ray_actions': raycluster_result.actions | default([])}
+         | combine({'ray_endpoints': _endpoints or none} if 'access' in raycluster_result else {}) }}
+  vars:
+    _summaries: >-
+      {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': [raycluster_result.cluster] | select | list})
+         | from_json }}
+    _endpoints: "{{ raycluster_result.access | default({}, true) | dict2items | rejectattr('key', 'eq', 'instructions') | items2dict }}"

@@ -21,14 +21,15 @@
   ansible.builtin.set_stats:
     aggregate: false
     data:
-      ray_logs:
-        path: "{{ raycluster_result.path }}"
-        not_collected: "{{ raycluster_result.not_collected }}"
-        archive_base64: "{{ _ray_logs_read.content | default(none) }}"
+      ray_logs: >-
+        {{ {'path': raycluster_result.path,
+            'not_collected': raycluster_result.not_collected,
+            'archive_base64': _ray_logs_read.content | default(none)} }}
 
 - name: Fail if the archive would be lost
   ansible.builtin.fail:
     msg: >-
       The archive has {{ _ray_logs_file.stat.size }} bytes, more than the {{ ray_logs_attach_bytes }} that may go into
       the artifacts. Raise ray_logs_attach_bytes, or set raycluster_dest to a folder that outlives the job.
+  register: _ray_logs_lost
   when: _ray_logs_file is not skipped and _ray_logs_read is skipped and raycluster_dest | default('') is falsy

@@ -2,9 +2,7 @@
 - name: Publish the service's status and endpoint
   ansible.builtin.set_stats:
     aggregate: false
-    data:
-      ray_service: "{{ _summary if _service else none }}"
-      ray_actions: "{{ rayservice_result.actions }}"
+    data: "{{ {'ray_service': _summary if _service else none, 'ray_actions': rayservice_result.actions} }}"
   vars:
     _service: "{{ rayservice_result.service }}"
     _serve_service: "{{ _service.spec.serveService.metadata.name | default(_service.metadata.name ~ '-serve-svc', true) }}"
@@ -16,9 +14,9 @@
           + _service.spec.rayClusterConfig.headGroupSpec.template.spec.containers[0].ports | default([]) | selectattr('name', 'defined')
           | selectattr('name', 'eq', 'serve') | map(attribute='containerPort') | list
           + [8000]) | first }}
-    _summary:
-      name: "{{ _service.metadata.name }}"
-      namespace: "{{ _service.metadata.namespace }}"
-      generation: "{{ _service.metadata.generation }}"
-      url: http://{{ _serve_service }}.{{ _service.metadata.namespace }}.svc:{{ _serve_port }}
-      status: "{{ _service.status | default({}) }}"
+    _summary: >-
+      {{ {'name': _service.metadata.name,
+          'namespace': _service.metadata.namespace,
+          'generation': _service.metadata.generation,
+          'url': 'http://' ~ _serve_service ~ '.' ~ _service.metadata.namespace ~ '.svc:' ~ _serve_port,
+          'status': _service.status | default({})} if _service else {} }}

@@ -18,6 +18,7 @@ from ..module_utils._manifest.raycluster.model import LEARNED_SETTINGS, Settings
 from ..module_utils._manifest.raycluster.validate import validate_cluster
 from ..module_utils._manifest.schema import Rule, boolean, record, text, text_map
 from ..module_utils._render.preview import preview_cluster
+from ..plugin_utils._plain import plain
 
 DOCUMENTATION = r"""
 name: ray_render
@@ -121,8 +122,8 @@ _OPTIONS: dict[str, Rule] = {
 
 def ray_render(manifest: Any, namespace: str | None = None, name: str | None = None, **settings: Any) -> list[Json]:
     try:
-        options = _read_options({**settings, "namespace": namespace, "name": name})
-        loaded = load_manifest(manifest, name=options.get("name"))
+        options = _read_options(plain({**settings, "namespace": namespace, "name": name}))
+        loaded = load_manifest(plain(manifest), name=options.get("name"))
         if options.get("namespace"):
             loaded.document["metadata"]["namespace"] = options["namespace"]
         spec = cluster_spec(loaded.document, Settings.from_json(options))

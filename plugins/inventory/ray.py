@@ -22,6 +22,7 @@ from ..module_utils._kube.resources import POD
 from ..module_utils._kube.transport import Transport
 from ..module_utils._ray.pods import read_pod
 from ..plugin_utils._kubectl import kubectl_variables
+from ..plugin_utils._plain import plain
 
 DOCUMENTATION = r"""
 name: ray
@@ -32,9 +33,10 @@ description:
   - Lists the Pods of this collection's clusters in which Ray's container runs. Each is the host C(POD.NAMESPACE).
   - The groups are C(ray), C(ray_heads), C(ray_workers), C(ray__NAMESPACE), C(ray__NAMESPACE__CLUSTER), and that name
     followed by C(__head), C(__workers) and C(__workers__GROUP). A hyphen becomes an underscore.
-  - Hosts have the variables of the C(kubernetes.core.kubectl) connection, and C(ray_namespace), C(ray_cluster),
-    C(ray_node_type), C(ray_group), C(ray_pod), C(ray_container), C(ray_image), C(ray_ready), C(ray_draining),
-    C(ray_pod_ip), C(ray_kubernetes_node) and C(ray_labels).
+  - Hosts have the variables of the C(kubernetes.core.kubectl) connection, and C(ray_namespace),
+    C(ray_cluster_name), C(ray_node_type), C(ray_group), C(ray_pod), C(ray_container), C(ray_image),
+    C(ray_ready), C(ray_draining), C(ray_pod_ip), C(ray_kubernetes_node) and C(ray_labels).
+  - C(ray_cluster) is the cluster's name too, but in an AWX workflow the artifact of that name hides it.
   - No token, password or inline kubeconfig is put in a host variable or in the cache.
   - The source is a file whose name ends in C(ray.yml) or C(ray.yaml). Namespaces and connection options in it may
     be templates.
@@ -46,7 +48,7 @@ options:
     choices: [rayops.k8s.ray]
   namespaces:
     description:
-      - The namespaces to list. The right to list Pods in each is enough.
+      - The namespaces to list, also as text with commas. The right to list Pods in each is enough.
       - Without this and O(namespace), the kubeconfig context's is listed, or else V(default).
     type: list
     elements: str
@@ -101,7 +103,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
                     f"The certificate of {connection.host} is not verified, so anyone on the way can read the "
                     "credentials. Set ca_cert and turn validate_certs on."
                 )
-            pods = self._pods(path, connection, self._namespaces(connection), may_reuse=cache)
+            pods = self._pods(path, connection, self._namespaces(written, connection), may_reuse=cache)
         except RayOpsError as error:
             raise AnsibleParserError(str(error)) from None
         # These exist even with no Pods, so that a play for them is skipped without a warning.
@@ -114,18 +116,17 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
     def _connection_options(self, written: Json) -> Json:
         """Not through get_option, which would make a boolean or a path of a template before it is filled in."""
         names = {*CONNECTION, *(alias for option in CONNECTION.values() for alias in option.get("aliases", ()))}
-        given = {name: self.templar.template(value) for name, value in written.items() if name in names}
+        given = {name: plain(self.templar.template(value)) for name, value in written.items() if name in names}
         given = {name: value for name, value in given.items() if value not in (None, "")}
         checked = ArgumentSpecValidator(CONNECTION).validate(given)
         if checked.error_messages:
             raise RayOpsError(f"{checked.error_messages[0]}. Correct it in the inventory file.")
         return connection_options(checked.validated_parameters)
 
-    def _templated(self, option: str) -> Any:
-        return self.templar.template(self.get_option(option))
-
-    def _namespaces(self, connection: Connection) -> list[str]:
-        named = [*self._templated("namespaces"), *filter(None, [self._templated("namespace")])]
+    def _namespaces(self, written: Json, connection: Connection) -> list[str]:
+        listed = plain(self.templar.template(written.get("namespaces"))) or []
+        named = listed if isinstance(listed, list) else str(listed).replace(",", " ").split()
+        named.extend(filter(None, [plain(self.templar.template(self.get_option("namespace")))]))
         for name in named:
             if not (isinstance(name, str) and _NAMESPACE.fullmatch(name)):
                 raise RayOpsError(
@@ -154,6 +155,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         self.inventory.add_host(host, "ray_heads" if is_head else "ray_workers")
         variables = {
             **pod,
+            "ray_cluster_name": pod["ray_cluster"],
             **reach,
             "ansible_kubectl_namespace": pod["ray_namespace"],
             "ansible_kubectl_pod": pod["ray_pod"],

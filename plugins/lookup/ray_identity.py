@@ -10,6 +10,7 @@ from ansible.plugins.lookup import LookupBase
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
 from ..module_utils._manifest.load import identify
+from ..plugin_utils._plain import plain
 from ..plugin_utils._source import locate, read_source
 
 DOCUMENTATION = r"""
@@ -60,7 +61,7 @@ _raw:
 class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[Any], variables: Json | None = None, **options: Any) -> list[dict[str, str]]:
         self.set_options(var_options=variables, direct=options)
-        path, source = self.get_option("src"), self.get_option("definition")
+        path, source = self.get_option("src"), plain(self.get_option("definition"))
         if terms or not (path or source):
             raise AnsibleError("ray_identity needs a manifest. Give it as src=PATH or definition=MANIFEST.")
         try:

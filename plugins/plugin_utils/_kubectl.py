@@ -8,12 +8,17 @@ from ..module_utils._common.objects import Json
 from ..module_utils._kube.connection import Connection
 from ..module_utils._kube.kubeconfig import is_inline
 
-_FILES = ("ca_cert", "client_cert", "client_key")
+#: Options that name a file, and the variable in which the connection looks for it by itself.
+_FILES = {"ca_cert": "K8S_AUTH_SSL_CA_CERT", "client_cert": "K8S_AUTH_CERT_FILE", "client_key": "K8S_AUTH_KEY_FILE"}
 
 
 def kubectl_variables(options: Json, connection: Connection) -> Json:
     """Paths and names only. A token or a password reaches kubectl through K8S_AUTH_*, which the connection reads."""
-    variables: Json = {f"ansible_kubectl_{name}": _absolute(options[name]) for name in _FILES if options[name]}
+    variables: Json = {
+        f"ansible_kubectl_{name}": _absolute(options[name])
+        for name, variable in _FILES.items()
+        if options[name] and not _is_inherited(options[name], variable)
+    }
     environment = _proxy_environment(options)
     kubeconfig, context = options["kubeconfig"], options["context"]
     if is_inline(kubeconfig) or (options["host"] and not kubeconfig and not context):
@@ -26,8 +31,9 @@ def kubectl_variables(options: Json, connection: Connection) -> Json:
         if len(paths) > 1:
             # --kubeconfig takes one file; only the variable takes a list.
             environment["KUBECONFIG"] = os.pathsep.join(paths)
-        if paths:
-            variables["ansible_kubectl_kubeconfig"] = paths[0] if len(paths) == 1 else ""
+            variables["ansible_kubectl_kubeconfig"] = ""
+        elif paths and not _is_inherited(paths[0], "K8S_AUTH_KUBECONFIG"):
+            variables["ansible_kubectl_kubeconfig"] = paths[0]
         if context:
             variables["ansible_kubectl_context"] = context
         if options["host"]:
@@ -42,6 +48,11 @@ def kubectl_variables(options: Json, connection: Connection) -> Json:
         "ansible_kubectl_validate_certs": "",
         **variables,
     }
+
+
+def _is_inherited(path: str, variable: str) -> bool:
+    """AWX stores host variables, and gives each job a credential's files under new names."""
+    return os.environ.get(variable) == _absolute(path)
 
 
 def _flags(options: Json) -> list[str]:

@@ -1,6 +1,7 @@
 """What extensions/awx defines, held against the roles, the real awx.awx modules and ansible-builder."""
 
 import ast
+import json
 import re
 import shutil
 import subprocess
@@ -11,15 +12,36 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from jinja2 import StrictUndefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tests.support.awx import AWX_FOLDER, JOB_TEMPLATES, filled_survey, run_job
+from tests.support.ansible_core import ansible_bin
+from tests.support.awx import AWX_FOLDER, JOB_TEMPLATES, filled_survey, refusals, run_job
+from tests.support.manifests import ray_cluster
 from tests.support.playbooks import PROJECT_ROOT, VENV_BIN
 
+NAME = "Ray on Kubernetes"
 SURVEY_TYPES = {"text", "textarea", "password", "multiplechoice", "multiselect", "integer", "float"}
-SETTINGS = {"awx_project_url": "https://example.org/ray.git", "awx_image": "ray-ee:1", "awx_credential": "editor"}
+SETTINGS = {
+    "awx_project_url": "https://example.org/ray.git",
+    "awx_image": "ray-ee:1",
+    "awx_credential": "editor",
+    "awx_namespaces": ["ml", "serving"],
+    "awx_webhook_url": "https://example.org/hook",
+}
+TYPED_ANSWERS = {
+    "raycluster_workers": 2,
+    "raycluster_keeper": True,
+    "raycluster_definition": ray_cluster(suspend=False),
+    "raycluster_name": "007",
+    "raycluster_namespace": None,
+    "raycluster_image": "",
+    "raycluster_pod_disruption_budget": {"max_unavailable": 1},
+}
 DRIFT_CHECKS = [
     {"name": "hourly", "answers": {"raycluster_name": "demo", "raycluster_namespace": "ml"}},
     {"name": "daily", "answers": {"raycluster_src": "a.yaml"}, "credential": "viewer", "rrule": "RRULE:FREQ=DAILY"},
+    {"name": "typed", "answers": TYPED_ANSWERS},
 ]
 
 
@@ -29,7 +51,11 @@ def load(path):
 
 def as_argument_spec(options):
     keys = ("type", "elements", "choices", "required")
-    return {name: {key: option[key] for key in keys if key in option} for name, option in options.items()}
+    return {
+        name: {key: option[key] for key in keys if key in option}
+        | ({"options": as_argument_spec(option["suboptions"])} if "suboptions" in option else {})
+        for name, option in options.items()
+    }
 
 
 def module_options(collection, name):
@@ -50,20 +76,23 @@ def accepted_variables(template):
     return as_argument_spec(specs["argument_specs"][role.get("tasks_from", "main")]["options"])
 
 
-@pytest.fixture(scope="module")
-def loader_calls(tmp_path_factory):
+def calls_with(settings, folder):
     """Each awx.awx call of configure.yml with its final arguments. With no AWX to call, Ansible prints them instead."""
-    folder = tmp_path_factory.mktemp("loader")
     project = shutil.copytree(AWX_FOLDER, folder / "project")
     (play,) = load(project / "configure.yml")
     for task in play["tasks"]:
         for module in [key for key in task if key.startswith("awx.awx.")]:
             task["ansible.builtin.debug"] = {"msg": [module.removeprefix("awx.awx."), task.pop(module)]}
     (project / "configure.yml").write_text(yaml.safe_dump([play]))
-    job = run_job(folder, project, "configure.yml", yaml.safe_dump({**SETTINGS, "awx_drift_checks": DRIFT_CHECKS}), {})
+    job = run_job(ansible_bin(), folder, project, "configure.yml", yaml.safe_dump(settings), {})
     assert job.successful, job.output
     results = [event["event_data"]["res"] for event in job.events if event["event"].endswith("_on_ok")]
     return [result["msg"] for result in results if isinstance(result.get("msg"), list)]
+
+
+@pytest.fixture(scope="module")
+def loader_calls(tmp_path_factory):
+    return calls_with({**SETTINGS, "awx_drift_checks": DRIFT_CHECKS}, tmp_path_factory.mktemp("loader"))
 
 
 def calls_of(loader_calls, module):
@@ -71,10 +100,11 @@ def calls_of(loader_calls, module):
 
 
 def test_every_playbook_has_a_job_template_and_is_listed_by_awx():
-    playbooks = sorted((PROJECT_ROOT / "playbooks").glob("*.yml"))
+    files = sorted((PROJECT_ROOT / "playbooks").glob("*.yml"))
+    playbooks = [path for path in files if path.name != "ray.yml"]
     assert playbooks == sorted(PROJECT_ROOT / template["playbook"] for template in JOB_TEMPLATES.values())
     listed = re.compile(r"^[ -]*(hosts|include|import_playbook):", re.MULTILINE)
-    candidates = playbooks + sorted(AWX_FOLDER.glob("*.yml"))
+    candidates = files + sorted(AWX_FOLDER.glob("*.yml"))
     assert [path for path in candidates if listed.search(path.read_text())] == [
         *playbooks,
         AWX_FOLDER / "configure.yml",
@@ -99,7 +129,8 @@ def test_a_survey_is_valid_and_fits_the_argument_spec(template):
 
 def test_the_loader_gives_the_awx_modules_only_what_they_take(loader_calls):
     pytest.importorskip("ansible_collections.awx.awx", reason="Releases of ansible after 13 do not ship awx.awx")
-    modules = ["credential_type", "execution_environment", "project", "inventory", "job_template", "schedule"]
+    modules = ["credential_type", "execution_environment", "project", "inventory", "notification_template"]
+    modules += ["job_template", "workflow_job_template", "inventory_source", "schedule"]
     assert list(dict.fromkeys(name for name, _ in loader_calls)) == modules
     for name, arguments in loader_calls:
         assert ArgumentSpecValidator(module_options("awx.awx", name)).validate(arguments).error_messages == [], name
@@ -113,15 +144,89 @@ def test_the_loader_passes_on_every_definition_unchanged(loader_calls):
         assert call.get("credentials") == (None if name == "install_ray_crd" else ["editor"])
         launch = ("check", False) if name == "check_raycluster_drift" else ("run", True)
         assert (call["job_type"], call["ask_job_type_on_launch"]) == launch
+        assert call["ask_variables_on_launch"] is (name != "install_ray_crd")
+        assert (call["execution_environment"], call["notification_templates_error"]) == (NAME, [NAME])
 
 
 def test_the_loader_schedules_drift_checks(loader_calls):
-    hourly, daily = calls_of(loader_calls, "schedule")
+    hourly, daily, _ = calls_of(loader_calls, "schedule")
     template = JOB_TEMPLATES["check_raycluster_drift"]
     assert hourly["unified_job_template"] == template["name"]
     assert filled_survey(template, hourly["extra_data"])["raycluster_name"] == "demo"
     assert "FREQ=HOURLY" in hourly["rrule"]
     assert (daily["rrule"], daily["credentials"]) == ("RRULE:FREQ=DAILY", ["viewer"])
+
+
+def test_the_loader_turns_values_into_answers_that_awx_takes(loader_calls):
+    schedule = calls_of(loader_calls, "schedule")[-1]
+    (template,) = (call for call in calls_of(loader_calls, "job_template") if call["job_type"] == "check")
+    assert set(refusals(template, TYPED_ANSWERS)) == {
+        f"raycluster_{name}" for name in ("workers", "keeper", "definition", "namespace")
+    }
+
+    answers = schedule["extra_data"]
+
+    assert refusals(template, answers) == []
+    assert answers | {"raycluster_definition": json.loads(answers["raycluster_definition"])} == {
+        "raycluster_workers": "2",
+        "raycluster_keeper": "true",
+        "raycluster_definition": TYPED_ANSWERS["raycluster_definition"],
+        "raycluster_name": "007",
+        "raycluster_pod_disruption_budget": {"max_unavailable": 1},
+    }
+
+
+def test_a_workflow_applies_only_what_was_previewed_and_approved(loader_calls):
+    templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
+    workflows = calls_of(loader_calls, "workflow_job_template")
+    assert len(workflows) == 2
+    for workflow in workflows:
+        preview, approval, apply = nodes = workflow["workflow_nodes"]
+        following = [{"success_nodes": [{"identifier": node["identifier"]}]} for node in (approval, apply)]
+        assert [node.get("related") for node in nodes] == [*following, None]
+        assert [node.get("job_type") for node in nodes] == ["check", None, None]
+        assert approval["unified_job_template"]["type"] == "workflow_approval"
+        assert preview["unified_job_template"] == apply["unified_job_template"]
+        template = templates[apply["unified_job_template"]["name"]]
+        assert template["ask_job_type_on_launch"]
+        assert workflow["survey_spec"]["spec"] == template["survey_spec"]["spec"]
+        # A node gives no answers of its own.
+        assert not any(question["required"] for question in template["survey_spec"]["spec"])
+
+
+def test_the_inventory_source_is_the_shipped_file(loader_calls):
+    (source,) = calls_of(loader_calls, "inventory_source")
+    assert load(PROJECT_ROOT / source["source_path"])["plugin"] == "rayops.k8s.ray"
+    assert (source["source_vars"], source["credential"]) == ({"RAY_NAMESPACES": "ml,serving"}, "editor")
+    assert source["inventory"] in [call["name"] for call in calls_of(loader_calls, "inventory")]
+
+
+@pytest.mark.parametrize(
+    "artifacts", [{}, {"ray_error": 'A "cause"\non two lines', "ray_actions": [{"verb": "create"}]}]
+)
+def test_the_notification_is_json_with_the_cause_and_no_variables(loader_calls, artifacts):
+    (notification,) = calls_of(loader_calls, "notification_template")
+    job = {"id": 7, "name": "Deploy", "status": "failed", "job_explanation": "Timed out", "artifacts": artifacts}
+    body = ImmutableSandboxedEnvironment(undefined=StrictUndefined).from_string(
+        notification["messages"]["error"]["body"]
+    )
+
+    assert json.loads(body.render(job=job, url="https://example.org/7")) == {
+        "id": 7,
+        "name": "Deploy",
+        "status": "failed",
+        "url": "https://example.org/7",
+        "error": artifacts.get("ray_error", "Timed out"),
+        "actions": artifacts.get("ray_actions", []),
+    }
+
+
+def test_a_project_url_is_enough_for_the_loader(tmp_path):
+    calls = calls_with({"awx_project_url": SETTINGS["awx_project_url"], "awx_ask_variables": "false"}, tmp_path)
+    assert {name for name, _ in calls} == {"credential_type", "project", "inventory", "job_template"}
+    for call in calls_of(calls, "job_template"):
+        assert not {"execution_environment", "credentials", "notification_templates_error"} & call.keys()
+        assert call["ask_variables_on_launch"] is False
 
 
 def test_ansible_builder_finds_the_runtime_requirements(tmp_path):

@@ -72,11 +72,27 @@ def test_drift_fails_the_job_and_is_published_without_a_write(awx, run, kube, au
     drifted = awx.launch("check_raycluster_drift", succeeds=False, raycluster_definition=yaml.safe_dump(manifest))
     assert drifted.artifacts["ray_drifted"] is True
     assert "Pod" in [action["kind"] for action in drifted.artifacts["ray_actions"]]
+    assert drifted.artifacts["ray_error"].startswith("RayCluster demo has drifted.")
 
     del manifest["metadata"]["annotations"]  # Outside AWX, extra variables are templates.
     without_check_flag = playbook("check_raycluster_drift", check_rc=False, raycluster_definition=manifest)
     assert "RayCluster demo has drifted. A deploy would" in without_check_flag.output
     assert audit.writes(since=mark) == []
+
+
+def test_a_failed_run_publishes_its_actions_and_the_cause(awx, kubelet, kube, demo):
+    kubelet.start_pods = False
+
+    job = awx.launch(
+        "deploy_raycluster", succeeds=False, **demo, raycluster_image="rayproject/ray:test", raycluster_wait_timeout="1"
+    )
+
+    assert job.artifacts.keys() == {"ray_actions", "ray_error"}
+    created = [
+        action for action in job.artifacts["ray_actions"] if (action["verb"], action["kind"]) == ("create", "Pod")
+    ]
+    assert sorted(name for action in created for name in action["names"]) == names(cluster_pods(kube)) != []
+    assert job.artifacts["ray_error"].startswith("RayCluster demo is not Ready after 1 s.")
 
 
 def test_the_log_archive_leaves_in_the_artifacts_or_the_job_fails(awx, run, kube, demo):
@@ -90,6 +106,7 @@ def test_the_log_archive_leaves_in_the_artifacts_or_the_job_fails(awx, run, kube
 
     lost = awx.launch("collect_raycluster_logs", succeeds=False, template_vars={"ray_logs_attach_bytes": 10}, **demo)
     assert "more than the 10 that may go into the artifacts" in lost.output
+    assert "more than the 10" in lost.artifacts["ray_error"]
     assert lost.artifacts["ray_logs"]["archive_base64"] is None
 
 

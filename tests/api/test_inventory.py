@@ -8,6 +8,7 @@ import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
+from tests.support.awx import bearer_token_credential
 from tests.support.clusters import names, pods
 from tests.support.commands import run_in
 from tests.support.kube import Kube
@@ -15,9 +16,12 @@ from tests.support.kubelet import Kubelet
 from tests.support.manifests import ray_cluster
 from tests.support.namespaces import fresh_namespace
 from tests.support.objects import plain_pod
+from tests.support.packages import without_checkout
+from tests.support.playbooks import PROJECT_ROOT
 
 pytestmark = pytest.mark.usefixtures("kubelet")
 
+STATUS = PROJECT_ROOT / "playbooks/raycluster_status.yml"
 CACHE = {"cache": True, "cache_plugin": "ansible.builtin.jsonfile", "cache_connection": "cache"}
 
 
@@ -99,6 +103,7 @@ def test_a_viewer_gets_connection_variables_and_constructed_groups(inventory, ru
         "ansible_kubectl_namespace": kube.namespace,
         "ansible_kubectl_pod": names(pods(kube, "workers"))[0],
         "ansible_kubectl_container": "ray-worker",
+        "ray_cluster_name": "demo",
         "ray_image": "rayproject/ray:test",
         "title": "demo/workers",
     }
@@ -116,7 +121,7 @@ def test_pods_that_cannot_run_a_command_are_no_hosts(inventory, run, kube, kubel
     assert set(inventory(env={"KUBECONFIG": editor.kubeconfig}).hosts) == hosts_of(kube, "headgroup")
 
 
-def test_the_cache_answers_until_it_is_flushed_or_the_scope_changes(inventory, run, kube, audit, server):
+def test_the_cache_answers_until_it_is_flushed_or_the_scope_changes(inventory, run, kube, audit, server, tmp_path):
     run("ray_cluster", definition=ray_cluster())
     options = {"kubeconfig": server.kubeconfig, "namespace": "{{ lookup('ansible.builtin.env', 'WHERE') }}", **CACHE}
     here = {"WHERE": kube.namespace}
@@ -125,7 +130,9 @@ def test_the_cache_answers_until_it_is_flushed_or_the_scope_changes(inventory, r
     mark = audit.mark()
     assert inventory(env=here, **options).hosts == before
     assert audit.requests(since=mark) == []
-    assert set(inventory("--flush-cache", env=here, **options).hosts) == hosts_of(kube) > set(before)
+    # Older releases of ansible-inventory lack this flag.
+    run_in(tmp_path, "ansible-playbook", "-i", "test.ray.yml", "--flush-cache", "--list-hosts", STATUS, env=here)
+    assert set(inventory(env=here, **options).hosts) == hosts_of(kube) > set(before)
     assert inventory(env={"WHERE": "default"}, **options).hosts == {}
 
 
@@ -151,6 +158,23 @@ def test_no_credential_reaches_variables_or_the_cache(inventory, run, kube, serv
     for variables in listing.hosts.values():
         assert variables["ansible_kubectl_host"] == server.url
         assert variables["ansible_kubectl_local_env_vars"] == {"KUBECONFIG": os.devnull}
+
+
+@pytest.mark.parametrize("credential", ["token", "kubeconfig"])
+def test_awxs_source_stores_no_path_of_the_syncs_own_files(run, kube, server, editor, tmp_path, credential):
+    run("ray_cluster", definition=ray_cluster())
+    env = {
+        "token": bearer_token_credential(server, editor.token),
+        "kubeconfig": {"K8S_AUTH_KUBECONFIG": editor.kubeconfig},
+    }[credential]
+    env |= {**without_checkout(tmp_path), "RAY_NAMESPACES": f"{kube.namespace}, {kube.namespace}"}
+    source = PROJECT_ROOT / "playbooks/ray.yml"
+
+    sync = ["ansible-inventory", f"--inventory={source}", f"--playbook-dir={source.parent}", "--list", "--export"]
+    listing = Listing(run_in(tmp_path, *sync, env=env))
+
+    assert set(listing.hosts) == hosts_of(kube)
+    assert not [path for path in (server.ca_file, editor.kubeconfig, editor.token) if path in listing.text]
 
 
 def test_kubectl_gets_the_same_files_identity_and_tls_setting(inventory, run, kube, server, editor):

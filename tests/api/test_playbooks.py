@@ -8,11 +8,12 @@ import pytest
 import yaml
 
 from tests.support.accounts import Account
+from tests.support.ansible_core import ansible_bin
 from tests.support.audit import Audit
 from tests.support.kube import Kube
 from tests.support.manifests import ray_cluster
 from tests.support.modules import ModuleRunner, Result
-from tests.support.playbooks import PROJECT_ROOT, VENV_BIN, PlaybookRunner
+from tests.support.playbooks import PROJECT_ROOT, PlaybookRunner
 from tests.support.ray import cluster_pods, head_pod, names, worker_pods
 
 pytestmark = pytest.mark.usefixtures("kubelet")
@@ -134,7 +135,7 @@ def test_every_step_takes_the_cluster_from_a_manifest_in_the_current_directory(
     paths = [PROJECT_ROOT / f"playbooks/{step}.yml" for step in steps]
 
     process = subprocess.run(
-        [VENV_BIN / "ansible-playbook", *paths, "-e", variables, "-e", "raycluster_replicas=2"],
+        [ansible_bin() / "ansible-playbook", *paths, "-e", variables, "-e", "raycluster_replicas=2"],
         cwd=tmp_path,
         env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "LC_ALL": "C.UTF-8"},
         stdin=subprocess.DEVNULL,

@@ -51,7 +51,7 @@ def test_an_installed_copy_is_complete_and_deploys(install, request, tmp_path, k
     assert {path.name for path in root.iterdir()} <= SHIPPED
     assert not [name for name in ("extensions/molecule", "playbooks/collections") if (root / name).exists()]
     assert not [path for path in root.rglob("*") if path.is_symlink() or path.name == "__pycache__"]
-    assert code_in(root) == code_in(PROJECT_ROOT)
+    assert code_in(root) == code_in(PROJECT_ROOT) - {Path("playbooks/ray.yml")}
 
     variables = "raycluster_name=demo raycluster_image=rayproject/ray:test raycluster_workers=2"
     env = {**without_checkout(tmp_path), "KUBECONFIG": editor.kubeconfig}

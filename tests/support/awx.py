@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 from tests.sandbox.server import Server
-from tests.support.playbooks import PROJECT_ROOT, VENV_BIN
+from tests.support.ansible_core import ansible_bin
+from tests.support.playbooks import PROJECT_ROOT
 
 AWX_FOLDER = PROJECT_ROOT / "extensions/awx"
 JOB_TEMPLATES = {
@@ -42,14 +43,16 @@ def bearer_token_credential(server: Server, token: str) -> dict[str, str]:
     }
 
 
-def run_job(folder: Path, project: Path, playbook: str, extra_vars: str, env: dict[str, str], *flags: str) -> Job:
+def run_job(
+    programs: Path, folder: Path, project: Path, playbook: str, extra_vars: str, env: dict[str, str], *flags: str
+) -> Job:
     """`extra_vars` is YAML. A failed playbook is no error here: its recap tells."""
     private = Path(tempfile.mkdtemp(prefix="job-", dir=folder))
     for name, text in {"env/extravars": extra_vars, "inventory/hosts": "localhost\n"}.items():
         (private / name).parent.mkdir()
         (private / name).write_text(text)
     environment = {
-        "PATH": f"{VENV_BIN}:/usr/bin:/bin",
+        "PATH": f"{programs}:/usr/bin:/bin",
         "HOME": str(private),
         "LC_ALL": "C.UTF-8",
         "ANSIBLE_NOCOLOR": "1",
@@ -59,7 +62,7 @@ def run_job(folder: Path, project: Path, playbook: str, extra_vars: str, env: di
         "ANSIBLE_COLLECTIONS_SCAN_SYS_PATH": "false",
         **env,
     }
-    argv = [VENV_BIN / "ansible-runner", "run", private, "--project-dir", project, "--playbook", playbook]
+    argv = [programs / "ansible-runner", "run", private, "--project-dir", project, "--playbook", playbook]
     argv += ["--ident", "job", f"--cmdline={' '.join(flags)}"]
     process = subprocess.run(
         argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=840, check=False
@@ -75,10 +78,11 @@ def run_job(folder: Path, project: Path, playbook: str, extra_vars: str, env: di
 class Awx:
     def __init__(self, credential: dict[str, str], folder: Path) -> None:
         self.credential = credential
+        self.programs = ansible_bin()
         self._folder = folder
-        self._project = folder / "project"
+        self.project = folder / "project"
         not_in_git = shutil.ignore_patterns(".*", "__pycache__", "dist")
-        shutil.copytree(PROJECT_ROOT, self._project, symlinks=True, ignore=not_in_git)
+        shutil.copytree(PROJECT_ROOT, self.project, symlinks=True, ignore=not_in_git)
 
     def launch(
         self, playbook: str, *, succeeds: bool = True, check: bool = False, template_vars: Any = None, **answers: str
@@ -91,7 +95,8 @@ class Awx:
         # AWX keeps Jinja in an answer literal.
         lines += [f"{name}: !unsafe {json.dumps(text)}" for name, text in filled_survey(template, answers).items()]
         flags = ["--diff", *(["--check"] if check or template.get("job_type") == "check" else [])]
-        job = run_job(self._folder, self._project, template["playbook"], "\n".join(lines), self.credential, *flags)
+        where = (self.programs, self._folder, self.project)
+        job = run_job(*where, template["playbook"], "\n".join(lines), self.credential, *flags)
         assert job.successful == succeeds, job.output
         if token := self.credential.get("K8S_AUTH_API_KEY"):
             assert not job.reveals(token)
@@ -108,3 +113,15 @@ def filled_survey(template: dict[str, Any], answers: dict[str, str]) -> dict[str
         assert text or not questions[name]["required"], name
         assert text in questions[name].get("choices", [text]), name
     return filled
+
+
+def refusals(job_template: dict[str, Any], given: dict[str, Any]) -> list[str]:
+    """The variables for which AWX 24.6 answers a schedule with HTTP 400. `job_template` is the loader's call."""
+    questions = {question["variable"]: question for question in job_template["survey_spec"]["spec"]}
+
+    def is_taken(name: str, value: Any) -> bool:
+        if name not in questions:
+            return bool(job_template.get("ask_variables_on_launch"))
+        return isinstance(value, str) and value in questions[name].get("choices", [value])
+
+    return [name for name, value in given.items() if not is_taken(name, value)]

@@ -1,10 +1,10 @@
 """Runs Ansible's other programs as a user would, in a folder of their own and with none of the developer's settings."""
 
-import os
 import subprocess
 from pathlib import Path
 
-from tests.support.playbooks import VENV_BIN
+from tests.support.ansible_core import ansible_bin
+from tests.support.playbooks import ansible_environment
 
 
 def run_in(
@@ -13,11 +13,9 @@ def run_in(
     __tracebackhide__ = True
     (folder / "ansible.cfg").touch()
     environment = {
-        **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
-        "PATH": f"{VENV_BIN}{os.pathsep}{os.environ['PATH']}",
+        **ansible_environment(ansible_bin()),
         "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
         "ANSIBLE_HOME": str(folder / "ansible-home"),
-        "ANSIBLE_NOCOLOR": "1",
         **(env or {}),
     }
     done = subprocess.run(

@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,10 +13,21 @@ from typing import Any
 
 import yaml
 
+from tests.support.ansible_core import VENV_BIN, ansible_bin
+
 PROJECT_ROOT = Path(__file__).resolve().parents[2]
-VENV_BIN = Path(sys.executable).parent
 
 Playbook = str | Path | list[dict[str, Any]]
+
+
+def ansible_environment(programs: Path) -> dict[str, str]:
+    """The developer's environment without their Ansible settings, for the ansible-core in `programs`."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    environment |= {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1"}
+    if programs != VENV_BIN:
+        # Only this venv has the collection installed.
+        environment["ANSIBLE_COLLECTIONS_PATH"] = str(PROJECT_ROOT / "playbooks/collections")
+    return environment
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,7 @@ class PlaybookRunner:
     """A playbook is the name of one in playbooks/, a fully qualified name, a path, or a list of tasks."""
 
     def __init__(self, kubeconfig: str, folder: Path) -> None:
+        self.programs = ansible_bin()
         self._kubeconfig = kubeconfig
         self._folder = folder
         self._runs: list[RunningPlaybook] = []
@@ -100,17 +111,15 @@ class PlaybookRunner:
         # An empty file keeps the developer's own settings out.
         (folder / "ansible.cfg").touch()
         environment = {
-            **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
-            "PATH": f"{VENV_BIN}{os.pathsep}{os.environ['PATH']}",
+            **ansible_environment(self.programs),
             "KUBECONFIG": self._kubeconfig,
             "ANSIBLE_CONFIG": str(folder / "ansible.cfg"),
             "ANSIBLE_HOME": str(folder),
             "ANSIBLE_REMOTE_TMP": str(folder / "tmp"),
-            "ANSIBLE_NOCOLOR": "1",
             "PYTHONUNBUFFERED": "1",
             **(env or {}),
         }
-        argv = [str(VENV_BIN / "ansible-playbook"), _locate(playbook, folder), f"--extra-vars=@{folder / 'vars.json'}"]
+        argv = [str(self.programs / "ansible-playbook"), _locate(playbook, folder), f"-e@{folder / 'vars.json'}"]
         self._runs.append(RunningPlaybook([*argv, *cli_args], environment, folder / "output.log", check_rc))
         return self._runs[-1]
 
