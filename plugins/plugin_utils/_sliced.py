@@ -12,6 +12,7 @@ from ansible.utils.display import Display
 from ..module_utils._ansible.garbage import rare_collections
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
+from ._roles import with_role_variables
 from ._source import locate, read_source
 
 _PLUGINS = Path(__file__).parents[1]
@@ -26,7 +27,7 @@ class SlicedAction(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         try:
-            arguments = self.prepare(dict(self._task.args))
+            arguments = self.prepare(with_role_variables(self._task.args, self.module, task_vars or {}, self._templar))
             if is_async or self._task.check_mode:
                 result = self.execute(arguments, task_vars, is_async=is_async)
             else:

@@ -68,6 +68,7 @@ def test_survey_answers_fill_the_template(playbook: PlaybookRunner, run: ModuleR
     result = playbook("deploy_raycluster", **answers)
 
     assert "port-forward service/demo-head-svc" in result.output
+    assert "no effect" not in result.output
     spec = stored_spec(run)
     assert (spec["rayVersion"], spec["authOptions"]) == ("2.60.0", {"mode": "token"})
     assert [spec["workerGroupSpecs"][0][field] for field in ("replicas", "minReplicas", "maxReplicas")] == [2, 0, 4]
@@ -97,13 +98,36 @@ def test_a_redeploy_without_a_count_keeps_a_scale_to_zero(playbook: PlaybookRunn
     assert names(cluster_pods(kube)) == names([head_pod(kube)])
 
 
+def test_variables_win_over_module_defaults_and_unused_ones_draw_a_warning(playbook, run, kube) -> None:
+    manifest = ray_cluster(groups={"workers": 1})
+    manifest["metadata"]["labels"] = {"left-out": "{{ omit }}"}
+    deploy = role_task("main", definition=manifest, replicas=2, wait_for_gcs=False, cluster_domain="{{ omit }}")
+    deploy["vars"] |= {"raycluster_host": "https://127.0.0.1:1", "raycluster_group": "{{ '' }}"}
+    defaults = {"rayops.k8s.ray_cluster": {"wait_for_gcs": True, "inject_probes": False}}
+    scale = role_task("scale", name="demo", workers=3, replica="{{ not_defined }}")
+
+    output = " ".join(playbook([{"block": [deploy], "module_defaults": defaults}, scale]).output.split())
+
+    assert "raycluster_host, raycluster_replicas have no effect on a deploy." in output
+    assert "raycluster_replica, raycluster_workers have no effect on a scale." in output
+    (worker,) = worker_pods(kube)
+    assert "initContainers" not in worker["spec"]
+    assert "readinessProbe" not in worker["spec"]["containers"][0]
+    assert "left-out" not in str(run("ray_cluster_info")["clusters"])
+
+
 def test_check_mode_previews_the_example_with_an_inventory(playbook: PlaybookRunner, audit: Audit) -> None:
     result = playbook(
-        "rayops.k8s.deploy_raycluster", "--check", "--inventory=localhost,", raycluster_src="examples/raycluster.yaml"
+        "rayops.k8s.deploy_raycluster",
+        "--check",
+        "--diff",
+        "--inventory=localhost,",
+        raycluster_src="examples/raycluster.yaml",
     )
 
     assert result.changed == 1
-    assert "service/example-head-svc" in result.output
+    assert "example-head-svc" in result.output
+    assert "port-forward" not in result.output
     assert audit.writes() == []
 
 

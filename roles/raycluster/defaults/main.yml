@@ -1,6 +1,6 @@
 ---
 # Empty text, like null, means "not given": the module's or the template's default applies.
-# meta/argument_specs.yml describes each variable.
+# meta/argument_specs.yml describes each variable. A new option of a module needs no line here.
 
 # Every step
 raycluster_name: ""

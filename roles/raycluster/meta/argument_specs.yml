@@ -8,6 +8,8 @@ argument_specs:
       - The cluster comes from O(raycluster_src), from O(raycluster_definition), or from O(raycluster_name)
         with O(raycluster_image). With O(raycluster_name) alone, the stored spec is used.
       - A variable that is unset or empty is left out, so the default of M(rayops.k8s.ray_cluster) applies.
+      - An option of that module that is not listed here is a variable too, behind C(raycluster_). The other
+        connection options are not; they come from the C(K8S_AUTH_*) environment variables.
     options:
       <<:
         - &cluster_options

@@ -1,12 +1,9 @@
 ---
 - name: Refresh the cluster's status
   rayops.k8s.ray_cluster_status:
+    _step: raycluster.status
     name: "{{ _raycluster_required_name }}"
     namespace: "{{ _raycluster_namespace or omit }}"
-    kubeconfig: "{{ raycluster_kubeconfig or omit }}"
-    context: "{{ raycluster_context or omit }}"
-    wait_for: "{{ raycluster_wait_for or omit }}"
-    wait_timeout: "{{ omit if raycluster_wait_timeout in _raycluster_blank else raycluster_wait_timeout }}"
   register: raycluster_result
   # Waiting needs a name: listing instead would pass for a wait that succeeded.
   when: _raycluster_name is truthy or raycluster_wait_for is truthy

@@ -1,9 +1,6 @@
 ---
-# Options for which false or 0 is an answer are compared with this; `default(omit, true)` would drop them.
-_raycluster_blank: ["", null]
-
 # The variables that fill templates/raycluster.yaml.j2 and were given.
-_raycluster_template_values: "{{ _raycluster_template_inputs | dict2items | rejectattr('value', 'in', _raycluster_blank) | items2dict }}"
+_raycluster_template_values: "{{ _raycluster_template_inputs | dict2items | rejectattr('value', 'in', ['', none]) | items2dict }}"
 _raycluster_template_inputs:
   image: "{{ raycluster_image }}"
   ray_version: "{{ raycluster_ray_version }}"
@@ -22,7 +19,7 @@ _raycluster_has_manifest: "{{ raycluster_src is truthy or raycluster_definition 
 # The steps after a deploy need only a name and a namespace. If variables give both, the manifest is not read.
 _raycluster_identity: >-
   {{ lookup('rayops.k8s.ray_identity', src=raycluster_src, definition=raycluster_definition, kind='RayCluster', name=raycluster_name)
-     if _raycluster_has_manifest else {'name': '', 'namespace': ''} }}
+     if _raycluster_has_manifest and not (raycluster_name and raycluster_namespace) else {'name': '', 'namespace': ''} }}
 _raycluster_name: "{{ raycluster_name or _raycluster_identity.name }}"
 _raycluster_namespace: "{{ raycluster_namespace or _raycluster_identity.namespace }}"
 _raycluster_required_name: "{{ _raycluster_name or undef('Name the cluster with raycluster_name or raycluster_src.') }}"

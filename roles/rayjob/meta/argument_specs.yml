@@ -7,6 +7,8 @@ argument_specs:
       - The job comes from O(rayjob_src) or O(rayjob_definition), or from O(rayjob_name) and O(rayjob_entrypoint)
         with either O(rayjob_cluster) or O(rayjob_image).
       - A variable that is unset or empty is left out, so the default of M(rayops.k8s.ray_job) applies.
+      - An option of that module that is not listed here is a variable too, behind C(rayjob_). The other
+        connection options are not; they come from the C(K8S_AUTH_*) environment variables.
     options:
       rayjob_src:
         type: path

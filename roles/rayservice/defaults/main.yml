@@ -1,6 +1,6 @@
 ---
 # Empty text, like null, means "not given": the module's default applies.
-# meta/argument_specs.yml describes each variable.
+# meta/argument_specs.yml describes each variable. A new option of a module needs no line here.
 
 # Deploy and teardown
 rayservice_name: ""

@@ -8,6 +8,8 @@ argument_specs:
       - The service comes from O(rayservice_src) or O(rayservice_definition). With O(rayservice_name) alone, the
         stored spec is used.
       - A variable that is unset or empty is left out, so the default of M(rayops.k8s.ray_service) applies.
+      - An option of that module that is not listed here is a variable too, behind C(rayservice_). The other
+        connection options are not; they come from the C(K8S_AUTH_*) environment variables.
     options:
       <<: &service_options
         rayservice_name:

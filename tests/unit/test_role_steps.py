@@ -1,0 +1,71 @@
+"""What `ansible-doc -t role` says that a step takes is what the step uses."""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible.parsing.dataloader import DataLoader
+from ansible.template import Templar
+from ansible.utils.display import Display
+
+from ansible_collections.rayops.k8s.plugins.plugin_utils._roles import with_role_variables
+
+ROLES = Path(__file__).parents[2] / "roles"
+
+
+def calls_in(path):
+    text = path.read_text()
+    imported = [call for name in re.findall(r"import_tasks: (\S+)", text) for call in calls_in(path.parent / name)]
+    return re.findall(r"rayops\.k8s\.(\w+):\s+_step: (\S+)", text) + imported
+
+
+ENTRY_POINTS = [
+    pytest.param(module, key, set(entry["options"]), id=f"{role.name}-{name}-{module}")
+    for role in sorted(ROLES.iterdir())
+    for name, entry in yaml.safe_load((role / "meta/argument_specs.yml").read_text())["argument_specs"].items()
+    for module, key in calls_in(role / f"tasks/{name}.yml")
+]
+
+
+def options_from(module, key, variables):
+    return with_role_variables({"_step": key}, module, variables, Templar(DataLoader(), variables))
+
+
+@pytest.mark.parametrize(("module", "key", "documented"), ENTRY_POINTS)
+def test_exactly_the_variables_that_a_step_does_not_document_draw_a_warning(module, key, documented, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(Display(), "warning", warnings.append)
+    role = key.partition(".")[0]
+    everything = set(yaml.safe_load((ROLES / role / "defaults/main.yml").read_text()))
+
+    options_from(module, key, dict.fromkeys(everything | documented, "1"))
+
+    assert set(re.findall(rf"{role}_\w+", " ".join(warnings))) == everything - documented
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "is_passed"),
+    [
+        ("wait", False, True),
+        ("wait_timeout", 0, True),
+        ("keeper", False, True),
+        ("pod_disruption_budget", {}, True),
+        ("wait", "", False),
+        ("wait", None, False),
+        ("definition", {}, False),
+        ("kubeconfig", [], False),
+        ("api_key", "token", False),
+        ("_src_content", "text", False),
+    ],
+)
+def test_false_and_zero_are_answers_and_empty_text_is_none(option, value, is_passed):
+    options = options_from("ray_cluster", "raycluster.main", {f"raycluster_{option}": value})
+    assert options == ({option: value} if is_passed else {})
+
+
+def test_a_new_option_is_a_variable_with_no_change_to_the_role(monkeypatch):
+    module = importlib.import_module("ansible_collections.rayops.k8s.plugins.modules.ray_job")
+    monkeypatch.setitem(module.ARGUMENTS, "brand_new", {"type": "list"})
+    assert options_from("ray_job", "rayjob.main", {"rayjob_brand_new": ["a"]}) == {"brand_new": ["a"]}
