@@ -19,6 +19,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Tests read the first release from git.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -40,6 +42,8 @@ jobs:
         kubernetes: [33.1.0, 37.0.3]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Tests read the first release from git.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

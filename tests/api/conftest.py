@@ -1,6 +1,7 @@
 """Tests here run against a real API server with no nodes. Each pytest process has its own."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.fault_proxy import FaultProxy, fault_proxy
 from tests.support.kube import Kube
 from tests.support.kubelet import Kubelet, stand_in_node
 from tests.support.namespaces import fresh_namespace
+from tests.support.release import unpack_release
 from tests.support.stand_in_ray.ray import StandInRay, stand_in_ray
 
 
@@ -17,6 +19,11 @@ from tests.support.stand_in_ray.ray import StandInRay, stand_in_ray
 def server() -> Iterator[ControlPlane]:
     with control_plane() as started, stand_in_node(started):
         yield started
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return unpack_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture

@@ -2,32 +2,18 @@
 
 import json
 import re
-import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.support.commands import run_in
-from tests.support.packages import COLLECTION, without_checkout
+from tests.support.packages import without_checkout
 from tests.support.playbooks import PROJECT_ROOT
 
-RELEASE = "225b939"
 PLUGIN_FOLDERS = {"module": "modules", "filter": "filter", "lookup": "lookup", "inventory": "inventory"}
 RESULT = re.compile(r"(?m)(?:register: |^ +)(ray\w+_(?:result|listing))\b")
 TODAY = PROJECT_ROOT / "playbooks/collections"
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    parts = ["galaxy.yml", "meta", "playbooks", "plugins", "roles", ":!playbooks/collections"]
-    archive = ["git", "archive", f"--prefix={COLLECTION}/", f"--output={folder}/release.tar", RELEASE, *parts]
-    subprocess.run(archive, cwd=PROJECT_ROOT, check=True, timeout=60)
-    with tarfile.open(folder / "release.tar") as files:
-        files.extractall(folder, filter="data")
-    return folder / COLLECTION
 
 
 def load(path):
