@@ -1,44 +1,36 @@
-"""Finds credentials in manifests and keeps them out of what a run shows."""
+"""Decides what is secret in an object, by one rule for every kind and field, and keeps it out of what a run shows."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
+import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .scrubber import HIDDEN, SHORTEST_SEARCHED, Scrubber, hide_spans
+from .credential_text import credential_spans, is_reference, names_credential
+from .scrubber import HIDDEN, Scrubber, hide_spans
 
 __all__ = ["HIDDEN", "Scrubber", "hide_in_text", "public_names", "redacted", "secrets_in"]
 
-_CREDENTIAL_NAME = re.compile(
-    r"token(?!i[sz]er|s)|secret|passw|passphrase|requirepass|masterauth|credential|authorization|connection.?string|webhook.?url"
-    r"|(^|[^a-z])(pass|pwd|pw|pat|auth|dsn|sas|cookie|creds)$|[^a-z]key$"
-    r"|(api|access|auth|private|account|license|signing|encryption).?(key|tokens)",
-    re.IGNORECASE,
-)
-_HARMLESS_NAME = re.compile(
-    r"(path|file|dir|name|mode|enabled?|timeout|ref|_s|_ms|seconds|length|limit|size|_count|ttl)$|enable_|^invalid"
-    r"|(sort|cache|partition|public|topology|label|tls_server).?key$|application_credentials$",
-    re.IGNORECASE,
-)
-_REFERENCE = re.compile(r"""["']?\$([A-Z_][A-Z0-9_]*|\{\w+\}|\(.*)["']?|(?i:true|false)|\*+""", re.DOTALL)
 #: In a variable's value no shell reads `$NAME`, so there it is the credential itself.
 _SHELL_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*")
-_TELLTALE = re.compile(
-    r"(?<![\w-])(hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}"
-    r"|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]+"
-    r"|-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]+)"
-)
-_URL_PASSWORD = re.compile(r"://[^/\s:@\[]{0,200}:([^/\s\"',]{1,500}|(?!\d+/)[^\s\"',@]{1,200})@")
-_LABEL = re.compile(r"""(?<![\w.-])(?P<name>[\w.-]{1,80})(?:\\?["'])?(?:=|: +|:(?=\\?["'])|(?P<space> +))""")
-_VALUE = re.compile(r"""(?:(?:Bearer|Basic) +)?(?:\\?"([^"\n]*[^"\n\\])\\?"|'([^'\n]+)'|([^\s"';&|,}]+))""")
 _FLAG = re.compile(r"--[\w-]+")
-#: Maps whose keys are the user's own words, where a key can name a credential.
-_FREE_MAPS = frozenset({"rayStartParams", "env_vars", "annotations", "data", "metadata_json"})
+_FLAG_WITH_VALUE = re.compile(r"(--[\w.-]+)=(.+)", re.DOTALL)
+#: Kubernetes' ways to point at a credential without holding it, each with the field that tells it.
+_POINTERS = {
+    "name": {"name", "namespace", "key", "items", "optional"},
+    "secretName": {"secretName", "items", "optional", "defaultMode"},
+    "path": {"path", "audience", "expirationSeconds"},
+    "valueFrom": {"valueFrom"},
+}
+#: Maps whose keys are the user's own words, so that none of them is a public field.
+_FREE_MAPS = frozenset({"rayStartParams", "env_vars", "annotations", "data", "stringData", "args", "user_config"})
 _PUBLIC_FIELDS = frozenset({"namespace", "image", "groupName", "secretName", "redisAddress"})
+#: JSON in text, as a stored Serve config or runtime environment is, perhaps in a shell's quotes.
+_JSON_START = re.compile(r"""\s*['"]?[{\[]""")
 
 Hide = Callable[[str], str]
 
@@ -51,7 +43,7 @@ def secrets_in(value: Any) -> set[str]:
         found.add(secret)
         return secret
 
-    _rewritten(value, note, "")
+    _rewritten(value, note)
     public = "\0".join(set(public_names(value)))
     return {secret for secret in found if secret not in public}
 
@@ -61,7 +53,7 @@ def public_names(value: Any, parent: str = "") -> Iterator[str]:
     if isinstance(value, (list, tuple)):
         for item in value:
             yield from public_names(item, parent)
-    elif isinstance(value, Mapping) and parent not in (*_FREE_MAPS, "stringData"):
+    elif isinstance(value, Mapping) and parent not in _FREE_MAPS:
         for key, item in value.items():
             if not isinstance(item, str):
                 yield from public_names(item, key)
@@ -70,53 +62,62 @@ def public_names(value: Any, parent: str = "") -> Iterator[str]:
 
 
 def redacted(value: Any) -> Any:
-    return Scrubber(secrets_in(value)).scrub(_rewritten(value, lambda _secret: HIDDEN, ""))
+    return Scrubber(secrets_in(value)).scrub(_rewritten(value, lambda _secret: HIDDEN))
 
 
 def hide_in_text(text: str) -> str:
     """Hides what looks like a credential in text of unknown origin, and its other occurrences there."""
-    spans = list(_spans(text))
+    spans = list(credential_spans(text))
     hidden: str = Scrubber(text[start:end] for start, end in spans).scrub(hide_spans(text, spans)) if spans else text
     return hidden
 
 
-@lru_cache(maxsize=4096)
-def _names_credential(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.search(name)) and not _HARMLESS_NAME.search(name)
-
-
-def _whole(value: Any, hide: Hide) -> Any:
-    if isinstance(value, (Mapping, list, tuple)):
-        return _rewritten(value, hide, "")
-    if value is None or isinstance(value, bool) or not str(value) or _REFERENCE.fullmatch(str(value)):
-        return value
-    _in_text(str(value), hide)
-    hide(str(value).strip("\"'"))
-    return hide(str(value))
-
-
-def _rewritten(value: Any, hide: Hide, parent: str) -> Any:
+def _rewritten(value: Any, hide: Hide) -> Any:
     if isinstance(value, str):
         return _in_text(value, hide)
     if isinstance(value, (list, tuple)):
-        flags = [None, *(item if isinstance(item, str) and _FLAG.fullmatch(item) else None for item in value)]
-        return [
-            _whole(item, hide) if flag and _names_credential(flag) and not following else _rewritten(item, hide, parent)
-            for item, flag, following in zip(value, flags, flags[1:])
-        ]
+        return _arguments(value, hide)
     if not isinstance(value, Mapping):
         return value
     if value.get("kind") == "Secret":
         return _secret_object(value, hide)
-    named = parent == "redisPassword" or _names_credential(str(value.get("name", "")))
+    named = names_credential(str(value.get("name", "")))
     if named and _SHELL_VARIABLE.fullmatch(str(value.get("value"))):
         return {**value, "value": hide(value["value"])}
     return {
-        key: _whole(item, hide)
-        if (key == "value" and named) or (parent in _FREE_MAPS and _names_credential(str(key)))
-        else _rewritten(item, hide, key)
+        key: (_whole if (key == "value" and named) or names_credential(str(key)) else _rewritten)(item, hide)
         for key, item in value.items()
     }
+
+
+def _whole(value: Any, hide: Hide) -> Any:
+    """What stands under a credential's name, however deep."""
+    if isinstance(value, Mapping):
+        if any(telling in value and value.keys() <= fields for telling, fields in _POINTERS.items()):
+            return value
+        return {key: _whole(item, hide) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_whole(item, hide) for item in value]
+    if value is None or isinstance(value, bool) or not str(value) or is_reference(str(value)):
+        return value
+    _in_text(str(value), hide)
+    _hide_unquoted(str(value), hide)
+    return hide(str(value))
+
+
+def _arguments(items: Sequence[Any], hide: Hide) -> list[Any]:
+    result, previous = [], ""
+    for item in items:
+        word = item if isinstance(item, str) else ""
+        joined = _FLAG_WITH_VALUE.fullmatch(word)
+        if _FLAG.fullmatch(previous) and names_credential(previous) and not _FLAG.fullmatch(word):
+            result.append(_whole(item, hide))
+        elif joined and names_credential(joined[1]):
+            result.append(f"{joined[1]}={_whole(joined[2], hide)}")
+        else:
+            result.append(_rewritten(item, hide))
+        previous = word
+    return result
 
 
 def _secret_object(secret: Mapping[str, Any], hide: Hide) -> dict[str, Any]:
@@ -129,31 +130,35 @@ def _secret_object(secret: Mapping[str, Any], hide: Hide) -> dict[str, Any]:
         hide(content)
         _in_text(content, hide)  # A whole file's credentials may also be quoted one by one.
     hidden = {key: {name: hide(str(item)) for name, item in section.items()} for key, section in sections.items()}
-    return {key: hidden[key] if key in hidden else _rewritten(item, hide, key) for key, item in secret.items()}
+    return {key: hidden[key] if key in hidden else _rewritten(item, hide) for key, item in secret.items()}
 
 
 def _in_text(text: str, hide: Hide) -> str:
-    spans = list(_spans(text))
+    if _JSON_START.match(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            return _in_json(text, hide)
+    spans = list(credential_spans(text, is_source=True))
     for start, end in spans:
         hide(text[start:end])
+        _hide_unquoted(text[start:end], hide)
     return hide_spans(text, spans)
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in (_TELLTALE, _URL_PASSWORD):
-        yield from (match.span(1) for match in pattern.finditer(text) if not _REFERENCE.fullmatch(match[1]))
-    position = 0
-    while label := _LABEL.search(text, position):
-        name, position = label["name"], label.end()
-        is_flag = name.startswith("--")
-        if name != "Bearer" and ((label["space"] and not is_flag) or not _names_credential(name)):
-            continue
-        if text.startswith("-", position) and (label["space"] or text.startswith("- ", position)):
-            continue
-        if match := _VALUE.match(text, position):
-            start, end = match.span(match.lastindex or 0)
-            position = match.end()
-            reference = text[start : end + 1] if text.startswith("${", start) else text[start:end]
-            is_reference = _REFERENCE.fullmatch(reference) or _REFERENCE.fullmatch(text[start:end])
-            if (is_flag or end - start >= SHORTEST_SEARCHED) and not is_reference:
-                yield start, end
+def _in_json(text: str, hide: Hide) -> str:
+    is_quoted = text.lstrip()[0] in "'\""
+    (plain,) = shlex.split(text) if is_quoted else [text]
+    parsed = json.loads(plain)
+    shown = _rewritten(parsed, hide)
+    if shown == parsed:
+        return text
+    written = json.dumps(shown, separators=(", ", ": ") if json.dumps(parsed) == plain else (",", ":"))
+    return shlex.quote(written) if is_quoted else written
+
+
+def _hide_unquoted(written: str, hide: Hide) -> None:
+    """A program prints the value that the shell gave it."""
+    if any(mark in written for mark in "\"'\\") and len(written) < 10_000:
+        hide(written.strip("\"'"))
+        with contextlib.suppress(ValueError):
+            (word,) = shlex.split(written)
+            hide(word)

@@ -67,10 +67,19 @@ def _forms(secret: str) -> Iterator[str]:
     if len(secret.strip()) < SHORTEST_SEARCHED:
         return
     for plain in {secret, secret.strip()}:
-        quoted, encoded = json.dumps(plain, ensure_ascii=False)[1:-1], plain.encode(errors="replace")
-        yield from (quoted, quoted.translate(_GO_ESCAPES), json.dumps(plain)[1:-1])
+        encoded = plain.encode(errors="replace")
         yield from (quote(encoded, safe=""), base64.b64encode(encoded).decode())
+        # Twice, since a message may quote JSON that is inside a text.
+        for once in _quoted(plain):
+            yield from (once, *_quoted(once))
     yield secret.strip()
+
+
+def _quoted(plain: str) -> set[str]:
+    """As JSON, Go, Python and a shell write it between quotes."""
+    in_json, in_python = json.dumps(plain, ensure_ascii=False)[1:-1], repr(plain + '"')[1:-2]
+    by_programs = {in_json, in_json.translate(_GO_ESCAPES), json.dumps(plain)[1:-1], in_python, repr(plain)[1:-1]}
+    return {*by_programs, plain.replace("'", "'\"'\"'")}
 
 
 class _Search:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import shlex
 import time
 
 import pytest
@@ -123,3 +124,55 @@ def test_a_megabyte_of_awkward_text_takes_little_time(unit):
 
 def test_a_variables_value_is_no_shell_reference():
     assert redacted({"name": "DB_PASSWORD", "value": "$PLANTED99"}) == {"name": "DB_PASSWORD", "value": HIDDEN}
+
+
+AWKWARD = ["Zq7 it's Zq8", 'Zq7"Zq8\\', "Zq7;}, Zq8 é<", "Zq7\nZq8", "'Zq7' \"Zq8\"", "-Zq7=Zq8"]
+PLACES = {
+    "any key": lambda secret: {"volumeAttributes": {"client_secret": secret}},
+    "deep under a name": lambda secret: {"user_config": {"credentials": {"of": [{"us": secret}]}}},
+    "stored JSON": lambda secret: {"serveConfigV2": json.dumps({"applications": [{"args": {"api_key": secret}}]})},
+    "JSON in JSON": lambda secret: json.dumps({"env_vars": {"CONFIG": json.dumps({"password": secret})}}),
+    "JSON for a shell": lambda secret: {"system-config": shlex.quote(json.dumps({"password": secret}))},
+    "argument": lambda secret: ["run", f"--api-key={secret}"],
+    "next argument": lambda secret: ["run", "--api-key", secret],
+    "flag": lambda secret: f"python a.py --token={shlex.quote(secret)} --epochs 3",
+    "variable": lambda secret: f"export HF_TOKEN={shlex.quote(secret)}; run",
+    "YAML": lambda secret: f"user: me\n  password: {json.dumps(secret)}\n",
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_an_awkward_credential_is_hidden_whole_in_its_field_and_where_it_is_quoted(place):
+    for secret in AWKWARD:
+        value = PLACES[place](secret)
+        assert "Zq" not in json.dumps(redacted(value))
+        if place != "YAML":
+            printed = [secret, repr({"a": secret}), json.dumps(json.dumps(secret)), shlex.quote(secret)]
+            assert "Zq" not in json.dumps(Scrubber(secrets_in(value)).scrub(printed))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("password: two words\nuser: me", f"password: {HIDDEN}\nuser: me"),
+        (
+            "aws_secret_access_key = abcdefg\ntoken = read(file)",
+            f"aws_secret_access_key = {HIDDEN}\ntoken = read(file)",
+        ),
+        ('{"a":1,"token":"b"}', f'{{"a":1,"token":"{HIDDEN}"}}'),
+        ("a.py --token='b c' --epochs 3", f"a.py --token='{HIDDEN}' --epochs 3"),
+    ],
+)
+def test_the_rest_of_a_text_stays(text, shown):
+    assert redacted(text) == shown
+
+
+def test_kubernetes_own_pointers_to_credentials_stay():
+    sources = [{"serviceAccountToken": {"path": "token"}}, {"secret": {"name": "first"}}]
+    value = {
+        "imagePullSecrets": [{"name": "registry"}],
+        "automountServiceAccountToken": False,
+        "volumes": [{"secret": {"secretName": "certs", "defaultMode": 256}}, {"projected": {"sources": sources}}],
+        "redisPassword": {"valueFrom": {"secretKeyRef": {"name": "redis", "key": "password"}}},
+    }
+    assert (redacted(value), secrets_in(value)) == (value, set())
