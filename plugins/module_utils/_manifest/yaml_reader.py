@@ -156,6 +156,9 @@ class _Reader:
             if odd := _ODD_END.search(written):
                 advice = "which becomes part of the text. Remove it, or put the text in quotes."
                 self._findings.warn(f"line {event.end_mark.line + 1}", f"has {_named(odd[1])} after a word, {advice}")
+            if written[0] in "\u201c\u201e\u2018":
+                advice = "which become part of the text. Use straight ones."
+                self._findings.warn(f"line {event.start_mark.line + 1}", f"has curly quotes, {advice}")
         tag = event.tag or self._resolver.resolve(yaml.ScalarNode, written[: _LONGEST_NUMBER + 1], event.implicit)
         if tag == _TAG + "null":
             return None

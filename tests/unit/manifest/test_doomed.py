@@ -6,6 +6,7 @@ import yaml
 from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.rayservice.spec import validate_service
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_POD, WORKER_RAY, cluster, document
 
 PARAMS = f"{WORKER}.rayStartParams"
@@ -133,6 +134,8 @@ def test_fences_and_odd_spaces_inside_text_are_the_users_own():
     assert (manifest.others[0]["data"], manifest.warnings) == ({"a": "5\xa0kg", "b": "```\n\xa0x\n"}, ())
     (warning,) = load_manifest(CLEAN.replace("name: demo", "name: demo\n  annotations: {a: b\xa0}")).warnings
     assert warning.startswith("line 5: has the no-break space")
+    (warning,) = load_manifest(CLEAN.replace("name: demo", "name: demo\n  annotations: {a: \u201cb\u201d}")).warnings
+    assert warning.startswith("line 5: has curly quotes")
 
 
 @pytest.mark.parametrize(
@@ -149,3 +152,26 @@ def test_a_placeholder_in_a_file_draws_a_warning(edits, fields):
     assert [warning.partition(": ")[0].rpartition(".")[2] for warning in warnings] == fields
     assert all("src is not a template" in warning for warning in warnings)
     assert load_manifest(document(edits)).warnings == ()
+
+
+def service_with(runtime_env):
+    config = {"applications": [{"import_path": "a:b", "runtime_env": runtime_env}]}
+    spec = {"rayClusterConfig": document()["spec"], "serveConfigV2": config}
+    return load_manifest({"kind": "RayService", "metadata": {"name": "s"}, "spec": spec}, "RayService").document
+
+
+@pytest.mark.parametrize(
+    ("runtime_env", "words"),
+    [
+        ({"pip": ["a"], "conda": "b"}, "has pip and conda"),
+        ({"working_dir": "./src"}, "working_dir: is a path, and Serve takes only a URL"),
+        ({"py_modules": ["s3://a/b.zip", "lib"]}, "py_modules: is a path"),
+    ],
+)
+def test_a_runtime_environment_that_serve_refuses_is_refused(runtime_env, words):
+    with pytest.raises(ManifestError, match=words):
+        validate_service(service_with(runtime_env))
+
+
+def test_the_variables_of_a_serve_application_are_text():
+    assert '"env_vars":{"PORT":"80"}' in service_with({"env_vars": {"PORT": 80}})["spec"]["serveConfigV2"]

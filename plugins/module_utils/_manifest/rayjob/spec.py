@@ -23,11 +23,11 @@ from ..schema import (
     map_of,
     number,
     one_of,
-    open_record,
     record,
     text,
     text_map,
 )
+from .runtime_env import RUNTIME_ENV, check_installers
 
 SELECTOR_KEY = "ray.io/cluster"
 _MAX_NAME_LENGTH = 47  # Leaves room for the suffix of its cluster's name.
@@ -67,9 +67,7 @@ JOB_SPEC = record(
         "rayClusterSpec": cluster_fields,
         "clusterSelector": text_map,
         "jobId": text,
-        "runtimeEnvYAML": _embedded(
-            open_record({"env_vars": text_map, "working_dir": text, "excludes": list_of(text)})
-        ),
+        "runtimeEnvYAML": _embedded(RUNTIME_ENV),
         "metadata": text_map,
         "entrypointNumCpus": number,
         "entrypointNumGpus": number,
@@ -143,7 +141,9 @@ def _check_submission(spec: Json, findings: Findings) -> None:
         findings.refuse(
             "spec.jobId", "is not a valid id. Use at most 63 letters, digits, dashes, dots and underscores."
         )
-    folder = json.loads(spec.get("runtimeEnvYAML", "{}")).get("working_dir", "")
+    runtime_env = json.loads(spec.get("runtimeEnvYAML", "{}"))
+    check_installers(runtime_env, "spec.runtimeEnvYAML", findings)
+    folder = runtime_env.get("working_dir", "")
     if folder.startswith("/"):
         findings.warn(
             "spec.runtimeEnvYAML.working_dir",

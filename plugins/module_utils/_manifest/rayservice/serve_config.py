@@ -11,7 +11,8 @@ from ..._common.objects import Json
 from ..findings import Findings
 from ..limits import check_shape
 from ..parse import parse_documents
-from ..schema import anything, as_text
+from ..rayjob.runtime_env import check_installers, is_url
+from ..schema import anything, as_text, text_map
 
 PATH = "spec.serveConfigV2"
 
@@ -79,12 +80,28 @@ def check_serve_config(config: Json, findings: Findings) -> None:
             findings.refuse(f"{path}.route_prefix", "is also the route of an earlier application. Give each its own.")
         names.append(name)
         routes.append(route)
+        if isinstance(application.get("runtime_env"), dict):
+            _check_runtime_env(application["runtime_env"], f"{path}.runtime_env", findings)
+
+
+def _check_runtime_env(runtime_env: Json, path: str, findings: Findings) -> None:
+    check_installers(runtime_env, path, findings)
+    for field in ("working_dir", "py_modules"):
+        written = runtime_env.get(field) or []
+        if not all(is_url(str(item)) for item in (written if isinstance(written, list) else [written])):
+            advice = "Give the URL of a zip file, or put the code in the image or in a ConfigMap."
+            findings.refuse(f"{path}.{field}", f"is a path, and Serve takes only a URL there. {advice}")
 
 
 def _plain(value: Any, path: str, findings: Findings) -> Any:
     """Keeps nulls, which mean something to Serve: `route_prefix: null` is an application with no route."""
     if isinstance(value, Mapping):
-        return {as_text(key) or "": _plain(item, path, findings) for key, item in value.items()}
+        plain = {as_text(key) or "": _plain(item, path, findings) for key, item in value.items()}
+        runtime_env = value.get("runtime_env")
+        if isinstance(runtime_env, Mapping) and runtime_env.get("env_vars"):
+            # Ray takes only text there.
+            plain["runtime_env"]["env_vars"] = text_map(runtime_env["env_vars"], f"{path}.env_vars", findings)
+        return plain
     if isinstance(value, (list, tuple)):
         return [_plain(item, path, findings) for item in value]
     return None if value is None else anything(value, path, findings)
