@@ -36,7 +36,7 @@
     - &image
       variable: raycluster_image
       question_name: Image
-      question_description: With a name and no manifest, the Ray image of every Pod.
+      question_description: The image of every container that runs Ray. With a name, it needs no manifest.
       type: text
       required: false
     - &workers

@@ -38,6 +38,15 @@ options:
       - The manifest as a mapping, a list of documents or text, in place of O(src).
       - Ansible may log a task's arguments, so set C(no_log) on the task if this holds a credential.
     type: raw
+  patches:
+    description:
+      - A list of partial manifests, as mappings or text, that are merged into O(src) or O(definition) in order.
+      - Worker groups are matched by C(groupName), containers and other lists by C(name). V(null) removes a field.
+      - A patch for a group or container that the manifest lacks is an error, unless it is complete.
+    type: raw
+  image:
+    description: With O(src) or O(definition), the image of every container that runs Ray. It wins over O(patches).
+    type: str
   _src_content:
     description: Internal. The action plugin passes the content of O(src) in it.
     type: str

@@ -43,6 +43,12 @@ options:
   name:
     description: Picks one of several RayClusters in the manifest, or renames the only one.
     type: str
+  patches:
+    description: A list of partial manifests to merge into the manifest, in order, as on the module.
+    type: raw
+  image:
+    description: The image of every container that runs Ray, set after the patches.
+    type: str
   cluster_domain:
     description: The DNS suffix of the Kubernetes cluster.
     type: str
@@ -117,13 +123,18 @@ _OPTIONS: dict[str, Rule] = {
     "pod_disruption_budget": text_map,
     "namespace": text,
     "name": text,
+    "image": text,
 }
 
 
-def ray_render(manifest: Any, namespace: str | None = None, name: str | None = None, **settings: Any) -> list[Json]:
+def ray_render(
+    manifest: Any, namespace: str | None = None, name: str | None = None, patches: Any = None, **settings: Any
+) -> list[Json]:
     try:
         options = _read_options(plain({**settings, "namespace": namespace, "name": name}))
-        loaded = load_manifest(plain(manifest), name=options.get("name"))
+        loaded = load_manifest(
+            plain(manifest), "RayCluster", options.get("name"), plain(patches), options.get("image", "")
+        )
         if options.get("namespace"):
             loaded.document["metadata"]["namespace"] = options["namespace"]
         spec = cluster_spec(loaded.document, Settings.from_json(options))

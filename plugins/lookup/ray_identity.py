@@ -38,6 +38,9 @@ options:
   name:
     description: Picks one of several documents of the kind, or renames the only one.
     type: str
+  patches:
+    description: A list of partial manifests, as on the module, which may change the name or the namespace.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -68,6 +71,8 @@ class LookupModule(LookupBase):  # type: ignore[misc]
             if path:
                 search_path = list((variables or {}).get("ansible_search_path", ()))
                 source = read_source(self._loader, locate(self._loader, search_path, path))
-            return [identify(source, self.get_option("kind"), self.get_option("name"))]
+            return [
+                identify(source, self.get_option("kind"), self.get_option("name"), plain(self.get_option("patches")))
+            ]
         except RayOpsError as error:
             raise AnsibleError(str(error)) from None

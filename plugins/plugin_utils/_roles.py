@@ -25,7 +25,7 @@ class Step(NamedTuple):
     withheld: tuple[str, ...] = ()
 
 
-_IDENTITY = ("name", "src", "definition")
+_IDENTITY = ("name", "src", "definition", "patches")
 _WAIT = ("wait", "wait_timeout")
 _BUILT_IN_MANIFEST = (
     *("image", "ray_version", "workers", "min_workers", "max_workers"),

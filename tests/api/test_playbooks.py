@@ -193,7 +193,7 @@ def test_mistakes_are_refused_before_any_write(playbook: PlaybookRunner, audit: 
     mistakes = [
         (role_task("main"), "Give a manifest"),
         (role_task("main", name="demo", workers=3), "only to the second form: raycluster_workers"),
-        (role_task("main", definition=ray_cluster(), image=IMAGE), "only to the second form: raycluster_image"),
+        (role_task("main", definition=ray_cluster(), image=IMAGE, workers=3), "second form: raycluster_workers."),
         (role_task("main", name="demo", image=IMAGE, workers="two"), "workerGroupSpecs[0].replicas"),
         (role_task("main", name="demo\nnamespace: other", image=IMAGE), "is not valid"),
         (role_task("scale", replicas=1), "Name the cluster"),

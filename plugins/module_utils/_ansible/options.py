@@ -43,6 +43,9 @@ SLICES: dict[str, Json] = {"_slice": {"type": "dict"}, "_plugins_path": {"type":
 MANIFEST: dict[str, Json] = {
     "definition": {"type": "raw"},
     "src": {"type": "path"},
+    # As a list, Ansible would split YAML text at its commas.
+    "patches": {"type": "raw"},
+    "image": {"type": "str"},
     "_src_content": {"type": "str", "no_log": True},
 }
 WAIT: dict[str, Json] = {

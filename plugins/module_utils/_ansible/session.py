@@ -80,12 +80,15 @@ class Session:
             source = base64.b64decode(self.params["_src_content"])
         elif self.params["src"]:
             source = _read(self.params["src"])
-        elif source is None:
-            return None
-        if self.params.get("state") == "absent":
+        name, patches, image = self.params["name"], self.params["patches"], self.params["image"]
+        if self.params.get("state") == "absent" and source is not None:
             # A mistake in the file must not stand in the way of a teardown.
-            return Manifest({"kind": kind, "metadata": identify(source, kind, self.params["name"])}, (), ())
-        manifest = load_manifest(source, kind, self.params["name"])
+            return Manifest({"kind": kind, "metadata": identify(source, kind, name, patches)}, (), ())
+        if source is None:
+            if (patches or image) and self.params.get("state") != "absent":
+                raise RayOpsError(f"{'patches' if patches else 'image'} needs a manifest. Give src or definition too.")
+            return None
+        manifest = load_manifest(source, kind, name, patches, (image or "").strip())
         self.scrubber.add(secrets_in([manifest.document, *manifest.others]))
         self.scrubber.spare(public_names(manifest.document))
         if self.is_first:

@@ -10,11 +10,13 @@ from typing import Any, Union
 
 from .._common.errors import ManifestError
 from .._common.objects import Json
-from .findings import Findings
+from .findings import Findings, shown_key
 from .limits import check_shape
 from .mistaken import KUSTOMIZE, advice_for, warn_of_placeholders
 from .other_schema import TYPED_KINDS, normalise_other
 from .parse import parse_documents
+from .patches import Merge, read_patches
+from .raycluster.images import set_image
 from .raycluster.model import Settings, cluster_spec
 from .raycluster.normalise import read_cluster
 from .raycluster.validate import validate_cluster
@@ -51,18 +53,23 @@ class Manifest:
     warnings: tuple[str, ...]
 
 
-def load_manifest(source: Source, kind: str = "RayCluster", name: str | None = None) -> Manifest:
-    """`name` picks among several documents of the kind, or names the only one."""
+def load_manifest(
+    source: Source, kind: str = "RayCluster", name: str | None = None, patches: Any = None, image: str = ""
+) -> Manifest:
+    """`name` picks among several documents of the kind, or names the only one. `image` is set after the patches."""
     if kind not in _READERS:
         raise ManifestError(f"Cannot load a {kind}. Use one of: {', '.join(_READERS)}.")
     read, validate = _READERS[kind]
     findings = Findings()
-    documents = _documents(source, findings)
+    documents = _patched(_documents(source, findings), kind, name, patches, findings)
     others = _others(documents, kind, findings)
     try:
         chosen = read(_choose(documents, kind, name), findings)
     except ManifestError as error:
         raise ManifestError([*findings.problems, *error.problems]) from None
+    if image and not findings.problems:
+        spec = chosen["spec"]
+        set_image(spec.get("rayClusterSpec") or spec.get("rayClusterConfig") or spec, image, findings)
     if name:
         chosen["metadata"]["name"] = as_text(name)
     if not chosen["metadata"].get("name") and not findings.touches("metadata.name"):
@@ -80,9 +87,9 @@ def load_manifest(source: Source, kind: str = "RayCluster", name: str | None = N
     return Manifest(chosen, others, findings.conclude())
 
 
-def identify(source: Source, kind: str = "RayCluster", name: str | None = None) -> dict[str, str]:
+def identify(source: Source, kind: str = "RayCluster", name: str | None = None, patches: Any = None) -> dict[str, str]:
     """The name and namespace that load_manifest would find, whatever else is wrong with the manifest."""
-    document = _choose(_documents(source, Findings()), kind, name)
+    document = _choose(_patched(_documents(source, Findings()), kind, name, patches, Findings()), kind, name)
     found = as_text(name) or _metadata(document, "name")
     if not found:
         raise ManifestError("metadata.name: is missing. Add it, or set the name option.")
@@ -93,6 +100,30 @@ def _documents(source: Source, findings: Findings) -> list[Any]:
     parsed = parse_documents(source, findings) if isinstance(source, (str, bytes)) else [source]
     check_shape(parsed)
     return list(_flatten(parsed))
+
+
+def _patched(documents: list[Any], kind: str, name: str | None, patches: Any, findings: Findings) -> list[Any]:
+    """A patch is for the wanted document, unless it has another's kind or name."""
+    for label, patch in read_patches(patches, findings):
+        other_kind, other_name = _kind(patch), _metadata(patch, "name")
+        if other_kind in ("", kind):
+            named = [item for item in documents if (_kind(item), _metadata(item, "name")) == (kind, other_name)]
+            targets = named if other_name and named else [_choose(documents, kind, name)]
+            for field in sorted(map(str, patch.keys() - {"apiVersion", "kind", "metadata", "spec", "status"})):
+                findings.refuse(f"{label}.{shown_key(field)}", "is not a top-level field. Put it under spec.")
+        else:
+            of_kind = [document for document in documents if _kind(document) == other_kind]
+            targets = [document for document in of_kind if other_name in ("", _metadata(document, "name"))]
+        if len(targets) > 1 or not (targets or (other_name and patch.get("apiVersion"))):
+            advice = "Give the metadata.name of one, or to add it, also its apiVersion."
+            findings.refuse(label, f"matches {len(targets)} documents of kind {other_kind}. {advice}")
+        elif targets:
+            merged = Merge(label, findings).value(targets[0], patch)
+            documents = [merged if document is targets[0] else document for document in documents]
+        else:
+            documents = [*documents, patch]
+        documents = [document for document in documents if document is not None]
+    return documents
 
 
 def _flatten(documents: Iterable[Any]) -> Iterator[Any]:

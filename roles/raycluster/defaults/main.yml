@@ -6,6 +6,7 @@
 raycluster_name: ""
 raycluster_src: ""
 raycluster_definition: ""
+raycluster_patches: ""
 raycluster_namespace: ""
 raycluster_kubeconfig: ""
 raycluster_context: ""

@@ -24,6 +24,9 @@ argument_specs:
           raycluster_definition:
             type: raw
             description: A RayCluster manifest as a mapping, a list of documents or text.
+          raycluster_patches:
+            type: raw
+            description: A list of partial manifests that are merged into the manifest, in order.
           raycluster_namespace:
             type: str
             description: The cluster's namespace. By default the manifest's, else the kubeconfig context's.
@@ -106,7 +109,7 @@ argument_specs:
         description: A ServiceAccount made beforehand for the keeper.
       raycluster_image:
         type: str
-        description: Without a manifest, the Ray image of every Pod. The cluster uses token authentication.
+        description: The image of every container that runs Ray. Without a manifest, the cluster uses token authentication.
       raycluster_ray_version:
         type: raw
         description: Without a manifest, the Ray version in the image, as text.

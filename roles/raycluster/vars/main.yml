@@ -15,11 +15,15 @@ _raycluster_template_inputs:
   worker_gpus: "{{ raycluster_worker_gpus }}"
 
 _raycluster_has_manifest: "{{ raycluster_src is truthy or raycluster_definition is truthy }}"
+_raycluster_is_built_in: "{{ raycluster_image is truthy and not _raycluster_has_manifest }}"
+_raycluster_template_only: "{{ _raycluster_template_values | reject('eq', 'image') | list }}"
 
 # The steps after a deploy need only a name and a namespace. If variables give both, the manifest is not read.
 _raycluster_identity: >-
-  {{ lookup('rayops.k8s.ray_identity', src=raycluster_src, definition=raycluster_definition, kind='RayCluster', name=raycluster_name)
-     if _raycluster_has_manifest and not (raycluster_name and raycluster_namespace) else {'name': '', 'namespace': ''} }}
+  {{ lookup('rayops.k8s.ray_identity', src=raycluster_src, definition=raycluster_definition or {'kind': 'RayCluster'},
+            kind='RayCluster', name=raycluster_name, patches=raycluster_patches)
+     if (_raycluster_has_manifest or (raycluster_name and raycluster_patches)) and not (raycluster_name and raycluster_namespace)
+     else {'name': '', 'namespace': ''} }}
 _raycluster_name: "{{ raycluster_name or _raycluster_identity.name }}"
 _raycluster_namespace: "{{ raycluster_namespace or _raycluster_identity.namespace }}"
 _raycluster_required_name: "{{ _raycluster_name or undef('Name the cluster with raycluster_name or raycluster_src.') }}"

@@ -3,6 +3,7 @@
 # meta/argument_specs.yml describes each variable. A new option of a module needs no line here.
 rayjob_src: ""
 rayjob_definition: ""
+rayjob_patches: ""
 rayjob_name: ""
 rayjob_namespace: ""
 rayjob_kubeconfig: ""

@@ -16,6 +16,9 @@ argument_specs:
       rayjob_definition:
         type: raw
         description: A RayJob manifest as a mapping, a list of documents or text.
+      rayjob_patches:
+        type: raw
+        description: A list of partial manifests that are merged into the manifest, in order.
       rayjob_name:
         type: str
         description: The job's name. By default, the name in the manifest.
@@ -102,7 +105,7 @@ argument_specs:
         description: Whether C(enableIngress) makes an Ingress on OpenShift too.
       rayjob_image:
         type: str
-        description: Without a manifest or a cluster, the Ray image of a cluster that is made for the job and removed after it.
+        description: The image of every container that runs Ray. Without a manifest, a cluster is made for the job and removed after it.
       rayjob_workers:
         type: raw
         description: With O(rayjob_image), the number of workers. By default 1.

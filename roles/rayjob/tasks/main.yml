@@ -3,18 +3,19 @@
   ansible.builtin.assert:
     that:
       - rayjob_name is truthy or rayjob_src is truthy or rayjob_definition is truthy
-      - rayjob_image is falsy or not (rayjob_src or rayjob_definition or rayjob_cluster)
-      - rayjob_image is truthy or rayjob_workers in ['', none]
+      - rayjob_image is falsy or rayjob_cluster is falsy
+      - _rayjob_is_built_in or rayjob_workers in ['', none]
     fail_msg: >-
       Give a manifest (rayjob_src or rayjob_definition), or rayjob_name and rayjob_entrypoint with either
-      rayjob_cluster or rayjob_image. rayjob_workers goes with rayjob_image.
+      rayjob_cluster or rayjob_image. rayjob_workers goes with rayjob_image and no manifest.
     quiet: true
   register: rayjob_result
 
 - name: Run the job
   rayops.k8s.ray_job:
     _step: rayjob.main
-    definition: "{{ lookup('ansible.builtin.template', 'rayjob.yaml.j2') if rayjob_image else omit }}"
+    definition: "{{ lookup('ansible.builtin.template', 'rayjob.yaml.j2') if _rayjob_is_built_in else omit }}"
+    image: "{{ rayjob_image if rayjob_image and not _rayjob_is_built_in else omit }}"
     # A module runs in the playbook's folder; a person means the folder that they are in.
     log_dest: "{{ rayjob_log_dest | expanduser | realpath if rayjob_log_dest else omit }}"
   register: rayjob_result

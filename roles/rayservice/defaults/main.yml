@@ -6,6 +6,7 @@
 rayservice_name: ""
 rayservice_src: ""
 rayservice_definition: ""
+rayservice_patches: ""
 rayservice_namespace: ""
 rayservice_kubeconfig: ""
 rayservice_context: ""

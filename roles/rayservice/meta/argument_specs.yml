@@ -23,6 +23,9 @@ argument_specs:
         rayservice_definition:
           type: raw
           description: A RayService manifest as a mapping, a list of documents or text.
+        rayservice_patches:
+          type: raw
+          description: A list of partial manifests that are merged into the manifest, in order.
         rayservice_namespace:
           type: str
           description: The service's namespace. By default the manifest's, else the kubeconfig context's.

@@ -48,3 +48,9 @@ def test_a_suspended_cluster_has_no_pods():
 def test_errors(manifest, options, message):
     with pytest.raises(AnsibleFilterError, match=message):
         ray_render(manifest, **options)
+
+
+def test_patches_and_an_image_reach_the_pods():
+    patches = [{"spec": {"workerGroupSpecs": [{"groupName": "small", "replicas": 3}]}}]
+    pods = [item for item in ray_render(document(), patches=patches, image="next") if item["kind"] == "Pod"]
+    assert [pod["spec"]["containers"][0]["image"] for pod in pods] == ["next"] * 4

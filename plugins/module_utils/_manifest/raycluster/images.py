@@ -1,9 +1,10 @@
-"""The Ray version that an image's tag names."""
+"""The images that run Ray, and the Ray version that a tag names."""
 
 from __future__ import annotations
 
 import re
 
+from ..._common.objects import Json
 from ..findings import Findings
 from ..version import ray_release
 from .model import ClusterSpec, GroupSpec
@@ -24,6 +25,22 @@ def running_release(spec: ClusterSpec) -> tuple[int, int] | None:
 
 def group_release(spec: ClusterSpec, group: GroupSpec) -> tuple[int, int] | None:
     return ray_release(tagged_version(group)) or running_release(spec)
+
+
+def set_image(spec: Json, image: str, findings: Findings) -> None:
+    """In place, on each group's Ray container and on whatever else runs one of those containers' images."""
+    if "headGroupSpec" not in spec:
+        findings.refuse("image", "has nothing to change, since the manifest describes no cluster. Leave it out.")
+        return
+    groups = [spec["headGroupSpec"], *spec.get("workerGroupSpecs", ())]
+    pods = [pod for group in groups if (pod := group["template"]["spec"])["containers"]]
+    old = {pod["containers"][0].get("image") for pod in pods} - {None}
+    for pod in pods:
+        for container in (*pod["containers"], *pod.get("initContainers", ())):
+            if container is pod["containers"][0] or container.get("image") in old:
+                container["image"] = image
+    if spec.get("autoscalerOptions", {}).get("image"):
+        spec["autoscalerOptions"]["image"] = image
 
 
 def check_images(spec: ClusterSpec, findings: Findings) -> None:
