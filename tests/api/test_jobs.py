@@ -141,17 +141,18 @@ def test_a_rerun_may_use_the_quota_of_the_cluster_that_it_replaces(run, kube):
     assert run("ray_job", definition=ray_job("other", **OWN), check=True)["changed"]
 
 
+@pytest.mark.usefixtures("ray")
 def test_a_task_with_only_the_name_keeps_the_stored_excludes_and_settings(run, kube, tmp_path):
     (tmp_path / ".env").touch()
     manifest = ray_job(runtimeEnvYAML="excludes: [.env]", backoffLimit=1, **OWN)
-    options = {"working_dir": str(tmp_path), "wait_timeout": 1}
-    run.failing("ray_job", definition=manifest, cluster_domain="example.com", **options)
+    options = {"working_dir": str(tmp_path), "wait": False}
+    run("ray_job", definition=manifest, cluster_domain="example.com", **options)
     attempt = stored_job(kube, "state")["attempt"]
 
-    run.failing("ray_job", name="job", **options)
+    run("ray_job", name="job", **options)
     assert stored_job(kube, "state")["attempt"] == attempt
 
-    run.failing("ray_job", name="job", rerun=True, **{**options, "wait_timeout": 4})
+    run("ray_job", name="job", rerun=True, **options)
     (worker,) = pods(kube, "workers", stored_job(kube, "status")["rayClusterName"])
     assert stored_job(kube, "state")["attempt"] != attempt
     assert ".svc.example.com" in json.dumps(worker["spec"])

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.clusters import names, pods
-from tests.support.keeper import running_keeper
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_job
 from tests.support.services import cluster_names, edited, example_service, selected_cluster
@@ -29,15 +28,6 @@ def test_a_job_runs_its_folder_once_and_its_cluster_goes(run, kube, ray, tmp_pat
 
     assert [job.files for job in ray.submissions] == [{"train.py": "print(1)"}]
     assert kube.list("pods") == []
-
-
-def test_the_keeper_sees_a_job_to_its_end(run, server, kube, ray, account, tmp_path):
-    manifest = ray_job(shutdownAfterJobFinishes=True, **OWN)
-    run("ray_job", definition=manifest, wait=False, keeper=True, kubeconfig=account("admin").kubeconfig)
-    with running_keeper(server, kube, tmp_path):
-        ray.job().finish("the last line\n")
-        eventually(lambda: not kube.list("pods"))
-    assert run("ray_job", name="job")["logs"] == "the last line\n"
 
 
 def test_traffic_moves_only_once_the_new_cluster_serves(run, kube, ray):

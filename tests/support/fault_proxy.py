@@ -15,7 +15,8 @@ import urllib3
 
 from tests.support.waiting import eventually
 
-_STATUSES = {"429": 429, "429 with Retry-After": 429, "500": 500, "503": 503, "conflict": 409, "expired page": 410}
+_STATUSES = {"429": 429, "429 with Retry-After": 429, "500": 500, "503": 503}
+_STATUSES |= {"forbidden": 403, "conflict": 409, "expired page": 410}
 _FORWARDED = ("Authorization", "Accept", "Content-Type", "User-Agent", "X-Ray-Authorization")
 
 
@@ -40,6 +41,11 @@ def faults_for(call):
     faults += ["conflict"] if call.method != "GET" else []
     faults += ["expired watch"] if call.is_watch else []
     return faults + (["expired page"] if "continue=" in call.path else [])
+
+
+def gateway_limits(call):
+    """A `choose` that refuses what ingress-nginx does by default."""
+    return "414" if len(call.path) > 8000 else "413" if len(call.body) > 2**20 else None
 
 
 class FaultProxy:
@@ -96,7 +102,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self, proxy, call):
         fault = proxy.choose(call)
         proxy.injected[fault] += 1
-        if fault in _STATUSES:
+        if fault in ("413", "414"):
+            self._answer(int(fault), b"<html><h1>Too Large</h1></html>", {"Content-Type": "text/html"})
+        elif fault in _STATUSES:
             self._answer(_STATUSES[fault], _status(fault), {"Retry-After": "1"} if "Retry-After" in fault else {})
         elif fault == "expired watch":
             self._answer(200, b'{"type":"ERROR","object":%b}\n' % _status("expired page"))

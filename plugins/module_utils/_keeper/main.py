@@ -18,6 +18,7 @@ from .._kube.client import Client
 from .._kube.connection import SERVICE_ACCOUNT, in_cluster
 from .._kube.resources import CONFIG_MAP, EVENT, POD, RAY_CLUSTER, Resource
 from .._kube.transport import USER_AGENT, Transport
+from .._ray.dashboard import use_pod_network
 from .._ray.pods import read_pod
 from .._store import config_map as record_config_map
 from .._store import custom_resource as record_raycluster
@@ -39,6 +40,7 @@ _log = logging.getLogger("keeper")
 class Keeper:
     def __init__(self, client: Client) -> None:
         client.page_size = _PAGE_SIZE
+        use_pod_network(client)
         self._client = client
         self._pods = RayPods()
         self._metrics = Metrics()

@@ -29,7 +29,7 @@ PATIENCE = 60.0
 FIRST_CONTACT_PATIENCE = 3.0
 #: A server that has just come back refuses everyone until it has read its accounts and roles.
 _STARTING_SECONDS = 10.0
-_PASSING = frozenset({429, 500, 502, 503, 504})
+PASSING_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 
 def backoff(tries: int) -> float:
@@ -153,7 +153,7 @@ def _is_certificate_error(error: Exception) -> bool:
 
 def _is_passing(response: urllib3.BaseHTTPResponse) -> bool:
     # A webhook may refuse with any code, 500 included; a refusal is final.
-    return response.status in _PASSING and b"denied the request" not in response.data
+    return response.status in PASSING_STATUSES and b"denied the request" not in response.data
 
 
 def _pool(connection: Connection, identity: Identity) -> urllib3.PoolManager:

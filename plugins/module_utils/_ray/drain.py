@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from .._kinds.raycluster.model import Drain
 from .._kube.client import Client
-from .._kube.exec import ExecFailed, ExecRefused, run_in_pod
-from .dashboard import python_command
+from .._kube.exec import ExecFailed, ExecRefused, run_python
 from .pods import Pod
 
 _NODES_PER_EXEC = 200
@@ -17,10 +16,10 @@ _SECONDS = 25
 
 #: `ray drain-node` spends seconds on imports, so one process calls that command for every node.
 _SCRIPT = """
-import json, os, sys
+import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from ray.scripts.scripts import drain_node
-address, seconds, nodes = sys.argv[1], float(sys.argv[2]), json.loads(sys.argv[3])
+address, seconds, nodes = given["address"], given["seconds"], given["nodes"]
 def attempt(node, reason):
     arguments = ["--address", address, "--node-id", node, "--reason", "DRAIN_NODE_REASON_" + reason,
                  "--reason-message", "removed by rayops.k8s"]
@@ -45,9 +44,9 @@ def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain
     refusals: dict[str, str] = {}
     for start in range(0, len(drains), _NODES_PER_EXEC):
         nodes = {drain.node_id: drain.may_preempt for drain in drains[start : start + _NODES_PER_EXEC]}
-        command = python_command(_SCRIPT, f"127.0.0.1:{gcs_port}", str(_SECONDS), json.dumps(nodes))
+        given = {"address": f"127.0.0.1:{gcs_port}", "seconds": _SECONDS, "nodes": nodes}
         try:
-            result = run_in_pod(client, head.name, head.ray_container, command, _SECONDS + 45)
+            result = run_python(client, head.name, head.ray_container, _SCRIPT, given, _SECONDS + 45)
         except ExecRefused as error:
             raise (ExecFailed if refusals else ExecRefused)(str(error)) from error
         try:

@@ -49,6 +49,8 @@ class Head:
         path = urlsplit(url).path
         if path == "/drain":
             return 200, self._drain(json.loads(body))
+        if path == "/api/authentication_mode":
+            return 200, {"authentication_mode": "token" if self.token else "disabled"}
         given = headers.get("Authorization") or headers.get("X-Ray-Authorization")
         if bool(given) != bool(self.token):
             return 401, "Unauthorized"
@@ -119,7 +121,7 @@ def _summary(node):
 def _entry(kind, name, node):
     fields = {
         "tasks": {"type": "NORMAL_TASK", "state": "RUNNING", "node_id": node.id},
-        "actors": {"class_name": "Actor", "state": "ALIVE", "ray_namespace": "default", "node_id": node.id},
+        "actors": {"class_name": name.title(), "state": "ALIVE", "ray_namespace": "default", "node_id": node.id},
         "placement_groups": {"state": "CREATED", "bundles": [{"node_id": node.id}]},
     }
     return {f"{kind[:-1]}_id": name.encode().hex(), "name": name, **fields[kind]}

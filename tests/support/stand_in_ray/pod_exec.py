@@ -30,7 +30,7 @@ def serve_exec(request, environment):
     request.end_headers()
 
     command = query["command"]
-    if command[:2] == ["sh", "-c"] and "command -v python" in command[2]:
+    if command[:2] == ["sh", "-c"] and "command -v python || " in command[2]:
         code, stdout, stderr = _run(command, environment, request.rfile if "input" in query else None)
     else:
         code, stdout, stderr = 127, b"", b"The stand-in's image has only Python."
