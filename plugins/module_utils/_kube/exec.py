@@ -129,7 +129,8 @@ def run_in_pod(
         refusal = api_error(f"exec in Pod {pod}", error.status_code, error.resp_body or b"")
         raise ExecRefused(
             f"exec in Pod {pod} failed: {refusal.message}",
-            may_pass=refusal.status in PASSING_STATUSES,
+            # A node that cannot be reached is not back within a few tries.
+            may_pass=refusal.status in PASSING_STATUSES and "error dialing backend" not in refusal.message,
             is_final=refusal.status == 403,
         ) from error
     except websocket.WebSocketTimeoutException as error:
