@@ -1,15 +1,15 @@
 ---
 # ansible-playbook playbooks/check_raycluster_drift.yml -e raycluster_src=examples/raycluster.yaml
 - name: Fail if a deploy would change a Ray cluster
-  hosts: localhost
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
   # Set here, so that no way of launching this play can write.
   check_mode: true
   diff: true
-  vars:
-    # An inventory that names localhost would otherwise get the system's Python.
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/hosts.yml
   tasks:
     - name: Run, and publish the result also if that fails
       block:
@@ -21,9 +21,9 @@
             raycluster_allow_head_restart: true
 
         - name: Publish the drift
-          ansible.builtin.set_stats:
-            aggregate: false
-            data:
+          ansible.builtin.import_tasks: tasks/publish.yml
+          vars:
+            _ray_artifacts:
               ray_drifted: "{{ raycluster_result.actions is truthy }}"
               ray_actions: "{{ raycluster_result.actions }}"
 

@@ -1,12 +1,12 @@
 ---
 # ansible-playbook playbooks/collect_raycluster_logs.yml -e raycluster_name=demo
 - name: Collect the logs of a Ray cluster
-  hosts: localhost
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
-  vars:
-    # An inventory that names localhost would otherwise get the system's Python.
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/hosts.yml
   tasks:
     - name: Run, and publish the result also if that fails
       block:
@@ -14,6 +14,9 @@
           ansible.builtin.import_role:
             name: rayops.k8s.raycluster
             tasks_from: logs
+          vars:
+            # Clusters of one name would overwrite each other's archive.
+            _raycluster_log_folders: "{{ [inventory_hostname] if _ray_is_fleet else [] }}"
 
         - name: Publish the archive
           ansible.builtin.import_tasks: tasks/publish_logs.yml

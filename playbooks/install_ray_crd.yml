@@ -1,12 +1,15 @@
 ---
 # ansible-playbook playbooks/install_ray_crd.yml    (once, as a cluster administrator)
 - name: Install the RayCluster CRD that Ray's autoscaler needs
-  hosts: localhost
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
-  vars:
-    # An inventory that names localhost would otherwise get the system's Python.
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/hosts.yml
+  pre_tasks:
+    - name: Stop after a failed batch
+      ansible.builtin.import_tasks: tasks/stop_after_failure.yml
   tasks:
     - name: Run, and publish the result also if that fails
       block:
@@ -18,9 +21,9 @@
           register: ray_crd_result
 
         - name: Publish what was done
-          ansible.builtin.set_stats:
-            aggregate: false
-            data:
+          ansible.builtin.import_tasks: tasks/publish.yml
+          vars:
+            _ray_artifacts:
               ray_actions: "{{ ray_crd_result.actions }}"
       always:
         - name: Publish a failure

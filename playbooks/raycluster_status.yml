@@ -2,12 +2,12 @@
 # ansible-playbook playbooks/raycluster_status.yml
 # ansible-playbook playbooks/raycluster_status.yml -e 'raycluster_name=demo raycluster_wait_for=Ready'
 - name: Show the status of Ray clusters
-  hosts: localhost
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
-  vars:
-    # An inventory that names localhost would otherwise get the system's Python.
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/hosts.yml
   tasks:
     - name: Run, and publish the result also if that fails
       block:
@@ -21,9 +21,9 @@
           when: raycluster_result is not skipped
 
         - name: Publish the list of clusters
-          ansible.builtin.set_stats:
-            aggregate: false
-            data:
+          ansible.builtin.import_tasks: tasks/publish.yml
+          vars:
+            _ray_artifacts:
               ray_clusters: >-
                 {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': raycluster_listing.clusters})
                    | from_json }}

@@ -1,12 +1,15 @@
 ---
 # ansible-playbook playbooks/teardown_rayservice.yml -e rayservice_name=greeter
 - name: Tear down a Ray service
-  hosts: localhost
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
-  vars:
-    # An inventory that names localhost would otherwise get the system's Python.
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  vars_files:
+    - vars/hosts.yml
+  pre_tasks:
+    - name: Stop after a failed batch
+      ansible.builtin.import_tasks: tasks/stop_after_failure.yml
   tasks:
     - name: Run, and publish the result also if that fails
       block:

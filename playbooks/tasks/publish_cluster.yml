@@ -1,13 +1,11 @@
 ---
 # A workflow turns artifacts into extra variables, so none may share a name with a role's variable or result.
 - name: Publish the cluster's status and endpoints
-  ansible.builtin.set_stats:
-    aggregate: false
-    # One expression: before ansible-core 2.19, a null or a number keeps its type only inside a mapping or a list.
-    data: >-
+  ansible.builtin.import_tasks: publish.yml
+  vars:
+    _ray_artifacts: >-
       {{ {'ray_cluster': _summaries[0] | default(none), 'ray_actions': raycluster_result.actions | default([])}
          | combine({'ray_endpoints': _endpoints or none} if 'access' in raycluster_result else {}) }}
-  vars:
     _summaries: >-
       {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': [raycluster_result.cluster] | select | list})
          | from_json }}

@@ -1,8 +1,8 @@
 ---
 - name: Publish the job's status
-  ansible.builtin.set_stats:
-    aggregate: false
-    data:
+  ansible.builtin.import_tasks: publish.yml
+  vars:
+    _ray_artifacts:
       ray_job: >-
         {{ {'name': _job.metadata.name | default(none),
             'namespace': _job.metadata.namespace | default(none),
@@ -10,6 +10,5 @@
             'status': _job.status | default({}),
             'error': rayjob_result.msg | default(none)} }}
       ray_actions: "{{ rayjob_result.actions | default([]) }}"
-  vars:
     # There is no job in the result of a run that was refused or gave up waiting.
     _job: "{{ rayjob_result.job | default({}, true) }}"

@@ -18,9 +18,9 @@
   when: _ray_logs_file is not skipped and _ray_logs_file.stat.size <= ray_logs_attach_bytes | int
 
 - name: Publish the archive's path and content
-  ansible.builtin.set_stats:
-    aggregate: false
-    data:
+  ansible.builtin.import_tasks: publish.yml
+  vars:
+    _ray_artifacts:
       ray_logs: >-
         {{ {'path': raycluster_result.path,
             'not_collected': raycluster_result.not_collected,

@@ -1,9 +1,8 @@
 ---
 - name: Publish the service's status and endpoint
-  ansible.builtin.set_stats:
-    aggregate: false
-    data: "{{ {'ray_service': _summary if _service else none, 'ray_actions': rayservice_result.actions} }}"
+  ansible.builtin.import_tasks: publish.yml
   vars:
+    _ray_artifacts: "{{ {'ray_service': _summary if _service else none, 'ray_actions': rayservice_result.actions} }}"
     _service: "{{ rayservice_result.service }}"
     _serve_service: "{{ _service.spec.serveService.metadata.name | default(_service.metadata.name ~ '-serve-svc', true) }}"
     # The port named `serve`: the Service's own, else the head Service's, else the head's, else Ray's default.

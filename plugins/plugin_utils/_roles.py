@@ -51,20 +51,33 @@ def with_role_variables(given: Mapping[str, Any], module: str, variables: Mappin
     """A task's arguments. Variables win over them, and so over a play's `module_defaults`."""
     arguments = dict(given)
     if key := arguments.pop("_step", None):
-        accepted = importlib.import_module(f"..modules.{module}", __package__).ARGUMENTS
-        arguments.update(_step_options(key, accepted, variables, templar))
+        arguments.update(_step_options(key, _arguments_of(module), variables, templar))
     return arguments
+
+
+def _arguments_of(module: str) -> dict[str, Json]:
+    arguments: dict[str, Json] = importlib.import_module(f"..modules.{module}", __package__).ARGUMENTS
+    return arguments
+
+
+def _options_of(step: Step, arguments: Mapping[str, Json]) -> set[str]:
+    public = [name for name in arguments if not name.startswith("_") and name not in CONNECTION]
+    return {*_WHERE, *(public if step.options is None else step.options)} - {*step.withheld, *step.reads}
 
 
 def _step_options(key: str, arguments: Mapping[str, Json], variables: Mapping[str, Any], templar: Any) -> Json:
     """The options that the variables give to a module that takes `arguments`. Variables with no effect are reported."""
     role, step = key.partition(".")[0], STEPS[key]
     prefix = f"{role}_"
-    public = [name for name in arguments if not name.startswith("_") and name not in CONNECTION]
-    taken = {*_WHERE, *(public if step.options is None else step.options)} - {*step.withheld, *step.reads}
+    taken = _options_of(step, arguments)
     written = {name.removeprefix(prefix): variables[name] for name in variables if name.startswith(prefix)}
 
-    others = sorted(written.keys() - {*taken, *step.reads, *_RESULTS})
+    expected = {*taken, *step.reads, *_RESULTS}
+    if variables.get("inventory_hostname", "localhost") != "localhost":
+        # The host stands for a cluster, and has the variables of its deploy in every step.
+        deploy = STEPS[f"{role}.main"]
+        expected |= {*_options_of(deploy, _arguments_of(role.replace("ray", "ray_"))), *deploy.reads}
+    others = sorted(written.keys() - expected)
     if unused := [prefix + name for name in others if _is_set(written[name], variables, templar)]:
         Display().warning(
             f"{', '.join(unused)} {'has' if len(unused) == 1 else 'have'} no effect on {step.title}. To see which "

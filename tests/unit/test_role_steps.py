@@ -69,3 +69,14 @@ def test_a_new_option_is_a_variable_with_no_change_to_the_role(monkeypatch):
     module = importlib.import_module("ansible_collections.rayops.k8s.plugins.modules.ray_job")
     monkeypatch.setitem(module.ARGUMENTS, "brand_new", {"type": "list"})
     assert options_from("ray_job", "rayjob.main", {"rayjob_brand_new": ["a"]}) == {"brand_new": ["a"]}
+
+
+def test_a_host_of_a_fleet_keeps_its_deploys_variables_in_other_steps(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(Display(), "warning", warnings.append)
+    variables = {f"raycluster_{name}": "1" for name in ("image", "max_surge", "max_surj", "group")}
+
+    options = options_from("ray_cluster", "raycluster.teardown", {"inventory_hostname": "training", **variables})
+
+    assert options == {}
+    assert re.findall(r"raycluster_\w+", " ".join(warnings)) == ["raycluster_group", "raycluster_max_surj"]

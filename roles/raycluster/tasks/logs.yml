@@ -6,7 +6,7 @@
     kubeconfig: "{{ raycluster_kubeconfig or omit }}"
     context: "{{ raycluster_context or omit }}"
     # A module runs in the playbook's folder; a person means the folder that they are in.
-    dest: "{{ (raycluster_dest or '.') | expanduser | realpath }}"
+    dest: "{{ ([(raycluster_dest or '.') | expanduser | realpath] + _raycluster_log_folders | default([])) | path_join }}"
   register: raycluster_result
 
 - name: Show where the archive is

@@ -1,0 +1,6 @@
+---
+host_patches:
+  - spec:
+      workerGroupSpecs:
+        - groupName: workers
+          replicas: 3
