@@ -13,6 +13,8 @@ from tests.support.kube import Kube
 from tests.support.modules import ModuleRunner
 from tests.support.playbooks import PlaybookRunner
 
+pytest.register_assert_rewrite("tests.support.ray_contract")
+
 
 def pytest_configure() -> None:
     """Whatever cluster the developer is logged in to, no test may find it."""

@@ -1,8 +1,11 @@
-"""Ray's job and package API. A job runs nothing: it stays RUNNING until the test ends it."""
+"""Ray's job and package API. A job stays RUNNING until the test ends it or has it executed."""
 
 import io
 import json
+import os
 import secrets
+import subprocess
+import tempfile
 import time
 import zipfile
 
@@ -29,6 +32,21 @@ class Job:
         with zipfile.ZipFile(io.BytesIO(self.package)) as zipped:
             return {name: zipped.read(name).decode(errors="replace") for name in zipped.namelist()}
 
+    def execute(self):
+        """Runs the entrypoint to its end as a local process, in the uploaded folder."""
+        variables = {"PATH": os.defpath, **(self.body.get("runtime_env") or {}).get("env_vars", {})}
+        with tempfile.TemporaryDirectory() as folder:
+            if self.package:
+                zipfile.ZipFile(io.BytesIO(self.package)).extractall(folder)
+            command = ["sh", "-c", f"exec 2>&1\n{self.body['entrypoint']}"]
+            done = subprocess.run(
+                command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True, timeout=30, check=False
+            )
+        if done.returncode:
+            self.fail(done.stdout, done.returncode)
+        else:
+            self.finish(done.stdout)
+
     def finish(self, log=""):
         self._end("SUCCEEDED", log, 0, "Job finished successfully.")
 
@@ -51,7 +69,7 @@ class Job:
             "status": self.status,
             "submission_id": self.id,
             "entrypoint": self.body["entrypoint"],
-            "metadata": self.body.get("metadata") or {},
+            "metadata": self.body.get("metadata"),
             "runtime_env": self.body.get("runtime_env") or {},
             "start_time": self._started,
             **self._outcome,

@@ -1,0 +1,26 @@
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from tests.support.ray_contract import GOES_ON, check_contract
+
+
+def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
+    def hold(pod):
+        ray.put_work(pod, "actor", "holder")
+        ray.put_work(pod, "placement_group", "train")
+
+    @contextmanager
+    def lacking_module():
+        ray.fail_serve("No module named 'missing'")
+        yield
+        ray.release_serve()
+
+    ray.on_submit = lambda job: job.body["entrypoint"] == GOES_ON or job.execute()
+    user = SimpleNamespace(
+        start_task=lambda pod: ray.put_work(pod, name="long_task"),
+        end_task=ray.end_work,
+        hold=hold,
+        release=ray.end_work,
+        lacking_module=lacking_module,
+    )
+    check_contract(run, kube, editor.kubeconfig, "rayproject/ray:test", user)
