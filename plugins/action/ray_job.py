@@ -1,14 +1,14 @@
-"""Runs the module ray_job in slices, with a `working_dir` from the control node."""
+"""The control node's side of the module ray_job, with a `working_dir` from the control node."""
 
 from __future__ import annotations
 
 from ..module_utils._common.objects import Json
 from ..module_utils._ray.package import pack
-from ..plugin_utils._sliced import SlicedAction
+from ..plugin_utils._action import RayAction
 from ..plugin_utils._source import locate_folder
 
 
-class ActionModule(SlicedAction):
+class ActionModule(RayAction):
     module = "ray_job"
 
     def prepare(self, arguments: Json) -> Json:

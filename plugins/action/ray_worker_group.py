@@ -1,9 +1,9 @@
-"""Runs the module ray_worker_group in slices."""
+"""The control node's side of the module ray_worker_group."""
 
 from __future__ import annotations
 
-from ..plugin_utils._sliced import SlicedAction
+from ..plugin_utils._action import RayAction
 
 
-class ActionModule(SlicedAction):
+class ActionModule(RayAction):
     module = "ray_worker_group"

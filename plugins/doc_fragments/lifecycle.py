@@ -15,16 +15,6 @@ attributes:
     support: full
 """
 
-    SLICES = r"""
-options:
-  _slice:
-    description: Internal. The action plugin uses it to run the module in slices and print progress between them.
-    type: dict
-  _plugins_path:
-    description: Internal. Over a local connection, the folder from which the action plugin has the module loaded.
-    type: str
-"""
-
     MANIFEST = r"""
 options:
   src:

@@ -14,12 +14,12 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructa
 from ..module_utils._ansible.options import CONNECTION, connection_options
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import MANAGED_BY, MANAGER, Json
-from ..module_utils._kinds.raycluster.observe import RAY_NODES
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.connection import Connection
 from ..module_utils._kube.credentials import connect
 from ..module_utils._kube.resources import POD
 from ..module_utils._kube.transport import Transport
+from ..module_utils._ray.pod_cache import RAY_NODES
 from ..module_utils._ray.pods import read_pod
 from ..plugin_utils._kubectl import kubectl_variables
 from ..plugin_utils._plain import plain

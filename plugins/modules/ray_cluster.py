@@ -46,7 +46,6 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.rollout
   - rayops.k8s.lifecycle.settings
-  - rayops.k8s.lifecycle.slices
   - rayops.k8s.lifecycle.wait
 """
 
@@ -112,11 +111,9 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.clusters import ray_cluster
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, ROLLOUT, SETTINGS, SLICES, WAIT
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, ROLLOUT, SETTINGS, WAIT
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
@@ -124,23 +121,17 @@ ARGUMENTS = {
     **MANIFEST,
     **ROLLOUT,
     **SETTINGS,
-    **SLICES,
     **WAIT,
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
     "allow_head_restart": {"type": "bool", "default": False},
     "replicas_from": {"type": "str", "choices": ["auto", "manifest", "live"], "default": "auto"},
 }
+TASK = Task(ray_cluster, ARGUMENTS, MANIFEST_RULES)
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec=ARGUMENTS,
-        mutually_exclusive=[("definition", "src")],
-        required_one_of=[("definition", "src", "name")],
-        supports_check_mode=True,
-    )
-    Session(module).run(ray_cluster)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

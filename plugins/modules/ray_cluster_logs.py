@@ -54,22 +54,20 @@ not_collected:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.logs import ray_cluster_logs
 from ..module_utils._ansible.options import CONNECTION
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     "name": {"type": "str", "required": True},
     "dest": {"type": "path", "default": "."},
 }
+TASK = Task(ray_cluster_logs, ARGUMENTS, writes=False)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_cluster_logs, writes=False)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

@@ -31,7 +31,6 @@ attributes:
     support: full
 extends_documentation_fragment:
   - rayops.k8s.connection
-  - rayops.k8s.lifecycle.slices
 """
 
 EXAMPLES = r"""
@@ -49,25 +48,22 @@ cluster:
   type: dict
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.clusters import ray_cluster_status
-from ..module_utils._ansible.options import CONNECTION, SLICES, WAIT
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.options import CONNECTION, WAIT
+from ..module_utils._ansible.task import Task
 from ..module_utils._kinds.raycluster.status import AWAITABLE
 
 ARGUMENTS = {
     **CONNECTION,
-    **SLICES,
     "name": {"type": "str", "required": True},
     "wait_for": {"type": "str", "choices": list(AWAITABLE)},
     "wait_timeout": WAIT["wait_timeout"],
 }
+TASK = Task(ray_cluster_status, ARGUMENTS, writes=False)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_cluster_status, writes=False)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

@@ -45,21 +45,19 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.keeper import ray_crd
 from ..module_utils._ansible.options import CONNECTION
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
 }
+TASK = Task(ray_crd, ARGUMENTS)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_crd)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

@@ -65,11 +65,9 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.clusters import ray_head_service
 from ..module_utils._ansible.options import CONNECTION
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
@@ -78,11 +76,11 @@ ARGUMENTS = {
     "annotations": {"type": "dict"},
     "ports": {"type": "list", "elements": "dict"},
 }
+TASK = Task(ray_head_service, ARGUMENTS)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_head_service)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

@@ -63,7 +63,6 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.settings
-  - rayops.k8s.lifecycle.slices
 """
 
 EXAMPLES = r"""
@@ -126,18 +125,15 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.jobs import ray_job
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, SETTINGS, SLICES, WAIT
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **KEEPER,
     **MANIFEST,
     **SETTINGS,
-    **SLICES,
     "name": {"type": "str"},
     "cluster": {"type": "str"},
     "entrypoint": {"type": "str"},
@@ -150,16 +146,11 @@ ARGUMENTS = {
     "cluster_timeout": {"type": "int", "default": 600},
     "log_dest": {"type": "path"},
 }
+TASK = Task(ray_job, ARGUMENTS, MANIFEST_RULES)
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec=ARGUMENTS,
-        mutually_exclusive=[("definition", "src")],
-        required_one_of=[("definition", "src", "name")],
-        supports_check_mode=True,
-    )
-    Session(module).run(ray_job)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

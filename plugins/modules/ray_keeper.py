@@ -70,11 +70,9 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.keeper import ray_keeper
 from ..module_utils._ansible.options import CONNECTION, WAIT
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
@@ -84,11 +82,11 @@ ARGUMENTS = {
     "image": {"type": "str"},
     "service_account": {"type": "str"},
 }
+TASK = Task(ray_keeper, ARGUMENTS)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_keeper)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

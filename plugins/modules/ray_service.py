@@ -44,7 +44,6 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.settings
-  - rayops.k8s.lifecycle.slices
 """
 
 EXAMPLES = r"""
@@ -85,32 +84,24 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, SETTINGS, SLICES, WAIT
+from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
 from ..module_utils._ansible.services import ray_service
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **KEEPER,
     **MANIFEST,
     **SETTINGS,
-    **SLICES,
     **WAIT,
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
 }
+TASK = Task(ray_service, ARGUMENTS, MANIFEST_RULES)
 
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec=ARGUMENTS,
-        mutually_exclusive=[("definition", "src")],
-        required_one_of=[("definition", "src", "name")],
-        supports_check_mode=True,
-    )
-    Session(module).run(ray_service)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

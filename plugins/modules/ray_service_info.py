@@ -43,21 +43,19 @@ services:
   elements: dict
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.options import CONNECTION
 from ..module_utils._ansible.services import ray_service_info
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     "name": {"type": "str"},
 }
+TASK = Task(ray_service_info, ARGUMENTS, writes=False)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_service_info, writes=False)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

@@ -49,7 +49,6 @@ extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.rollout
-  - rayops.k8s.lifecycle.slices
   - rayops.k8s.lifecycle.wait
 """
 
@@ -88,16 +87,13 @@ notes:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible.clusters import ray_worker_group
-from ..module_utils._ansible.options import CONNECTION, ROLLOUT, SLICES, WAIT
-from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.options import CONNECTION, ROLLOUT, WAIT
+from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **ROLLOUT,
-    **SLICES,
     **WAIT,
     "cluster": {"type": "str", "required": True},
     "name": {"type": "str"},
@@ -108,11 +104,11 @@ ARGUMENTS = {
     "definition": {"type": "dict"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
 }
+TASK = Task(ray_worker_group, ARGUMENTS)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True)
-    Session(module).run(ray_worker_group)
+    TASK.run_as_module()
 
 
 if __name__ == "__main__":

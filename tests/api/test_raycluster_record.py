@@ -9,6 +9,7 @@ from tests.support import pod_status
 from tests.support.clusters import names, pods, uids, with_group
 from tests.support.keeper import running_keeper
 from tests.support.manifests import ray_cluster
+from tests.support.objects import ray_job
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("kubelet")
@@ -160,3 +161,14 @@ def test_the_autoscaler_sees_a_lower_bound_only_after_the_surplus_has_gone(ray_c
     record = kube.get("rayclusters", "demo")
     assert record["metadata"]["generation"] == record["status"]["observedGeneration"]
     assert not run("ray_cluster", definition=manifest)["changed"]
+
+
+def test_under_its_own_role_the_keeper_sees_a_job_to_its_end(run, ray_crd, server, kube, ray, tmp_path):
+    ray_crd()
+    manifest = ray_job(shutdownAfterJobFinishes=True, rayClusterSpec=ray_cluster()["spec"])
+    run("ray_job", definition=manifest, wait=False, keeper=True)
+    assert len(kube.list("rayclusters")) == 1
+    with running_keeper(server, kube, tmp_path):
+        ray.job().finish("the last line\n")
+        eventually(lambda: not kube.list("rayclusters"))
+    assert run("ray_job", name="job")["logs"] == "the last line\n"

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.clusters import names, pods
 from tests.support.manifests import ray_cluster
+from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
 from tests.support.services import cluster_names, edited, example_service, selected_cluster
 from tests.support.waiting import eventually
@@ -65,3 +66,36 @@ def test_a_scale_down_takes_the_idle_worker_and_waits_for_the_busy_one(run, kube
 
     assert (idle, "IDLE_TERMINATION", True) in ray.drains
     assert pods(kube, "workers") == []
+
+
+def test_of_two_overlapping_runs_only_the_newer_code_runs(run, kube, kubelet, ray, editor, tmp_path):
+    ray.on_submit = lambda job: job.finish()
+    kubelet.start_pods = False
+    run("ray_cluster", definition=ray_cluster(), wait=False)
+    runs, options = [], {"name": "job", "cluster": "demo", "entrypoint": "true", "kubeconfig": editor.kubeconfig}
+    for code in ("older", "newer"):
+        (tmp_path / code).mkdir()
+        (tmp_path / code / "train.py").write_text(code)
+        before = kube.get("configmaps", "job-rayjob")
+        runs.append(ModuleProcess("ray_job", working_dir=str(tmp_path / code), **options))
+        eventually(lambda before=before: kube.get("configmaps", "job-rayjob") != before)
+    kubelet.start_pods = True
+
+    older, newer = (process.result() for process in runs)
+
+    assert (older["failed"], "superseded" in older["msg"]) == (True, True)
+    assert newer["job"]["status"]["jobStatus"] == "SUCCEEDED"
+    assert [job.files for job in ray.submissions] == [{"train.py": "newer"}]
+
+
+def test_a_pod_deleted_while_serve_loads_is_replaced_by_the_waiting_run(run, kube, ray):
+    ray.hold_serve()
+    with ThreadPoolExecutor() as pool:
+        deploy = pool.submit(run, "ray_service", definition=example_service()[1], wait_timeout=60)
+        cluster = eventually(lambda: ray.serve_configs)[0].cluster
+        (lost,) = names(pods(kube, "workers", cluster))
+        kube.delete("pods", lost, grace=0)
+        eventually(lambda: deploy.done() or names(pods(kube, "workers", cluster)) not in ([], [lost]))
+        assert not deploy.done()
+        ray.release_serve()
+        assert deploy.result()["service"]["status"]["serviceStatus"] == "Running"

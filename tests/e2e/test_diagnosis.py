@@ -80,9 +80,9 @@ def test_an_image_that_cannot_be_pulled_is_named(run):
     assert "registry.invalid/ray:1" in message
 
 
-def test_no_room_is_shown_and_waited_for(run):
-    result = run.failing("ray_cluster", name="no-room", wait_timeout=2, _slice={})
-    assert "2 unschedulable" in result["_progress"][0]
-    assert "is not Ready after 2 s" in result["msg"]
-    assert "and 1 more like it: unschedulable" in result["msg"]
-    assert "Insufficient cpu" in result["msg"]
+def test_no_room_is_shown_and_waited_for(playbook):
+    output = playbook([{"rayops.k8s.ray_cluster": {"name": "no-room", "wait_timeout": 2}}], check_rc=False).output
+    progress, _, message = output.partition("is not Ready after 2 s")
+    assert "2 unschedulable" in progress
+    assert "and 1 more like it: unschedulable" in message
+    assert "Insufficient cpu" in message

@@ -56,6 +56,6 @@ def test_an_installed_copy_is_complete_and_deploys(install, request, tmp_path, k
     variables = "raycluster_name=demo raycluster_image=rayproject/ray:test raycluster_workers=2"
     env = {**without_checkout(tmp_path), "KUBECONFIG": editor.kubeconfig}
     done = run_in(tmp_path, "ansible-playbook", "rayops.k8s.deploy_raycluster", "-vvv", "-e", variables, env=env)
-    assert f"Using module file {root}/plugins/modules/_in_place.py" in done.stdout
+    assert f"task path: {root}/roles/raycluster/" in done.stdout
     assert not list(root.glob("plugins/**/__pycache__")), "`ansible-galaxy collection verify` would report these"
     assert [is_ready(pod) for pod in pods(kube)] == [True] * 3

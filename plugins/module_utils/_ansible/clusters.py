@@ -4,66 +4,76 @@ from __future__ import annotations
 
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
-from .._keeper.install import await_keeper, plan_keeper_with
+from .._keeper.install import KeeperStart
+from .._kinds.raycluster import model
 from .._kinds.raycluster.access import describe_access
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.edits import ClusterChange, GroupChange, ServiceChange
-from .._kinds.raycluster.report import describe_pod, read_clusters, refresh_status
+from .._kinds.raycluster.report import StatusRefresh, describe_pod, read_clusters
 from .._kinds.raycluster.snapshot import Snapshot
 from .._kinds.raycluster.teardown import Teardown
-from .._kube.client import Client
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
+from .._reconcile.actions import ActionLog
+from .._reconcile.contract import Context, no_changes
 from .._render.names import head_service_name
+from .._store.raycluster import ClusterRecord
+from .._store.records import read_record
 from .options import given_keeper, given_settings, policy_from
 from .session import Session
 
 
-def ray_cluster(session: Session) -> Json | None:
+def ray_cluster(session: Session) -> Json:
     params, manifest = session.params, session.manifest("RayCluster")
     metadata = manifest.document["metadata"] if manifest else {}
-    client = session.client(metadata.get("name") or params["name"], metadata.get("namespace"))
+    name = metadata.get("name") or params["name"]
+    context = session.connect(name, metadata.get("namespace"))
+    namespace = context.client.namespace
     if params["state"] == "absent":
-        teardown = Teardown(client, session.cursor, session.progress, session.log, plan_keeper_with)
-        done = teardown.run(wait=params["wait"], wait_timeout=params["wait_timeout"], check_mode=session.check_mode)
-        return {"cluster": None, "access": None} if done else None
-    document = {**manifest.document, "metadata": {**metadata, "namespace": client.namespace}} if manifest else None
+        _tear_down(session, context, name)
+        return {"cluster": None, "access": None}
+    document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
     settings = given_settings(params)
-    if document and session.is_first:
+    if document:
         # Before the edit reorders groups, so that paths in messages match the file.
         validate_cluster(cluster_spec(document, Settings.from_json(settings)))
     request = Request(
         ClusterChange(document, settings, params["state"], params["replicas_from"], given_keeper(params)).apply,
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
-        companion=plan_keeper_with,
-        others=other_documents(manifest, client.namespace) if manifest else None,
+        others=other_documents(manifest, namespace),
         allow_head_restart=params["allow_head_restart"],
         **_waiting(session),
     )
-    snapshot = _converge(session, client, request)
-    if not snapshot:
-        return None
-    record, cursor = snapshot.record, session.cursor
-    awaits_keeper = record.has_keeper and params["wait"] and not session.check_mode
-    if awaits_keeper and not await_keeper(client, cursor, session.progress, params["wait_timeout"]):
-        return None
-    if record.spec().suspended:
-        cursor.notes += (
-            [] if params["state"] else [f"RayCluster {record.name} is suspended. To resume it, set state: present."]
+    snapshot = session.until_done(Convergence(context, name, request).run_pass)
+    record = snapshot.record
+    if record.has_keeper and params["wait"] and not session.check_mode:
+        session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+    if record.spec.suspended:
+        context.notes += (
+            [] if params["state"] else [f"RayCluster {name} is suspended. To resume it, set state: present."]
         )
     elif not record.has_keeper:
-        cursor.notes.append(
+        context.notes.append(
             "Without the keeper, lost Pods return only with the next run. To have it, set keeper: true."
         )
-        if record.spec().autoscaling:
-            cursor.warnings.append("With keeper: false, the autoscaler's requests take effect only during a run.")
-    return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec())}
+        if record.spec.autoscaling:
+            context.warnings.append("With keeper: false, the autoscaler's requests take effect only during a run.")
+    return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec)}
 
 
-def ray_worker_group(session: Session) -> Json | None:
+def _tear_down(session: Session, context: Context, name: str) -> None:
+    record = read_record(context.client, ClusterRecord, name)
+    if record:
+        teardown = Teardown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
+        session.until_done(lambda: teardown.preview(context.log if session.check_mode else ActionLog()))
+        if not session.check_mode:
+            session.until_done(teardown.run_pass)
+
+
+def ray_worker_group(session: Session) -> Json:
     params = session.params
     session.scrubber.add(secrets_in(params["definition"]))
     change = GroupChange(
@@ -80,46 +90,39 @@ def ray_worker_group(session: Session) -> Json | None:
         policy_from(params, rolls=bool(params["definition"]), sets_counts=params["replicas"] is not None),
         **_waiting(session),
     )
-    snapshot = _converge(session, session.client(params["cluster"]), request)
-    return {"cluster": _cluster(session, snapshot)} if snapshot else None
+    return {"cluster": _cluster(session, _converge(session, params["cluster"], request))}
 
 
-def ray_head_service(session: Session) -> Json | None:
+def ray_head_service(session: Session) -> Json:
     params = session.params
     change = ServiceChange(params["type"], params["annotations"], params["ports"])
-    request = Request(change.apply, scope="head service", wait=False, check_mode=session.check_mode)
-    snapshot = _converge(session, session.client(params["cluster"]), request)
-    if not snapshot:
-        return None
-    service = snapshot.objects[Ref("v1", "Service", head_service_name(snapshot.record.spec()))]
+    request = Request(change.apply, model.Policy(model.HEAD_SERVICE), wait=False, check_mode=session.check_mode)
+    snapshot = _converge(session, params["cluster"], request)
+    service = snapshot.objects[Ref("v1", "Service", head_service_name(snapshot.record.spec))]
     metadata = {key: value for key, value in service["metadata"].items() if key != "managedFields"}
     return {"service": redacted({**service, "metadata": metadata})}
 
 
-def ray_cluster_status(session: Session) -> Json | None:
+def ray_cluster_status(session: Session) -> Json:
     params = session.params
-    snapshot = refresh_status(
-        session.client(params["name"]),
-        session.cursor,
-        session.progress,
-        wait_for=params["wait_for"],
-        wait_timeout=params["wait_timeout"],
-        check_mode=session.check_mode,
-    )
-    return {"cluster": _cluster(session, snapshot)} if snapshot else None
+    name, timeout = params["name"], params["wait_timeout"]
+    refresh = StatusRefresh(session.connect(name), name, params["wait_for"], timeout, check_mode=session.check_mode)
+    return {"cluster": _cluster(session, session.until_done(refresh.run_pass))}
 
 
 def ray_cluster_info(session: Session) -> Json:
     name = session.params["name"]
     clusters = []
-    for snapshot in read_clusters(session.client(name), name):
+    for snapshot in read_clusters(session.connect(name).client, name):
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
         clusters.append({**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods]})
     return {"clusters": clusters}
 
 
-def other_documents(manifest: Manifest, namespace: str) -> tuple[Json, ...]:
+def other_documents(manifest: Manifest | None, namespace: str) -> tuple[Json, ...]:
     """Documents in the main one's namespace move with it when the `namespace` option overrides that."""
+    if not manifest:
+        return ()
     written = manifest.document["metadata"].get("namespace")
     return tuple(
         {**other, "metadata": {**other["metadata"], "namespace": namespace}}
@@ -134,12 +137,15 @@ def _waiting(session: Session) -> Json:
     return {**options, "check_mode": session.check_mode}
 
 
-def _converge(session: Session, client: Client, request: Request) -> Snapshot | None:
-    return Convergence(client, request, session.cursor, session.progress, session.log).run()
+def _converge(session: Session, name: str, request: Request) -> Snapshot:
+    """For the modules that leave the keeper's installation as it is."""
+    context = session.connect(name)
+    context.plan_keeper = no_changes
+    return session.until_done(Convergence(context, name, request).run_pass)
 
 
 def _cluster(session: Session, snapshot: Snapshot) -> Json:
-    cluster = snapshot.record.as_raycluster()
+    cluster = snapshot.record.as_object()
     session.scrubber.add(secrets_in(cluster["spec"]))
     shown: Json = redacted(cluster)
     return shown

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import json
 import os
 import re
+from collections.abc import Callable
 from functools import cache, partial
 
 from .._common.clock import timestamp
@@ -13,23 +14,23 @@ from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._kinds.rayjob import rules
-from .._kinds.rayjob.cleanup import keeper_can_remove
-from .._kinds.rayjob.observe import JobWatch
-from .._kinds.rayjob.run import JobRun
-from .._kinds.rayjob.start import JobRequest
+from .._kinds.rayjob.observe import JobObserver
+from .._kinds.rayjob.plan import JobPolicy, garbage_collector_can_remove
+from .._kinds.rayjob.reconcile import JobReconciler
+from .._kinds.rayjob.status import as_ray_has_it
+from .._kinds.rayjob.task import JobTask, begin_job
 from .._manifest.findings import Findings
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings
 from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, validate_job
-from .._ray.nodes import RayUnreachable
-from .._ray.package import pack
-from .._reconcile.workload import WorkloadRun
-from .._store.workload import Workload
-from .._store.workload_record import list_workloads, read_workload
-from .clusters import other_documents
+from .._ray.package import content_digest, pack
+from .._reconcile.contract import Context
+from .._store.raycluster import ClusterRecord
+from .._store.rayjob import JobRecord
+from .._store.records import list_records, read_record
 from .options import given_settings
+from .owners import owner_change, tear_down
 from .session import Session
-from .workloads import cluster_options
 
 _LINES_IN_A_FAILURE = 30
 
@@ -40,37 +41,29 @@ class JobFailed(RayOpsError):
         self.result = result
 
 
-def ray_job(session: Session) -> Json | None:
-    params, manifest = session.params, session.manifest("RayJob")
+def ray_job(session: Session) -> Json:
+    params, manifest = session.params, session.manifest(JobRecord.KIND)
     metadata = manifest.document["metadata"] if manifest else {"name": params["name"]}
-    client = session.client(metadata["name"], metadata.get("namespace"))
-    options = cluster_options(params, params["cluster_timeout"])
-    run = WorkloadRun(client, "RayJob", session.cursor, session.progress, session.log, options)
+    name, context = metadata["name"], session.connect(metadata["name"], metadata.get("namespace"))
+    namespace = context.client.namespace
+    policy = JobPolicy(wait=params["wait"], timeout=params["cluster_timeout"], record=params["record"])
     if params["state"] == "absent":
-        removed = JobRun(run, JobRequest(check_mode=session.check_mode)).remove()
-        return {"job": None, "logs": "", "cleanup": None} if removed else None
-    document = _document(session, manifest, {**metadata, "namespace": client.namespace})
-    stored = run.read() if params["working_dir"] and not document else None
-    spec = stored.spec if stored else (document or {}).get("spec", {})
-    excludes = json.loads(spec.get("runtimeEnvYAML", "{}")).get("excludes", ())
-    log_dest = params["log_dest"]
-    if log_dest and params["working_dir"]:
-        # Or saving the log would change the folder, and the next run would start the job anew.
-        inside = os.path.relpath(os.path.realpath(log_dest), os.path.realpath(params["working_dir"]))
-        excludes = excludes if inside.startswith("../") else [*excludes, "/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
-    request = JobRequest(
-        document,
-        other_documents(manifest, client.namespace) if manifest else (),
-        cache(partial(pack, params["working_dir"], excludes)) if params["working_dir"] else None,
-        **{name: params[name] for name in ("state", "rerun", "wait", "wait_timeout")},
-        check_mode=session.check_mode,
+        tear_down(session, context, JobRecord, name, partial(JobReconciler, policy=policy))
+        return {"job": None, "logs": "", "cleanup": None}
+    document = _document(session, manifest, {**metadata, "namespace": namespace})
+    change, package = owner_change(session, document, manifest, namespace), _package(params, context, name, document)
+    _check_writable(params["log_dest"])
+    policy = dataclasses.replace(policy, stops=params["state"] == "stopped", has_package=bool(package))
+    digest = content_digest(package()) if package else ""
+    job, policy = session.until_done(
+        lambda: begin_job(context, name, change, digest, policy, rerun=params["rerun"], check_mode=session.check_mode)
     )
-    _check_writable(log_dest)
-    job_run = JobRun(run, request, on_log=partial(_save_log, log_dest) if log_dest else None)
-    job = job_run.run()
-    if not job:
-        return None
-    result = {**_shown(session, job, job_run.watch.log), "cleanup": _cleanup(session, run, job)}
+    on_log = partial(_save_log, params["log_dest"]) if params["log_dest"] else None
+    task = JobTask(context, job, policy, package, params["wait_timeout"], on_log)
+    if not session.check_mode:
+        session.until_done(task.run_pass)
+    job = task.record.with_state(cleaned="DeleteSelf") if task.is_deleted else task.record
+    result = {**_shown(session, job, task.observer.log), "cleanup": _cleanup(context, job)}
     unfinished = rules.is_finished(job) and job.status.get("jobStatus") != "SUCCEEDED"
     if unfinished and params["state"] not in ("stopped", "suspended"):
         raise JobFailed(_failure(job), result)
@@ -78,18 +71,29 @@ def ray_job(session: Session) -> Json | None:
 
 
 def ray_job_info(session: Session) -> Json:
-    name = session.params["name"]
-    client = session.client(name)
-    jobs = list(filter(None, [read_workload(client, "RayJob", name)])) if name else list_workloads(client, "RayJob")
-    shown = []
-    for stored in jobs:
-        watch, job = JobWatch(client), stored
-        if rules.phase(stored) == rules.RUNNING:
-            with contextlib.suppress(RayUnreachable):
-                job = watch.poll(stored, with_log=bool(name), may_stop=False)
-        shown.append(_shown(session, job, watch.log))
+    name, shown = session.params["name"], []
+    context = session.connect(name)
+    for stored in list_records(context.client, JobRecord, name):
+        observer, job = JobObserver(context), stored
+        if rules.phase(job) == rules.RUNNING:
+            job = as_ray_has_it(job, observer.view(job, with_log=bool(name)), context.client.now())
+        shown.append(_shown(session, job, observer.log))
     one = shown[0] if name and shown else {"job": None, "logs": ""}
     return {"jobs": [entry["job"] for entry in shown], **one}
+
+
+def _package(params: Json, context: Context, name: str, document: Json | None) -> Callable[[], bytes] | None:
+    folder, log_dest = params["working_dir"], params["log_dest"]
+    if not folder or params["state"] == "stopped":
+        return None
+    stored = None if document else read_record(context.client, JobRecord, name)
+    spec = stored.spec if stored else (document or {}).get("spec", {})
+    excludes = json.loads(spec.get("runtimeEnvYAML", "{}")).get("excludes", ())
+    if log_dest:
+        # Or saving the log would change the folder, and the next run would start the job anew.
+        inside = os.path.relpath(os.path.realpath(log_dest), os.path.realpath(folder))
+        excludes = excludes if inside.startswith("../") else [*excludes, "/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
+    return cache(partial(pack, folder, excludes))
 
 
 def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Json | None:
@@ -112,38 +116,35 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Js
     spec.update(overrides, **({"runtimeEnvYAML": json.dumps(runtime_env, sort_keys=True)} if runtime_env else {}))
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}
     session.scrubber.add(secrets_in([document, runtime_env]))
-    if session.is_first:
-        session.cursor.warnings += [
-            *findings.conclude(),
-            *validate_job(document, Settings.from_json(given_settings(params))),
-        ]
+    session.warnings += [*findings.conclude(), *validate_job(document, Settings.from_json(given_settings(params)))]
     return document
 
 
-def _shown(session: Session, job: Workload, live_log: str) -> Json:
+def _shown(session: Session, job: JobRecord, live_log: str) -> Json:
     session.scrubber.add(secrets_in(job.document))
     return {"job": redacted(job.as_object()), "logs": job.logs or rules.log_end(live_log)}
 
 
-def _cleanup(session: Session, run: WorkloadRun, job: Workload) -> Json | None:
+def _cleanup(context: Context, job: JobRecord) -> Json | None:
     """The cleanup that is still to come and who will do it, or else the last that was done."""
     pending = [step._asdict() for step in rules.pending_cleanups(job)]
     if not rules.is_finished(job) and not job.spec.get("suspend"):
         outcomes = [*rules.cleanup_rules(job, succeeded=True), *rules.cleanup_rules(job, succeeded=False)]
         pending = [{"policy": policy, "due": None} for _, policy in sorted(outcomes)]
     if not pending:
-        return {"policy": job.state["cleaned"], "by": "done", "due": None} if "cleaned" in job.state else None
+        return {"policy": job.state.cleaned, "by": "done", "due": None} if job.state.cleaned else None
     policy, due = pending[0]["policy"], pending[0]["due"] and timestamp(pending[0]["due"])
-    cluster = run.own_cluster(job, job.status["rayClusterName"])
-    kept = cluster and (cluster.has_keeper if policy == "DeleteWorkers" else keeper_can_remove(cluster))
+    cluster = read_record(context.client, ClusterRecord, job.status["rayClusterName"])
+    kept = cluster and job.owns(cluster.metadata) and cluster.has_keeper
+    kept = cluster and kept and (policy == "DeleteWorkers" or garbage_collector_can_remove(cluster))
     when = f"at {due}" if due else "once the job has ended"
     who = "The keeper will do it." if kept else "Only the next run of this task after that will do it."
     who += " A retry needs another run." if not due and job.spec.get("backoffLimit") else ""
-    session.cursor.notes.append(f"The cleanup of RayJob {job.name} ({policy}) falls due {when}. {who}")
+    context.notes.append(f"The cleanup of RayJob {job.name} ({policy}) falls due {when}. {who}")
     return {"policy": policy, "by": "keeper" if kept else "next run", "due": due}
 
 
-def _failure(job: Workload) -> str:
+def _failure(job: JobRecord) -> str:
     status = job.status
     code = (
         f" with exit code {status['exitCode']}"

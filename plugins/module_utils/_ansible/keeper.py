@@ -2,64 +2,74 @@
 
 from __future__ import annotations
 
+import time
+
 from .._common.errors import RayOpsError
-from .._common.objects import Json
-from .._keeper.install import await_keeper, plan_keeper
+from .._common.objects import MANAGER, Json
+from .._keeper.install import KeeperStart, plan_keeper
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.crd import converge_crd
-from .._kinds.raycluster.describe import diff_line
+from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
 from .._kinds.raycluster.edits import ClusterChange
-from .._kinds.raycluster.observe import no_such_cluster
+from .._kinds.raycluster.model import KEEPER_RIGHTS, Policy
 from .._kube.client import Client
 from .._reconcile.actions import ActionLog
-from .._reconcile.companion import sync
-from .._reconcile.cursor import Cursor, Progress
-from .._store.raycluster import Record
+from .._reconcile.contract import no_changes, no_such
+from .._reconcile.diff import diff_line
+from .._reconcile.live import write_objects
+from .._store.raycluster import ClusterRecord
 from .._store.records import list_records
 from .session import Session
 
 
 def ray_crd(session: Session) -> Json:
-    present = session.params["state"] == "present"
-    session.cursor.warnings += converge_crd(
-        session.client(), session.log, present=present, check_mode=session.check_mode
-    )
-    session.cursor.diff = _lines(session.log)
+    context, present = session.connect(), session.params["state"] == "present"
+    client = context.client.dry_run() if session.check_mode else context.client
+    foreign, since = session.until_done(lambda: apply_crd(client, context.log, present=present)), time.monotonic()
+    if foreign:
+        context.warnings.append(
+            f"The CRD {CRD_NAME} was not installed by {MANAGER}, and is left as it is. Where no KubeRay operator runs, "
+            "use it with record: custom_resource."
+        )
+    if not session.check_mode:
+        session.until_done(lambda: await_crd(client, since, present=present, foreign=foreign))
+    context.diff = _lines(context.log)
     return {}
 
 
-def ray_keeper(session: Session) -> Json | None:
-    params, client, present = session.params, session.client(), session.params["state"] == "present"
-    records = [record for record in list_records(client) if not record.deleting]
-    chosen = _chosen(client, records, params["clusters"], present=present)
+def ray_keeper(session: Session) -> Json:
+    params, context, present = session.params, session.connect(), session.params["state"] == "present"
+    # Once, below, and not for each cluster.
+    client, context.plan_keeper = context.client, no_changes
+    targets = {record.name: record for record in list_records(client, ClusterRecord) if not record.deleting}
     options = {name: params[name] for name in ("image", "service_account") if params[name] is not None}
-    targets = {record.name: record for record in records}
-    for record in chosen:
+    for record in _chosen(client, list(targets.values()), params["clusters"], present=present):
         # A cluster that has the keeper by `auto` keeps that choice.
         choice = {} if record.has_keeper == present else {"enabled": present}
         change = ClusterChange(keeper={**options, **choice})
-        request = Request(change.apply, scope="keeper", wait=False, check_mode=session.check_mode)
-        cursor = Cursor(record.name, client.namespace)
-        done = Convergence(client, request, cursor, Progress(cursor, sliced=False), session.log).run()
-        targets[record.name] = done.record if done else record
+        request = Request(change.apply, Policy(KEEPER_RIGHTS), wait=False, check_mode=session.check_mode)
+        targets[record.name] = session.until_done(Convergence(context, record.name, request).run_pass).record
     if session.check_mode:
         for planned in plan_keeper(client, list(targets.values())):
-            session.log.add_object(planned)
+            context.log.add_object(planned)
     else:
-        sync(client, lambda: plan_keeper(client, list_records(client)), session.log)
+        session.until_done(
+            lambda: write_objects(client, plan_keeper(client, list_records(client, ClusterRecord)), context.log)
+        )
     kept = [name for name, record in targets.items() if record.has_keeper]
-    session.cursor.diff = _lines(session.log)
+    context.diff = _lines(context.log)
     if kept and params["wait"] and not session.check_mode:
-        await_keeper(client, session.cursor, session.progress, params["wait_timeout"])
+        session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     return {"clusters": kept}
 
 
-def _chosen(client: Client, records: list[Record], names: list[str] | None, *, present: bool) -> list[Record]:
+def _chosen(
+    client: Client, records: list[ClusterRecord], names: list[str] | None, *, present: bool
+) -> list[ClusterRecord]:
     by_name = {record.name: record for record in records}
     for name in names or ():
         if present and name not in by_name:
-            raise no_such_cluster(client, name)
+            raise no_such(ClusterRecord.KIND, client, name)
     kept = [record for record in records if record.has_keeper]
     if names:
         return [by_name[name] for name in dict.fromkeys(names) if name in by_name]

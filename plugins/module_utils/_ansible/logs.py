@@ -18,11 +18,11 @@ def ray_cluster_logs(session: Session) -> Json:
     name = session.params["name"]
     if not name:
         raise RayOpsError("name is empty. Give the name of a cluster.")
-    bundle = Bundle(session.client(name), name)
+    bundle = Bundle(session.connect(name).client, name)
     path = _archive_path(session.params["dest"], name)
     gaps = [] if session.check_mode else bundle.write(path)
     if not bundle.knows_all_secrets:
-        session.cursor.warnings.append(
+        session.warnings.append(
             "Some Secrets of these Pods could not be read, so only text that looks like a credential is hidden. "
             "Read the bundle before you share it, or collect it with the edit role."
         )

@@ -39,7 +39,6 @@ CONNECTION: dict[str, Json] = {
     "impersonate_user": {"type": "str"},
     "impersonate_groups": {"type": "list", "elements": "str"},
 }
-SLICES: dict[str, Json] = {"_slice": {"type": "dict"}, "_plugins_path": {"type": "str"}}
 MANIFEST: dict[str, Json] = {
     "definition": {"type": "raw"},
     "src": {"type": "path"},
@@ -47,6 +46,10 @@ MANIFEST: dict[str, Json] = {
     "patches": {"type": "raw"},
     "image": {"type": "str"},
     "_src_content": {"type": "str", "no_log": True},
+}
+MANIFEST_RULES: Json = {
+    "mutually_exclusive": [("definition", "src")],
+    "required_one_of": [("definition", "src", "name")],
 }
 WAIT: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},
@@ -114,7 +117,11 @@ def policy_from(params: Mapping[str, Any], *, rolls: bool = True, sets_counts: b
     if not any(int(bound.rstrip("%")) for bound in bounds.values()):
         raise RayOpsError("max_unavailable and max_surge are both 0, so no Pod could ever be replaced. Raise one.")
     return Policy(
-        bounds["max_unavailable"], bounds["max_surge"], force=params["force"], rolls=rolls, sets_counts=sets_counts
+        max_unavailable=bounds["max_unavailable"],
+        max_surge=bounds["max_surge"],
+        force=params["force"],
+        rolls=rolls,
+        sets_counts=sets_counts,
     )
 
 

@@ -2,56 +2,65 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
-from .._kinds.rayservice.begin import ServiceRequest
-from .._kinds.rayservice.deployment import ServiceDeployment
-from .._kinds.rayservice.observe import read_services
-from .._kinds.rayservice.run import ServiceRun
-from .._kinds.rayservice.teardown import tear_down_service
+from .._kinds.rayservice.edit import begin_service
+from .._kinds.rayservice.observe import ServiceObserver
+from .._kinds.rayservice.plan import ServicePolicy
+from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.service_endpoints import serve_service_name
-from .._store.workload import Workload
-from .clusters import other_documents
+from .._store.rayservice import ServiceRecord
+from .._store.records import list_records, read_record
+from .owners import owner_change, tear_down
 from .session import Session
-from .workloads import cluster_options
 
 
-def ray_service(session: Session) -> Json | None:
-    params, cursor, manifest = session.params, session.cursor, session.manifest(KIND)
+def ray_service(session: Session) -> Json:
+    params, manifest = session.params, session.manifest(KIND)
     metadata = manifest.document["metadata"] if manifest else {}
-    if manifest and params["state"] != "absent" and session.is_first:
-        cursor.warnings += validate_service(manifest.document)
-    client = session.client(metadata.get("name") or params["name"], metadata.get("namespace"))
-    run = ServiceRun(client, cursor, session.progress, session.log, cluster_options(params, params["wait_timeout"]))
+    if manifest and params["state"] != "absent":
+        session.warnings += validate_service(manifest.document)
+    name = metadata.get("name") or params["name"]
+    context = session.connect(name, metadata.get("namespace"))
+    namespace = context.client.namespace
+    policy = ServicePolicy(wait=params["wait"], timeout=params["wait_timeout"], record=params["record"], retries=True)
     if params["state"] == "absent":
-        return {"service": None} if tear_down_service(run, check_mode=session.check_mode) else None
-    document = {**manifest.document, "metadata": {**metadata, "namespace": client.namespace}} if manifest else None
-    stored = run.read()
+        removed = tear_down(session, context, ServiceRecord, name, partial(ServiceReconciler, policy=policy))
+        if removed and removed.state.others:
+            context.notes.append(
+                f"Left in place, since the service does not own them: {', '.join(removed.state.others)}."
+            )
+        return {"service": None}
+    document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
+    stored = read_record(context.client, ServiceRecord, name)
     for known in filter(None, [document, stored.document if stored else None]):
         session.scrubber.add(secrets_in(with_readable_config(known)))
-    others = other_documents(manifest, client.namespace) if manifest else None
-    request = ServiceRequest(document, others, params["state"], params["wait"], session.check_mode)
-    workload = ServiceDeployment(run, request).converge()
-    if not workload:
-        return None
-    if not workload.spec.get("suspend"):
-        cursor.notes.append(
-            f"Requests go to Service {serve_service_name(workload.document)} in namespace {client.namespace}."
-        )
+    change = owner_change(session, document, manifest, namespace)
+    service = session.until_done(lambda: begin_service(context, name, change, policy, check_mode=session.check_mode))
+    if not session.check_mode:
+        reconciler = ServiceReconciler(context, service, policy)
+        session.until_done(reconciler.run_pass)
+        service = reconciler.record
+    if not service.spec.get("suspend"):
+        context.notes.append(f"Requests go to Service {serve_service_name(service.document)} in namespace {namespace}.")
     elif not params["state"]:
-        cursor.notes.append(f"RayService {workload.name} is suspended. To resume it, set state: present.")
-    return {"service": _shown(session, workload)}
+        context.notes.append(f"RayService {name} is suspended. To resume it, set state: present.")
+    return {"service": _shown(session, service)}
 
 
 def ray_service_info(session: Session) -> Json:
     name = session.params["name"]
-    return {"services": [_shown(session, workload) for workload in read_services(session.client(name), name)]}
+    context = session.connect(name)
+    observer, services = ServiceObserver(context), list_records(context.client, ServiceRecord, name)
+    return {"services": [_shown(session, observer.with_status(service, acted=False)) for service in services]}
 
 
-def _shown(session: Session, workload: Workload) -> Json:
-    readable = with_readable_config(workload.as_object())
+def _shown(session: Session, service: ServiceRecord) -> Json:
+    readable = with_readable_config(service.as_object())
     session.scrubber.add(secrets_in(readable["spec"]))
     shown: Json = redacted(readable)
     shown["spec"]["serveConfigV2"] = canonical_text(shown["spec"]["serveConfigV2"])

@@ -1,29 +1,29 @@
-"""One call of a module: its connection, its slice, and the one place where errors become failures."""
+"""One call of a module: its connection, its driver, and the one place where errors become failures."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
-import dataclasses
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
+from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._kube.credentials import connect
 from .._kube.errors import ApiError
 from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
-from .._reconcile.actions import ActionLog
-from .._reconcile.cursor import Cursor, Progress
+from .._reconcile.contract import Context, Wait
+from .._store.raycluster import ClusterRecord
+from .._store.rayjob import JobRecord
+from .._store.rayservice import ServiceRecord
 from .._store.records import read_record
+from .driver import Driver, Outcome
 from .garbage import rare_collections
 from .options import check_numbers, connection_options
 
@@ -32,47 +32,64 @@ _KUBECONFIG_SECRETS = ("token", "password", "client-key-data", "client-secret", 
 
 
 class Session:
-    def __init__(self, module: AnsibleModule) -> None:
-        self.params: Json = module.params
-        self.check_mode: bool = module.check_mode
-        self._module = module
-        carried = self.params.get("_slice")
-        self.cursor = Cursor(**carried) if carried else Cursor()
-        #: False in the slices after the first, which take what they need from the cursor.
-        self.is_first = not carried
-        self.progress = Progress(self.cursor, sliced=carried is not None)
-        self.log = ActionLog(self.cursor.actions)
+    def __init__(
+        self,
+        params: Json,
+        *,
+        check_mode: bool,
+        diff: bool,
+        show: Callable[[str], None] = lambda _line: None,
+        is_abandoned: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`show` prints a line of progress."""
+        self.params = params
+        self.check_mode = check_mode
         self.scrubber = Scrubber()
+        self.warnings: list[str] = []
+        self._shows_diff = diff
+        self._show = show
+        self._is_abandoned = is_abandoned
+        self._name = ""
+        self._context: Context | None = None
 
-    @cached_property
+    def connect(self, name: str | None = None, written_namespace: str | None = None) -> Context:
+        """The namespace is the option's, else the manifest's, else the kubeconfig context's."""
+        transport = self._transport()
+        namespace = self.params["namespace"] or written_namespace or transport.connection.namespace or "default"
+        for what, value in (("namespace", namespace), ("name", name)):
+            if value and not _DNS_LABEL.fullmatch(value):
+                raise RayOpsError(
+                    f"The {what} {value!r} is not valid. Use lower-case letters, digits and '-', at most 63."
+                )
+        self._name = name or ""
+        self.scrubber.spare([self._name, namespace])
+        client = Client(transport, namespace)
+
+        def say(line: str) -> None:
+            self._show(self.scrubber.scrub(f"{namespace}/{line}"))
+
+        self._driver = Driver(client, say, self._is_abandoned)
+        self._context = Context(
+            client, self._driver.pods, plan_keeper=plan_keeper_with, say=say, warnings=self.warnings
+        )
+        return self._context
+
+    def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
+        return self._driver.until_done(run_pass)
+
     def _transport(self) -> Transport:
         options = connection_options(self.params)
         self._hide([options["api_key"], options["password"], *_credentials_in(options["kubeconfig"])])
         self._hide([*secrets_in(options["kubeconfig"])])
         self._hide(re.findall(r"://[^/:@]*:([^/]+)@", options["proxy"] or ""))
+        self._hide([options["proxy_headers"][key] for key in ("proxy_basic_auth", "basic_auth")])
         connection = connect(options)
-        if not connection.verify and self.is_first:
-            self.cursor.warnings.append(
+        if not connection.verify:
+            self.warnings.append(
                 f"The certificate of {connection.host} is not verified, so anyone on the way can read the "
                 "credentials. Set ca_cert and turn validate_certs on."
             )
         return Transport(connection)
-
-    def client(self, name: str | None = None, written_namespace: str | None = None) -> Client:
-        """The namespace is the option's, else the manifest's, else the kubeconfig context's."""
-        cursor, transport = self.cursor, self._transport
-        if self.is_first:
-            cursor.name = name or ""
-            cursor.namespace = (
-                self.params["namespace"] or written_namespace or transport.connection.namespace or "default"
-            )
-            for what, value in (("namespace", cursor.namespace), ("name", cursor.name)):
-                if value and not _DNS_LABEL.fullmatch(value):
-                    raise RayOpsError(
-                        f"The {what} {value!r} is not valid. Use lower-case letters, digits and '-', at most 63."
-                    )
-        self.scrubber.spare([cursor.name, cursor.namespace])
-        return Client(transport, cursor.namespace)
 
     def manifest(self, kind: str) -> Manifest | None:
         source = self.params["definition"]
@@ -91,52 +108,43 @@ class Session:
         manifest = load_manifest(source, kind, name, patches, (image or "").strip())
         self.scrubber.add(secrets_in([manifest.document, *manifest.others]))
         self.scrubber.spare(public_names(manifest.document))
-        if self.is_first:
-            self.cursor.warnings += manifest.warnings
+        self.warnings += manifest.warnings
         return manifest
 
-    def run(self, work: Callable[[Session], Json | None], *, writes: bool = True) -> None:
-        """`work` returns the module's own return values, or None if the slice ended first."""
-        failure: Json = {}
+    def run(self, work: Callable[[Session], Json], *, writes: bool) -> Json:
+        """Returns the task's result."""
         try:
             check_numbers(self.params)
             with rare_collections():
                 result = work(self)
         except RayOpsError as error:
-            result, failure = dict(getattr(error, "result", {})), {"msg": str(error)}
+            result = {**getattr(error, "result", {}), "failed": True, "msg": str(error)}
             if isinstance(error, ApiError):
                 self._hide_stored_secrets()
         except Exception as error:  # noqa: BLE001
-            result, failure = {}, {"msg": _unexpected(error)}
-        self.cursor.actions = self.log.to_json()
-        outcome: Json = {"changed": bool(self.cursor.actions), **failure, **(result or {})}
-        # Or ansible-core 2.19 adds the arguments, which `async` stores and -vvv shows, with any inline credentials.
-        outcome["invocation"] = {}
-        if self.params.get("_slice") is not None:
-            outcome["_progress"] = self.progress.lines
-        if result is None:
-            self._module.exit_json(_slice=self._carried(), **self.scrubber.scrub(outcome))
+            result = {"failed": True, "msg": _unexpected(error)}
+        context = self._context
+        actions = context.log.to_json() if context else []
+        # Without `invocation`, ansible-core 2.19 adds the arguments, which `async` stores and -vvv shows.
+        result = {"changed": bool(actions), **result, "invocation": {}}
         if writes:
-            outcome.update(actions=self.cursor.actions, notes=self.cursor.notes)
-        if self._module._diff and self.cursor.diff:
-            outcome["diff"] = {"prepared": self.cursor.diff}
-        for warning in self.cursor.warnings:
-            self._module.warn(self.scrubber.scrub(warning))
-        (self._module.fail_json if failure else self._module.exit_json)(**self.scrubber.scrub(outcome))
-
-    def _carried(self) -> Json:
-        cursor = dataclasses.asdict(self.cursor)
-        return {**cursor, **{key: self.scrubber.scrub(cursor[key]) for key in ("diff", "warnings", "last_line")}}
+            result.update(actions=actions, notes=list(dict.fromkeys(context.notes if context else ())))
+        if self._shows_diff and context and context.diff:
+            result["diff"] = {"prepared": context.diff}
+        if self.warnings:
+            result["warnings"] = list(dict.fromkeys(self.warnings))
+        scrubbed: Json = self.scrubber.scrub(result)
+        return scrubbed
 
     def _hide(self, secrets: list[Any]) -> None:
         self.scrubber.add(str(secret) for secret in secrets if secret)
 
     def _hide_stored_secrets(self) -> None:
         """The API server may quote a value of the stored spec, which this run's options need not hold."""
-        if self.cursor.name:
+        for kind in (ClusterRecord, JobRecord, ServiceRecord):
             with contextlib.suppress(RayOpsError):
-                record = read_record(Client(self._transport, self.cursor.namespace), self.cursor.name)
-                self.scrubber.add(secrets_in(record.document) if record else ())
+                record = read_record(self._context.client, kind, self._name) if self._context and self._name else None
+                self.scrubber.add(secrets_in(record.readable()) if record else ())
 
 
 def _read(path: str) -> bytes:

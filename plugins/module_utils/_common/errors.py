@@ -10,6 +10,9 @@ MOST_SHOWN = 100
 class RayOpsError(Exception):
     """A failure whose message is written for the user and is safe to show."""
 
+    #: Seconds for which another pass is worth trying; 0 for a failure that is final.
+    patience = 0.0
+
 
 class ManifestError(RayOpsError):
     """Every problem found in a manifest, so that one round of edits can fix them all."""

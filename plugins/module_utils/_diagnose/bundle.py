@@ -12,14 +12,14 @@ from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json, owner_uid
-from .._kinds.raycluster.observe import no_such_cluster
 from .._kinds.raycluster.report import read_clusters
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._kube.resources import EVENT, POD
 from .._ray.pods import Pod, read_pod
+from .._reconcile.contract import no_such
 from .._render.labels import CLUSTER
-from .._store.raycluster import Record
+from .._store.raycluster import ClusterRecord
 from .archive import Archive, WriteFailed, new_archive
 from .container_log import read_log_end
 from .pod_secrets import PodSecrets
@@ -41,7 +41,7 @@ class Bundle:
         self._deadline = time.monotonic() + _SECONDS
         self._gaps: list[str] = []
         self._slots = threading.Semaphore(_PODS_AT_ONCE)
-        self._record: Record | None = None
+        self._record: ClusterRecord | None = None
         self._pods: list[Json] = []
         with self._noting("cluster.json"):
             self._record = next((snapshot.record for snapshot in read_clusters(client, name)), None)
@@ -49,7 +49,11 @@ class Bundle:
             labelled = client.list_all(POD, _without_managed_fields, labelSelector=f"{CLUSTER}={name}")[0]
             self._pods = [pod for pod in labelled if not self._record or owner_uid(pod) == self._record.uid]
         if not self._record and not self._pods:
-            raise RayOpsError(self._gaps[0].partition(": ")[2]) if self._gaps else no_such_cluster(client, name)
+            raise (
+                RayOpsError(self._gaps[0].partition(": ")[2])
+                if self._gaps
+                else no_such(ClusterRecord.KIND, client, name)
+            )
         if not self._record and not self._gaps:
             self._gaps.append("cluster.json: the cluster has no record")
         self._secrets = PodSecrets(client, self._pods)
@@ -65,7 +69,7 @@ class Bundle:
         try:
             with new_archive(path, self._name) as archive:
                 if self._record:
-                    self._add_object(archive, "cluster.json", self._record.as_raycluster())
+                    self._add_object(archive, "cluster.json", self._record.as_object())
                 for pod in self._pods:
                     self._add_object(archive, f"pods/{pod['metadata']['name']}/pod.json", pod)
                 with self._noting("events.json"):
@@ -115,7 +119,7 @@ class Bundle:
         """A worker with no temp-dir of its own uses the head's."""
         if not self._record:
             return []
-        spec = self._record.spec()
+        spec = self._record.spec
         groups = [*(group for group in spec.groups if group.name == pod.group), spec.head]
         return list(filter(None, (group.start_params.get("temp-dir", "").strip("'\"") for group in groups)))
 

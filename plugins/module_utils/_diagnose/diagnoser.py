@@ -30,12 +30,13 @@ class Stuck(RayOpsError):
 
 
 class Diagnoser:
-    def __init__(self, client: Client, subject: str, since: dict[str, float], role: str = "") -> None:
-        """`since` remembers, across slices, when each trouble was first seen. `role` names Pods that run no Ray."""
+    def __init__(self, client: Client, subject: str, role: str = "") -> None:
+        """`role` names Pods that run no Ray."""
         self._client = client
         self._subject = subject
         self._role = role
-        self._since = since
+        #: When each trouble was first seen.
+        self._since: dict[str, float] = {}
         self._last_look = 0.0
         self._head_image = ""
 

@@ -15,7 +15,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 5.0, 300.0
 _STEADY_AFTER = 600.0
 
 
-class Restraint:
+class RepairBackoff:
     def __init__(self) -> None:
         self._drained_since: dict[str, float] = {}
         #: By group: repairs in a row, when the last one was made, and until when the next has to wait.
@@ -26,7 +26,7 @@ class Restraint:
         self._drained_since = {
             pod.uid: self._drained_since.get(pod.uid, now) for pod in pods if pod.drain and not pod.ready
         }
-        return frozenset(pod.uid for pod in pods if self._is_a_runs(pod, now) or self._is_backing_off(pod, now))
+        return frozenset(pod.uid for pod in pods if self._is_being_drained(pod, now) or self._is_backing_off(pod, now))
 
     def note(self, plan: Plan, now: float) -> None:
         repaired = [pod for pod, reason in plan.delete if reason in model.REPAIRS]
@@ -37,7 +37,7 @@ class Restraint:
             delay = min(_FIRST_DELAY * 2 ** min(in_a_row, 10), _LONGEST_DELAY)
             self._repairs[group] = (in_a_row + 1, now, now + delay)
 
-    def _is_a_runs(self, pod: Pod, now: float) -> bool:
+    def _is_being_drained(self, pod: Pod, now: float) -> bool:
         return bool(pod.drain) and now - self._drained_since.get(pod.uid, now) < _ABANDONED_AFTER
 
     def _is_backing_off(self, pod: Pod, now: float) -> bool:

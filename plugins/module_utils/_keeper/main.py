@@ -1,4 +1,4 @@
-"""The keeper: watches one namespace, and tends the clusters that opted in."""
+"""The keeper: watches one namespace, and queues passes over the records that opted in."""
 
 from __future__ import annotations
 
@@ -12,27 +12,30 @@ from functools import partial
 from pathlib import Path
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGED_BY, MANAGER, Json
-from .._kinds.raycluster.observe import RAY_NODES
+from .._common.objects import MANAGED_BY, MANAGER, Json, owner_uid
 from .._kube.client import Client
 from .._kube.connection import SERVICE_ACCOUNT, in_cluster
 from .._kube.resources import CONFIG_MAP, EVENT, POD, RAY_CLUSTER, Resource
 from .._kube.transport import USER_AGENT, Transport
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from .._ray.dashboard import use_pod_network
+from .._ray.pod_cache import RAY_NODES
 from .._ray.pods import read_pod
-from .._store import config_map as record_config_map
-from .._store import custom_resource as record_raycluster
-from .._store.raycluster import Record
-from .._store.records import SELECTOR
+from .._store import config_map, custom_resource
+from .._store.encoding import RECORD_LABEL
+from .._store.raycluster import ClusterRecord
 from .cache import RayPods
+from .clusters import ClusterUpkeep
 from .informer import Informer
 from .metrics import Metrics, serve
-from .tend import Tender
+from .owners import OwnerUpkeep
+from .queue import WorkQueue
 
 PORT = 8080
 #: A page of raw Pods is the most that is ever in memory.
 _PAGE_SIZE = 100
 _PODS = f"{MANAGED_BY}={MANAGER},{RAY_NODES}"
+_CLUSTERS = f"{RECORD_LABEL}=raycluster"
 _UNHEALTHY = "reason=Unhealthy,involvedObject.kind=Pod"
 _log = logging.getLogger("keeper")
 
@@ -45,12 +48,13 @@ class Keeper:
         self._pods = RayPods()
         self._metrics = Metrics()
         #: By the UID of the cluster's record, which is also its Pods' owner.
-        self._tenders: dict[str, Tender] = {}
+        self._clusters: dict[str, ClusterUpkeep] = {}
+        self._queue = WorkQueue()
         self._lock = threading.Lock()
         self._informers = [
             Informer(client, POD, self._list_pods, self._on_pod, labelSelector=_PODS),
-            self._record_informer(CONFIG_MAP, record_config_map.decode),
-            self._record_informer(RAY_CLUSTER, record_raycluster.decode),
+            self._record_informer(CONFIG_MAP, partial(config_map.decode, ClusterRecord)),
+            self._record_informer(RAY_CLUSTER, custom_resource.decode),
             Informer(client, EVENT, self._events_from_now, self._on_unhealthy, fieldSelector=_UNHEALTHY),
         ]
 
@@ -59,32 +63,35 @@ class Keeper:
         pods.thread.start()
         # Until the Pods are known, every cluster would look empty. The readiness probe shows a long wait.
         pods.synced.wait()
-        for informer in others:
-            informer.thread.start()
+        for thread in (*self._queue.workers, *(informer.thread for informer in others)):
+            thread.start()
 
     def pages(self) -> dict[str, Callable[[], str | None]]:
+        threads = [*self._queue.workers, *(informer.thread for informer in self._informers)]
         return {
-            "/healthz": lambda: (
-                "ok" if all(i.thread.is_alive() or not i.thread.ident for i in self._informers) else None
-            ),
+            "/healthz": lambda: "ok" if all(thread.is_alive() or not thread.ident for thread in threads) else None,
             "/readyz": lambda: "ok" if all(informer.synced.is_set() for informer in self._informers) else None,
-            "/metrics": lambda: self._metrics.text({"cached_pods": len(self._pods), "clusters": len(self._tenders)}),
+            "/metrics": lambda: self._metrics.text({"cached_pods": len(self._pods), "clusters": len(self._clusters)}),
         }
 
     def _list_pods(self) -> str:
         pods, version = self._client.list_all(POD, read_pod, labelSelector=_PODS)
         self._pods.replace(pods)
         self._metrics.count("lists_total", resource=POD.plural)
-        for tender in list(self._tenders.values()):
-            tender.wake()
+        for uid in list(self._clusters):
+            self._wake(uid)
         return version
 
     def _on_pod(self, kind: str, raw: Json) -> None:
         pod = read_pod(raw)
         self._pods.update(pod, deleted=kind == "DELETED")
-        tender = self._tenders.get(pod.owner_uid)
-        if tender:
-            tender.wake()
+        self._wake(pod.owner_uid)
+
+    def _wake(self, uid: str) -> None:
+        cluster = self._clusters.get(uid)
+        if cluster:
+            self._queue.wake(uid)
+            self._queue.wake(_owner_of(cluster.record))
 
     def _events_from_now(self) -> str:
         """Past events are of no use: the Pods' readiness tells the same."""
@@ -94,31 +101,32 @@ class Keeper:
 
     def _on_unhealthy(self, kind: str, event: Json) -> None:
         pod = self._pods.get(event["involvedObject"].get("uid", ""))
-        tender = self._tenders.get(pod.owner_uid) if pod and kind != "DELETED" else None
-        self._metrics.count("unhealthy_events_total", outcome="checked" if tender else "dropped")
+        cluster = self._clusters.get(pod.owner_uid) if pod and kind != "DELETED" else None
+        self._metrics.count("unhealthy_events_total", outcome="checked" if cluster else "dropped")
         # A Pod that is unready is checked anyway.
-        if pod and tender and pod.ready and not pod.is_head:
-            tender.suspect(pod.uid)
+        if pod and cluster and pod.ready and not pod.is_head:
+            cluster.suspect(pod.uid)
+            self._queue.wake(pod.owner_uid)
 
-    def _record_informer(self, resource: Resource, decode: Callable[[Json], Record]) -> Informer:
+    def _record_informer(self, resource: Resource, decode: Callable[[Json], ClusterRecord]) -> Informer:
         on_record = partial(self._on_record, decode)
 
         def relist() -> str:
             found: list[Json]
-            found, version = self._client.list_all(resource, lambda raw: raw, labelSelector=SELECTOR)
+            found, version = self._client.list_all(resource, lambda raw: raw, labelSelector=_CLUSTERS)
             listed = {raw["metadata"]["uid"] for raw in found}
-            for uid, tender in list(self._tenders.items()):
-                if tender.record.kind == resource.kind and uid not in listed:
+            for uid, cluster in list(self._clusters.items()):
+                if cluster.record.holder == resource.kind and uid not in listed:
                     self._set(uid, None)
             for raw in found:
                 on_record("MODIFIED", raw)
             return version
 
         return Informer(
-            self._client, resource, relist, on_record, optional=resource == RAY_CLUSTER, labelSelector=SELECTOR
+            self._client, resource, relist, on_record, optional=resource == RAY_CLUSTER, labelSelector=_CLUSTERS
         )
 
-    def _on_record(self, decode: Callable[[Json], Record], kind: str, raw: Json) -> None:
+    def _on_record(self, decode: Callable[[Json], ClusterRecord], kind: str, raw: Json) -> None:
         record = None
         try:
             record = decode(raw) if kind != "DELETED" else None
@@ -126,15 +134,26 @@ class Keeper:
             _log.warning("%s: %s", raw["metadata"]["name"], error)
         self._set(raw["metadata"]["uid"], record if record and record.has_keeper and not record.deleting else None)
 
-    def _set(self, uid: str, record: Record | None) -> None:
+    def _set(self, uid: str, record: ClusterRecord | None) -> None:
         with self._lock:
-            if record and uid in self._tenders:
-                self._tenders[uid].record = record
-                self._tenders[uid].wake()
+            if record and uid in self._clusters:
+                self._clusters[uid].record = record
+                self._wake(uid)
             elif record:
-                self._tenders[uid] = Tender(self._client, record, self._pods, self._metrics)
-            elif uid in self._tenders:
-                self._tenders.pop(uid).stop()
+                self._clusters[uid] = ClusterUpkeep(self._client, self._pods, self._metrics, record)
+                self._queue.add(uid, self._clusters[uid])
+                if record.spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
+                    job = record.spec.labels.get(ORIGIN_NAME_LABEL, ""), _owner_of(record)
+                    self._queue.add(job[1], OwnerUpkeep(self._client, self._pods, self._metrics, *job))
+            elif uid in self._clusters:
+                owner = _owner_of(self._clusters.pop(uid).record)
+                self._queue.remove(uid)
+                if all(_owner_of(cluster.record) != owner for cluster in self._clusters.values()):
+                    self._queue.remove(owner)
+
+
+def _owner_of(cluster: ClusterRecord) -> str:
+    return owner_uid({"metadata": cluster.metadata})
 
 
 def main() -> None:

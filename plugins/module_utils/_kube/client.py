@@ -48,6 +48,10 @@ class Client:
         client.namespace = namespace
         return client
 
+    def now(self) -> float:
+        """On the API server's clock, the only one to compare its timestamps with."""
+        return self.transport.clock.now()
+
     def served(self, api_version: str) -> list[Json]:
         """The discovery entries of an API version; none if it is not installed."""
         if api_version not in self._discovered:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from .._common.errors import RayOpsError
 
+#: A new namespace gets its default ServiceAccount, and a new quota its status, a moment after it is made.
+_EARLY_SECONDS = 10.0
+
 
 class ConnectionFailed(RayOpsError):
     """The API server gave no answer."""
@@ -18,6 +21,8 @@ class ApiError(RayOpsError):
         self.message = message
         #: An earlier try of this request got no clear answer, so it may have gone through.
         self.repeated = repeated
+        if self.is_early:
+            self.patience = _EARLY_SECONDS
         super().__init__(f"Cannot {attempt}: {message.rstrip('.')}. {self._next_step()}")
 
     @property
@@ -58,3 +63,5 @@ class ApiError(RayOpsError):
 
 class Conflict(ApiError):
     """The object changed, or appeared, since it was read: observe again."""
+
+    patience = 120.0

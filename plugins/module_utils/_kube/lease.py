@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import random
 import secrets
 import socket
 import threading
@@ -31,9 +30,13 @@ class LeaseLost(RayOpsError):
 class LeaseLapsed(LeaseLost):
     """The lock could not be renewed in time. It can be taken again, and the cluster observed anew."""
 
+    patience = 120.0
+
 
 class LeaseBusy(RayOpsError):
-    """Another run held the lock for as long as this one could wait."""
+    """Another run holds the lock."""
+
+    patience = 60.0
 
 
 def lease_body(name: str, owner: Json | None, holder: str = "") -> Json:
@@ -54,54 +57,60 @@ def refuse_foreign(lease: Json | None) -> None:
         )
 
 
-@contextlib.contextmanager
-def locked(client: Client, name: str, owner: Json, patience: float) -> Iterator[Client]:
-    """Holds the Lease and yields a client that refuses to write once the Lease is lost."""
-    lease = _Lease(client, name, owner)
-    lease.acquire(patience)
-    try:
-        yield client.fenced(lease.check)
-    finally:
-        lease.release()
+class Lock:
+    """Never waits. It remembers how long another's Lease has stood still, so that a later try can take it over."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        self._client = client
+        self._name = name
+        self._version = ""
+        self._unchanged_since = 0.0
+        self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+
+    @contextlib.contextmanager
+    def held(self, owner: Json) -> Iterator[Client]:
+        """Yields a client that refuses to write once the Lease is lost, or raises LeaseBusy."""
+        lease = _Lease(self._client, self._name, owner, self._holder)
+        if self._version or not lease.take(None):
+            live = self._client.get(LEASE, self._name)
+            refuse_foreign(live)
+            if not (self._is_free(live) and lease.take(live)):
+                holder = live["spec"].get("holderIdentity") if live else "a newcomer"
+                raise LeaseBusy(
+                    f"Lease {self._name} is held by {holder}, another run that is changing this cluster. "
+                    "Run again when it has finished."
+                )
+        self._version = ""
+        try:
+            yield self._client.fenced(lease.check)
+        finally:
+            lease.release()
+
+    def _is_free(self, live: Json | None) -> bool:
+        if not live or live["spec"].get("holderIdentity") == self._holder:
+            return True
+        if live["metadata"]["resourceVersion"] != self._version:
+            self._version, self._unchanged_since = live["metadata"]["resourceVersion"], time.monotonic()
+        # Expiry is judged on our own clock, so clocks that disagree cannot break the lock.
+        return bool(time.monotonic() - self._unchanged_since > live["spec"].get("leaseDurationSeconds", DURATION))
 
 
 class _Lease:
-    def __init__(self, client: Client, name: str, owner: Json) -> None:
+    def __init__(self, client: Client, name: str, owner: Json, holder: str) -> None:
         self._client = client
         self._name = name
         self._owner = owner
-        self._holder = f"{socket.gethostname()}-{secrets.token_hex(4)}"
+        self._holder = holder
         self._held: Json = {}
         self._valid_until = 0.0
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep, daemon=True)
 
-    def acquire(self, patience: float) -> None:
-        give_up = time.monotonic() + patience
-        live: Json | None = None
-        version, unchanged_since = "", 0.0
-        while True:
-            now = time.monotonic()
-            if live and live["metadata"]["resourceVersion"] != version:
-                version, unchanged_since = live["metadata"]["resourceVersion"], now
-            # Expiry is judged on our own clock, so clocks that disagree cannot break the lock.
-            if (
-                not live
-                or self._is_ours(live)
-                or now - unchanged_since > live["spec"].get("leaseDurationSeconds", DURATION)
-            ):
-                if self._write(live):
-                    self._renewer.start()
-                    return
-            elif now > give_up:
-                raise LeaseBusy(
-                    f"Lease {self._name} is held by {live['spec'].get('holderIdentity')}, another run that is "
-                    "changing this cluster. Run again when it has finished."
-                )
-            else:
-                time.sleep(random.uniform(0.1, 0.4))
-            live = self._client.get(LEASE, self._name)
-            refuse_foreign(live)
+    def take(self, live: Json | None) -> bool:
+        taken = self._write(live)
+        if taken:
+            self._renewer.start()
+        return taken
 
     def check(self) -> None:
         if time.monotonic() > self._valid_until:

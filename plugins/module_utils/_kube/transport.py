@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from .._common.clock import ServerClock
 from .._common.errors import RayOpsError
 from .connection import Connection, Identity
 from .errors import ConnectionFailed
@@ -46,6 +47,7 @@ class Transport:
         self._making_pool = threading.Lock()
         self._answered = False
         self._starting_until = 0.0
+        self.clock = ServerClock()
 
     def send(
         self,
@@ -80,6 +82,8 @@ class Transport:
                     raise self._failure(error) from error
             else:
                 self._answered = True
+                if "/proxy/" not in path:
+                    self.clock.set(response.headers.get("Date"))
                 asked = response.headers.get("Retry-After", "")
                 pause += int(asked) if asked.isdigit() else 0
                 # A 401 through the proxy is Ray's own.

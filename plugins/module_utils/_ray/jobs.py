@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterable
 from urllib.parse import quote
 
@@ -15,7 +14,6 @@ from .nodes import RayUnreachable
 
 #: Ray itself may take 10 s to find the head's agent, and an upload is up to 100 MiB.
 _SUBMIT_SECONDS, _UPLOAD_SECONDS = 60.0, 300.0
-_MONITOR_SECONDS = 5
 _END_BYTES = 2**20
 _LINE_MARKS = (b"\\n", b"\\r", b" ")
 
@@ -58,8 +56,6 @@ class Jobs:
 
     def forget(self, job_id: str) -> None:
         """Frees the id of a job that has ended."""
-        # Ray's monitor of the old job looks once a second, and would blame its supervisor's exit on the new one.
-        time.sleep(_MONITOR_SECONDS)
         answer = self._dashboard.request("DELETE", _path(job_id))
         if answer.status not in (200, 404):
             raise _unexpected("delete the earlier job", answer)

@@ -60,6 +60,8 @@ class Pod(NamedTuple):
     revision: str = ""
     ray_version: str = ""
     fault_tolerant: bool = False
+    #: Whether it has the label that a serve Service selects.
+    serves: bool = False
     metadata_stamp: str = ""
     drain: DrainMark | None = None
     created: float = 0.0
@@ -177,6 +179,7 @@ def read_pod(pod: Json) -> Pod:
         revision=intern(pod_labels.get(labels.REVISION, "")),
         ray_version=intern(annotations.get(labels.RAY_VERSION, "")),
         fault_tolerant=annotations.get("ray.io/ft-enabled") == "true",
+        serves=pod_labels.get(labels.SERVE) == "true",
         metadata_stamp=intern(annotations.get(METADATA_STAMP, "")),
         drain=_drain_mark(annotations.get(DRAIN_MARK)),
         created=parse_time(metadata.get("creationTimestamp")),

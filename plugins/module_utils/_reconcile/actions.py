@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
 
 from .._common.objects import Json
-from .._kinds.raycluster import model
-from .._kinds.raycluster.model import Drain, Held, ObjectChange, Plan
+from .objects import ObjectChange
+
+# Reasons that every kind uses.
+MISSING, CHANGED, UNUSED, TEARDOWN = "missing", "changed", "unused", "teardown"
 
 MAX_NAMES = 10
 
@@ -15,8 +16,8 @@ MAX_NAMES = 10
 class ActionLog:
     """One entry per verb, kind, group and reason, so that it stays small at any size."""
 
-    def __init__(self, entries: Iterable[Json] = ()) -> None:
-        self._entries = {(e["verb"], e["kind"], e["group"], e["reason"]): e for e in entries}
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, str, str, str], Json] = {}
         self._lock = threading.Lock()
 
     def add(self, verb: str, kind: str, reason: str, name: str = "", group: str = "", count: int = 1) -> None:
@@ -29,23 +30,9 @@ class ActionLog:
             if name and len(entry["names"]) < MAX_NAMES:
                 entry["names"] = sorted([*entry["names"], name])
 
-    def add_object(self, change: ObjectChange) -> None:
-        reason = {"create": model.MISSING, "delete": model.UNUSED}.get(change.verb, model.CHANGED)
+    def add_object(self, change: ObjectChange, reason: str = "") -> None:
+        reason = reason or {"create": MISSING, "delete": UNUSED}.get(change.verb, CHANGED)
         self.add(change.verb, change.ref.kind, reason, change.ref.name)
-
-    def add_forecast(self, plan: Plan) -> None:
-        for change in plan.objects:
-            self.add_object(change)
-        draining: list[Drain | Held] = [*plan.drain, *(held for held in plan.held if held.obstacle)]
-        for step in draining:
-            self.add("drain", "Pod", step.reason, step.pod.name, step.pod.group)
-        for pod, reason in plan.delete:
-            self.add("delete", "Pod", reason, pod.name, pod.group)
-        for group, _ in plan.create:
-            # Names are drawn when a Pod is made, so a forecast has none.
-            self.add("create", "Pod", model.MISSING, group=group.name, count=group.hosts)
-        for pod, _ in plan.relabel:
-            self.add("update", "Pod", model.METADATA, pod.name, pod.group)
 
     def extend(self, other: ActionLog) -> None:
         for entry in other.to_json():

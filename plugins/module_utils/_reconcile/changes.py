@@ -5,11 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._common.words import listed
-from .._manifest.raycluster.model import ClusterSpec
-from .._ray.pods import Pod
-from .._render.revision import revision, revision_inputs
-
 
 class Change(NamedTuple):
     path: str
@@ -35,14 +30,3 @@ def _keyed(items: list[Any]) -> dict[Any, Any]:
     names = [item.get("groupName") or item.get("name") if isinstance(item, dict) else None for item in items]
     usable = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     return dict(zip(names if usable else range(len(items)), items))
-
-
-def restart_cause(pod: Pod, before: ClusterSpec | None, after: ClusterSpec) -> str:
-    """The fields that make this Pod outdated, if it was made from `before`."""
-    old, new = (
-        next((group for group in (spec.head, *spec.groups) if group.name == pod.group), None) if spec else None
-        for spec in (before, after)
-    )
-    if not before or not old or not new or revision(before, old) != pod.revision:
-        return "an earlier edit"
-    return listed([change.path for change in changes(revision_inputs(before, old), revision_inputs(after, new))])

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
-from .._store.workload import holder_name
 from .auth import token_variable
 from .labels import object_metadata
 from .names import head_service_name
@@ -58,7 +57,7 @@ def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_rayc
             ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
         )
         rules += [
-            _rule("", "configmaps", "get update delete", holder_name("RayJob", spec.labels.get(ORIGIN_NAME_LABEL, ""))),
+            _rule("", "configmaps", "get update delete", f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"),
             _rule(*own_record),
             # To stop the job at its deadline.
             _rule("", "pods/proxy", "create"),

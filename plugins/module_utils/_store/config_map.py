@@ -4,39 +4,41 @@ from __future__ import annotations
 
 import json
 
-from .._common.objects import MANAGED_BY, MANAGER, Json
-from .._render.labels import CLUSTER
-from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, record_name, within_limit
-from .raycluster import Record, RecordState
+from .._common.objects import Json
+from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
+from .record import AnyRecord, Record
 
 
 def encode(record: Record) -> Json:
-    ours = {CLUSTER: record.name, MANAGED_BY: MANAGER, RECORD_LABEL: "raycluster"}
-    labels = {**record.metadata.get("labels", {}), **ours}
+    labels = {**record.metadata.get("labels", {}), **record.labels(), RECORD_LABEL: record.KIND.lower()}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {**record.metadata, "name": record_name(record.name), "labels": labels},
+        "metadata": {**record.metadata, "name": record.ref.name, "labels": labels},
         "data": {
             "format": str(FORMAT),
             "manifest": within_limit(record.document),
             "generation": str(record.generation),
             "status": compact(record.status),
             "state": compact(record.state.to_json()),
+            **({"logs": record.logs} if record.logs else {}),
         },
     }
 
 
-def decode(config_map: Json) -> Record:
+def decode(kind: type[AnyRecord], config_map: Json) -> AnyRecord:
     data = config_map.get("data", {})
-    with decoding("ConfigMap", config_map["metadata"], data.get("format"), "raycluster"):
-        record = Record(
+    with decoding("ConfigMap", config_map["metadata"], data.get("format"), kind.KIND.lower()):
+        record = kind(
             document=json.loads(data["manifest"]),
             generation=int(data["generation"]),
             status=dict(json.loads(data["status"])),
-            state=RecordState.from_json(json.loads(data["state"])),
+            state=kind.STATE.from_json(json.loads(data["state"])),
             metadata=kept_metadata(config_map),
+            logs=data.get("logs", ""),
         )
-        if record_name(record.name) != config_map["metadata"]["name"] or "headGroupSpec" not in record.document["spec"]:
-            raise ValueError("another cluster's manifest")
+        cluster = record.cluster_fields()
+        is_whole = record.document["spec"] and (not cluster or "headGroupSpec" in cluster)
+        if record.ref.name != config_map["metadata"]["name"] or not is_whole:
+            raise ValueError("another manifest")
         return record

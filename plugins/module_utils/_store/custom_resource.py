@@ -8,7 +8,8 @@ from .._common.objects import MANAGER, Json
 from .._kube.client import Client
 from .._kube.resources import RAY_CLUSTER
 from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
-from .raycluster import IN_RAYCLUSTER, Record, RecordState
+from .raycluster import ClusterRecord, ClusterState
+from .record import IN_RAYCLUSTER, Record
 
 _FORMAT_KEY, _STATE_KEY = "rayops.k8s/format", "rayops.k8s/state"
 #: KubeRay's CRD has no such status field, and drops it.
@@ -19,7 +20,7 @@ def is_record(raycluster: Json) -> bool:
     return RECORD_LABEL in raycluster["metadata"].get("labels", {})
 
 
-def write(client: Client, record: Record) -> Record:
+def write(client: Client, record: Record) -> ClusterRecord:
     within_limit(record.document)
     written = record.document["metadata"]
     notes = {_FORMAT_KEY: str(FORMAT), _STATE_KEY: compact(record.state.to_json())}
@@ -36,7 +37,7 @@ def write(client: Client, record: Record) -> Record:
     return decode(client.request("PUT" if record.uid else "POST", path, f"RayCluster {record.name}", body, query))
 
 
-def write_status(client: Client, record: Record, status: Json) -> Record:
+def write_status(client: Client, record: ClusterRecord, status: Json) -> ClusterRecord:
     is_dropped = record.status and _OUR_STATUS_FIELD not in record.status
     ignored = {"lastUpdateTime", *([_OUR_STATUS_FIELD] if is_dropped else [])}
     if all(status.get(key) == record.status.get(key) for key in {*status, *record.status} - ignored):
@@ -45,7 +46,7 @@ def write_status(client: Client, record: Record, status: Json) -> Record:
     return decode(client.update(RAY_CLUSTER, body, "status"))
 
 
-def decode(raycluster: Json) -> Record:
+def decode(raycluster: Json) -> ClusterRecord:
     metadata = raycluster["metadata"]
     annotations = metadata.get("annotations", {})
     with decoding("RayCluster", metadata, annotations.get(_FORMAT_KEY), "raycluster"):
@@ -54,7 +55,7 @@ def decode(raycluster: Json) -> Record:
             for section in ("labels", "annotations")
         }
         identity = {"name": metadata["name"], "namespace": metadata["namespace"]}
-        return Record(
+        return ClusterRecord(
             document={
                 "apiVersion": RAY_CLUSTER.api_version,
                 "kind": RAY_CLUSTER.kind,
@@ -63,7 +64,7 @@ def decode(raycluster: Json) -> Record:
             },
             generation=metadata["generation"],
             status=raycluster.get("status") or {},
-            state=RecordState.from_json(json.loads(annotations[_STATE_KEY])),
+            state=ClusterState.from_json(json.loads(annotations[_STATE_KEY])),
             metadata=kept_metadata(raycluster),
-            kind=IN_RAYCLUSTER,
+            holder=IN_RAYCLUSTER,
         )

@@ -15,11 +15,6 @@ RECORD_LABEL = "rayops.k8s/record"
 MAX_SPEC_BYTES = 512 * 1024
 
 
-def record_name(cluster: str) -> str:
-    """Of the ConfigMap, and of the cluster's Lease."""
-    return f"{cluster}-raycluster"
-
-
 def compact(value: Json) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 

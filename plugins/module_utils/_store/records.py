@@ -1,30 +1,41 @@
-"""Reads and writes a cluster's Record, whichever kind of object holds it."""
+"""Reads and writes Records, whichever kind of object holds them."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import cast
 
 from .._common.objects import Json
 from .._kube.client import Client
 from .._kube.errors import ApiError, Conflict
 from .._kube.resources import CONFIG_MAP, RAY_CLUSTER
-from . import config_map
-from . import custom_resource as raycluster
-from .encoding import RECORD_LABEL, record_name
-from .raycluster import IN_CONFIG_MAP, IN_RAYCLUSTER, Record, RecordState
-
-SELECTOR = f"{RECORD_LABEL}=raycluster"
+from . import config_map, custom_resource
+from .encoding import RECORD_LABEL
+from .raycluster import ClusterRecord, ClusterState
+from .record import IN_CONFIG_MAP, IN_RAYCLUSTER, AnyRecord, Record, config_map_name
 
 
-def read_record(client: Client, cluster: str, kind: str = "") -> Record | None:
-    """`kind` saves a request where it is known. A RayCluster that someone else made is no record."""
-    found = client.get(CONFIG_MAP, record_name(cluster)) if kind != IN_RAYCLUSTER else None
+def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = "") -> AnyRecord | None:
+    """`holder` saves a request where it is known. A RayCluster that someone else made is no record."""
+    refusal = None
+    try:
+        found = client.get(CONFIG_MAP, config_map_name(kind.KIND, name)) if holder != IN_RAYCLUSTER else None
+    except ApiError as error:
+        # A Role that names the RayCluster, as the keeper's does, gives no right to the ConfigMap.
+        if not error.is_permission:
+            raise
+        found, refusal = None, error
     if found:
-        return config_map.decode(found)
-    found = read_raycluster(client, cluster) if kind != IN_CONFIG_MAP else None
-    return raycluster.decode(found) if found and raycluster.is_record(found) else None
+        return config_map.decode(kind, found)
+    found = read_raycluster(client, name) if kind is ClusterRecord and holder != IN_CONFIG_MAP else None
+    if found and custom_resource.is_record(found):
+        return cast(AnyRecord, custom_resource.decode(found))
+    if refusal:
+        raise refusal
+    return None
 
 
 def read_raycluster(client: Client, name: str) -> Json | None:
@@ -33,49 +44,40 @@ def read_raycluster(client: Client, name: str) -> Json | None:
     return None
 
 
-def list_records(client: Client) -> list[Record]:
-    records = client.list_all(CONFIG_MAP, config_map.decode, labelSelector=SELECTOR)[0]
-    with _unless_unavailable():
-        records += client.list_all(RAY_CLUSTER, raycluster.decode, labelSelector=SELECTOR)[0]
+def list_records(client: Client, kind: type[AnyRecord], name: str | None = None) -> list[AnyRecord]:
+    """All of the kind, or the one with that name."""
+    if name:
+        return list(filter(None, [read_record(client, kind, name)]))
+    selector = f"{RECORD_LABEL}={kind.KIND.lower()}"
+    records = client.list_all(CONFIG_MAP, partial(config_map.decode, kind), labelSelector=selector)[0]
+    if kind is ClusterRecord:
+        with _unless_unavailable():
+            found = client.list_all(RAY_CLUSTER, custom_resource.decode, labelSelector=selector)[0]
+            records += cast("list[AnyRecord]", found)
     return sorted(records, key=lambda record: record.name)
 
 
-def write_record(client: Client, record: Record) -> Record:
+def write_record(client: Client, record: AnyRecord) -> AnyRecord:
     """Creates it, or updates it if nobody else has since it was read; otherwise raises Conflict."""
     with _gone_is_a_conflict(record):
-        if record.kind == IN_RAYCLUSTER:
-            return raycluster.write(client, record)
+        if record.holder == IN_RAYCLUSTER:
+            return cast(AnyRecord, custom_resource.write(client, record))
         write = client.update if record.uid else client.create
-        return config_map.decode(write(CONFIG_MAP, config_map.encode(record)))
+        return config_map.decode(type(record), write(CONFIG_MAP, config_map.encode(record)))
 
 
-def write_status(client: Client, record: Record, status: Json, state: RecordState) -> Record:
-    if record.kind == IN_CONFIG_MAP:
+def write_status(client: Client, record: ClusterRecord, status: Json, state: ClusterState) -> ClusterRecord:
+    if record.holder == IN_CONFIG_MAP:
         changed = dataclasses.replace(record, status=status, state=state)
         return record if changed == record else write_record(client, changed)
     if state != record.state:
         record = write_record(client, dataclasses.replace(record, state=state))
     with _gone_is_a_conflict(record):
-        return raycluster.write_status(client, record, status)
+        return custom_resource.write_status(client, record, status)
 
 
 def delete_record(client: Client, record: Record) -> None:
-    holder = owner_reference(record)
-    client.delete(RAY_CLUSTER if record.kind == IN_RAYCLUSTER else CONFIG_MAP, holder["name"], record.uid)
-
-
-def owner_reference(record: Record) -> Json:
-    resource, name = (
-        (RAY_CLUSTER, record.name) if record.kind == IN_RAYCLUSTER else (CONFIG_MAP, record_name(record.name))
-    )
-    # Without blockOwnerDeletion, which needs a right on finalizers that OpenShift enforces and `edit` lacks.
-    return {
-        "apiVersion": resource.api_version,
-        "kind": resource.kind,
-        "name": name,
-        "uid": record.uid,
-        "controller": True,
-    }
+    client.delete(RAY_CLUSTER if record.holder == IN_RAYCLUSTER else CONFIG_MAP, record.ref.name, record.uid)
 
 
 @contextmanager

@@ -4,12 +4,12 @@ import json
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.objects import Ref
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob import rules
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.roster import Roster
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._store import config_map as record_config_map
 from ansible_collections.rayops.k8s.plugins.module_utils._store import custom_resource as record_raycluster
-from ansible_collections.rayops.k8s.plugins.module_utils._store import workload_record
-from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import RecordState
+from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import ClusterRecord, ClusterState
+from ansible_collections.rayops.k8s.plugins.module_utils._store.rayjob import JobRecord
+from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice import ServiceRecord
 
 GROUP = {"template": {"spec": {"containers": [{"name": "ray", "image": "ray:1"}]}}}
 WORKERS = {**GROUP, "groupName": "cpu", "replicas": 3, "minReplicas": 0, "maxReplicas": 9, "numOfHosts": 1}
@@ -34,7 +34,7 @@ STORED_STATE = {
     "deleting": True,
     "of a later release": [1],
 }
-STATE = RecordState(
+STATE = ClusterState(
     settings={"cluster_domain": "example.com"},
     head="demo-head-x7k2p",
     head_created=True,
@@ -54,9 +54,11 @@ METADATA = {"namespace": "ml", "uid": "uid-0", "labels": {"rayops.k8s/record": "
 def test_a_config_map_record_opens_whole_and_is_written_back_the_same():
     values = {"format": 1, "manifest": DOCUMENT, "generation": 4, "status": {"state": "ready"}, "state": STORED_STATE}
     data = {key: json.dumps(value) for key, value in values.items()}
-    record = record_config_map.decode({"metadata": {**METADATA, "name": "demo-raycluster"}, "data": data})
+    record = record_config_map.decode(
+        ClusterRecord, {"metadata": {**METADATA, "name": "demo-raycluster"}, "data": data}
+    )
     assert (record.document, record.generation, record.status, record.state) == (DOCUMENT, 4, {"state": "ready"}, STATE)
-    assert record.spec().groups[0].desired_replicas == 2
+    assert record.spec.groups[0].desired_replicas == 2
     assert {key: json.loads(text) for key, text in record_config_map.encode(record)["data"].items()} == values
 
 
@@ -80,27 +82,33 @@ def test_a_pods_labels_and_annotations_are_read():
     assert (pod.metadata_stamp, pod.ray_version) == ("0123456789ab;team;note", "2.61.0")
 
 
-def workload_from(kind, spec, status, state, **more):
-    document = {"apiVersion": "ray.io/v1", "kind": kind, "metadata": {"name": "demo", "namespace": "ml"}, "spec": spec}
+def record_from(kind, spec, status, state, **more):
+    document = {
+        "apiVersion": "ray.io/v1",
+        "kind": kind.KIND,
+        "metadata": {"name": "demo", "namespace": "ml"},
+        "spec": spec,
+    }
     values = {"format": 1, "manifest": document, "generation": 4, "status": status, "state": state}
     data = {**{key: json.dumps(value) for key, value in values.items()}, **more}
-    metadata = {**METADATA, "name": f"demo-{kind.lower()}", "labels": {"rayops.k8s/record": kind.lower()}}
-    workload = workload_record._decode(kind, {"metadata": metadata, "data": data})
-    assert (workload.document, workload.generation, workload.status, workload.state) == (document, 4, status, state)
-    return workload
+    metadata = {**METADATA, "name": f"demo-{kind.KIND.lower()}", "labels": {"rayops.k8s/record": kind.KIND.lower()}}
+    record = record_config_map.decode(kind, {"metadata": metadata, "data": data})
+    assert (record.document, record.generation, record.status) == (document, 4, status)
+    assert json.loads(record_config_map.encode(record)["data"]["state"]) == state
+    return record
 
 
 def test_a_jobs_record_opens_whole_and_its_job_is_not_run_anew():
     spec = {"entrypoint": "python train.py", "clusterSelector": {"ray.io/cluster": "demo"}, "backoffLimit": 1}
     status = {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED", "endTime": "2026-01-01T00:00:00Z"}
     state = {"attempt": "x7k2p", "identity": "7a87941016da3f0156ee", "package": "ab12", "log_offset": 3}
-    job = workload_from("RayJob", spec, status, state, logs="done\n")
+    job = record_from(JobRecord, spec, status, state, logs="done\n")
     assert rules.identity(job.spec, "ab12") == state["identity"]
     assert (rules.is_finished(job), rules.attempt_mark(job), job.logs) == (True, "demo/x7k2p", "done\n")
 
 
 def test_a_services_record_opens_whole_and_is_written_back_the_same():
-    roster = {
+    clusters = {
         "active": "demo-b",
         "pending": "demo-c",
         "retired": {"demo-a": 1767225600},
@@ -108,7 +116,6 @@ def test_a_services_record_opens_whole_and_is_written_back_the_same():
         "sent": {"demo-b": "ab12"},
         "named": 3,
     }
-    state = {**roster, "services": ["demo-serve-svc"], "settings": {"cluster_domain": "example.com"}}
-    service = workload_from("RayService", {"rayClusterConfig": SPEC}, {}, state)
-    assert vars(Roster.of(service)) == roster
-    assert Roster.of(service).into(service) == service
+    state = {**clusters, "services": ["demo-serve-svc"], "settings": {"cluster_domain": "example.com"}}
+    service = record_from(ServiceRecord, {"rayClusterConfig": SPEC}, {}, state)
+    assert {key: getattr(service.state, key) for key in clusters} == clusters

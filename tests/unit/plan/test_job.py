@@ -11,7 +11,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import l
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.rayjob.spec import validate_job
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import end_of_log
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.package import content_digest, pack
-from ansible_collections.rayops.k8s.plugins.module_utils._store.workload import Workload
+from ansible_collections.rayops.k8s.plugins.module_utils._store.rayjob import JobRecord
 from tests.support.objects import ray_job
 
 SELECTED = {"clusterSelector": {"ray.io/cluster": "demo"}}
@@ -45,7 +45,7 @@ def loaded(**spec):
     ],
 )
 def test_the_strongest_cleanup_that_is_due(spec, result, after, policy):
-    job = rules.ended(Workload(ray_job(**spec), status={"jobStatus": result}), 1000)
+    job = rules.ended(JobRecord(ray_job(**spec), status={"jobStatus": result}), 1000)
     assert rules.due_cleanup(job, 1000 + after) == policy
 
 
@@ -55,7 +55,7 @@ def test_the_strongest_cleanup_that_is_due(spec, result, after, policy):
 )
 def test_retries(failed, reason, phase):
     assert (
-        rules.phase(rules.ended(Workload(ray_job(backoffLimit=1), status={"failed": failed}), 0, reason=reason))
+        rules.phase(rules.ended(JobRecord(ray_job(backoffLimit=1), status={"failed": failed}), 0, reason=reason))
         == phase
     )
 

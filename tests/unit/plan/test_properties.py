@@ -36,7 +36,7 @@ def test_no_plan_removes_more_than_was_asked(seed):
         assert sum(one.name in going for one in unnamed) == allowed
         assert {one.name for one in workers if one.name in named and not one.terminating} <= going
         assert going <= {one.name for one in workers if not one.terminating}
-        wanted = edited.spec().groups[0].replicas
+        wanted = edited.spec.groups[0].replicas
         assert len(unnamed) - allowed + len(plan.create) == wanted
         shuffled = rng.sample([*workers, other], len(workers) + 1)
         assert set(steps(plan_for(edited, shuffled, ray_with(workers, work), forecast=True))) == going

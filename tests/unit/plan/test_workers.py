@@ -138,7 +138,7 @@ def test_naming_a_worker_that_an_earlier_scale_down_waits_for_does_not_lower_the
     pods = PodIndex.of(pod(record, name=name) for name in "abc")
     for named, count in (("a", 2), ("ab", 1)):
         assert (
-            GroupChange("workers", workers_to_delete=list(named)).apply(record, pods).record.spec().groups[0].replicas
+            GroupChange("workers", workers_to_delete=list(named)).apply(record, pods).record.spec.groups[0].replicas
             == count
         )
 
@@ -149,7 +149,7 @@ def test_names_do_not_lower_the_count_that_a_definition_gives(written, count):
     pods = PodIndex.of(pod(record, name=name) for name in "abcde")
     definition = {"template": record.document["spec"]["workerGroupSpecs"][0]["template"], **written}
     edit = GroupChange("workers", workers_to_delete=["c", "d"], definition=definition).apply(record, pods)
-    assert (edit.record.spec().groups[0].replicas, edit.record.state.removals) == (count, ("uid-c", "uid-d"))
+    assert (edit.record.spec.groups[0].replicas, edit.record.state.removals) == (count, ("uid-c", "uid-d"))
 
 
 def fault_tolerant(replicas):

@@ -9,7 +9,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snaps
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Nodes, RayUnreachable, RayView, Work
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, DrainMark, Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._render.revision import revision
-from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import Record
+from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import ClusterRecord
 
 NOW = 100_000.0
 STARTED = NOW - 5000
@@ -28,11 +28,11 @@ STATES = {
 
 def record_of(manifest):
     record = ClusterChange(manifest).apply(None, PodIndex({})).record
-    return Record(record.document, 1, metadata={"uid": "record"})
+    return ClusterRecord(record.document, 1, metadata={"uid": "record"})
 
 
 def pod(record, state="ready", group="workers", **fields):
-    spec, serial = record.spec(), next(_serial)
+    spec, serial = record.spec, next(_serial)
     group_spec = next((one for one in (spec.head, *spec.groups) if one.name == group), spec.head)
     name = fields.pop("name", f"{group}-{serial:05}")
     base = {
@@ -73,7 +73,7 @@ def plan_for(record, pods, ray=None, **policy):
     if not any(one.is_head for one in pods):
         pods.append(pod(record, group="headgroup"))
     snapshot = Snapshot(record, PodIndex.of(pods), now=NOW)
-    return make_plan(record.spec(), [], snapshot, Policy(**policy), ray or ray_with(pods))
+    return make_plan(record.spec, [], snapshot, Policy(**policy), ray or ray_with(pods))
 
 
 def steps(plan):

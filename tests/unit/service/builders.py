@@ -4,7 +4,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._render.service_cluster import private_cluster
-from ansible_collections.rayops.k8s.plugins.module_utils._store.workload import Workload
+from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice import ServiceRecord
 from tests.support.services import edited, example_service
 
 APPLICATION = "serveConfigV2.applications.0"
@@ -17,12 +17,12 @@ def manifest(edits=None):
     return load_manifest(edited(example_service()[1], edits or {}), "RayService")
 
 
-def workload(edits=None):
-    return Workload(manifest(edits).document, generation=1)
+def service_record(edits=None):
+    return ServiceRecord(manifest(edits).document, generation=1)
 
 
 def cluster(name, edits=None):
     """The record that a run stores for it."""
-    service = workload(edits)
-    document = service.cluster_document(name, private_cluster(service.spec["rayClusterConfig"]))
+    service = service_record(edits)
+    document = service.child_document("RayCluster", name, private_cluster(service.spec["rayClusterConfig"]))
     return ClusterChange(document).apply(None, PodIndex({})).record

@@ -8,7 +8,7 @@ from .builders import HEAD, cluster, manifest
 
 def services(edits):
     """The stable head and serve Services, and the cluster's own head Service."""
-    spec = cluster("greeter-a", edits).spec()
+    spec = cluster("greeter-a", edits).spec
     return [*render_stable_services(manifest(edits).document, spec), render_head_service(spec)]
 
 

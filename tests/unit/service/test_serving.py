@@ -1,15 +1,15 @@
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.applications import reason_to_send
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.roster import Roster
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.plan import reason_to_send
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.status import ClusterView, service_status
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import parse_serve
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import config_id, head_takes_traffic, obstacle
+from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice import ServiceState
 from tests.support.clusters import condition
 
-from .builders import cluster, workload
+from .builders import cluster, service_record
 
 CONFIG = {"applications": [{"import_path": "a:b"}]}
 ID = config_id(CONFIG)
@@ -29,7 +29,7 @@ def serve(status="RUNNING", proxy="HEALTHY", replica_on=None, **details):
 def pods(*ready):
     names = ("head", "busy", "spare")
     return PodIndex.of(
-        Pod(name, name, is_head=name == "head", phase="Running", is_ready=name in ready, ip=f"ip-{name}")
+        Pod(name, name, is_head=name == "head", phase="Running", is_ready=name in ready, ip=f"ip-{name}", serves=True)
         for name in names
     )
 
@@ -93,8 +93,8 @@ def test_the_heads_label(proxy, ready, excluded, does_now, takes):
     ],
 )
 def test_ready_needs_endpoints_and_running_applications(status, ready, reason):
-    service = Roster("a").into(workload())
-    view = ClusterView(Snapshot(cluster("a"), pods(*ready)), serve(status), head_serves=True)
+    service = service_record().with_clusters(ServiceState(active="a"))
+    view = ClusterView(Snapshot(cluster("a"), pods(*ready)), serve(status))
     first = service_status(service, {"a": view}, 0, acted=True)
     assert (condition(first, "Ready")["reason"], first["numServeEndpoints"]) == (reason, len(ready))
     # Neither the time nor Serve's silence changes it.

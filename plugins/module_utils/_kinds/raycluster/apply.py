@@ -8,26 +8,27 @@ import secrets
 from collections.abc import Collection, Iterable, Sequence
 
 from ..._common.errors import RayOpsError
-from ..._common.objects import Json, Ref, owner_uid
+from ..._common.objects import Json, Ref
 from ..._kube.client import Client
-from ..._kube.errors import ApiError, Conflict
+from ..._kube.errors import ApiError
 from ..._kube.exec import ExecFailed, ExecRefused
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.drain import drain_nodes
 from ..._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
-from ..._reconcile.actions import ActionLog
+from ..._reconcile.actions import MISSING, ActionLog
+from ..._reconcile.live import create_once, write_object
+from ..._reconcile.objects import ObjectChange, with_owners
 from ..._render.names import pod_prefix
 from ..._render.ports import gcs_port
 from ..._render.replica import place_pod
-from ..._store.raycluster import Record, RecordState
-from ..._store.records import owner_reference, write_record
+from ..._store.raycluster import ClusterRecord, ClusterState
+from ..._store.records import write_record
 from . import model
-from .desired import RETAIN, is_marked
 from .metadata import stamped_pod
-from .model import Drain, NewReplica, ObjectChange, Plan, Relabel, Removal
-from .observe import resource_of
+from .model import Drain, NewReplica, Plan, Relabel, Removal
+from .objects import owners_of
 from .snapshot import Snapshot
 
 #: Kubernetes' own alphabet for generated names: no vowels, so no words.
@@ -39,30 +40,30 @@ def random_suffix() -> str:
     return "".join(_RANDOM.choices(_SUFFIX_LETTERS, k=5))
 
 
-def with_head_name(record: Record, spec: ClusterSpec) -> Record:
+def with_head_name(record: ClusterRecord, spec: ClusterSpec) -> ClusterRecord:
     """A name that was stored and never seen is kept: its create may still be on its way."""
     if record.state.head and not record.state.head_created:
         return record
     return record.with_state(head=pod_prefix(spec, spec.head) + random_suffix(), head_created=False)
 
 
-def with_head_seen(record: Record, pods: Iterable[Pod]) -> Record:
+def with_head_seen(record: ClusterRecord, pods: Iterable[Pod]) -> ClusterRecord:
     """Any pass that sees the head spends its name: the run that made it may have died before it could."""
     if record.state.head_created or not any(pod.name == record.state.head for pod in pods):
         return record
     return record.with_state(head_created=True)
 
 
-def owned(body: Json, record: Record) -> Json:
+def owned(body: Json, record: ClusterRecord) -> Json:
     """`body` as it is sent: owned by the record, and with a fresh token if it is the token Secret."""
     if body["kind"] == "Secret" and "data" not in body:
         token = base64.b64encode(secrets.token_bytes(32))
         body = {**body, "data": {"auth_token": base64.b64encode(token).decode()}}
-    return {**body, "metadata": {**body["metadata"], "ownerReferences": _owners(body, record)}}
+    return with_owners(body, owners_of(body, record))
 
 
-def _owners(body: Json, record: Record) -> list[Json]:
-    return [owner_reference(record)] if record.uid and not is_marked(body, RETAIN) else []
+def as_sent(change: ObjectChange, record: ClusterRecord) -> ObjectChange:
+    return change._replace(body=owned(change.body, record)) if change.verb in ("create", "replace") else change
 
 
 class Applier:
@@ -97,7 +98,7 @@ class Applier:
             if change.verb == "delete":
                 self.change_object(change)
 
-    def state_after(self, wanted: Collection[Ref]) -> RecordState:
+    def state_after(self, wanted: Collection[Ref]) -> ClusterState:
         """The record's state without what is now done."""
         state = self.record.state
         remaining = {uid for uid, pod in self._pods.items() if not pod.terminating}
@@ -110,19 +111,10 @@ class Applier:
         ).state
 
     def change_object(self, change: ObjectChange) -> None:
-        resource, name = resource_of(self._client, change.ref), change.ref.name
-        if change.live and change.verb in ("delete", "replace"):
-            self._client.delete(resource, name, change.live["metadata"]["uid"])
-            self.objects.pop(change.ref, None)
-        if change.verb == "update":
-            patch = change.body
-            if "ownerReferences" in patch["metadata"]:
-                patch = {**patch, "metadata": {**patch["metadata"], "ownerReferences": _owners(patch, self.record)}}
-            self.objects[change.ref] = self._client.patch(resource, name, patch) or {}
-            if not self.objects[change.ref]:
-                del self.objects[change.ref]
-        elif change.verb != "delete":
-            self.objects[change.ref] = self._create_owned(owned(change.body, self.record))
+        written = write_object(self._client, as_sent(change, self.record))
+        self.objects.pop(change.ref, None)
+        if written:
+            self.objects[change.ref] = written
         self._log.add_object(change)
 
     def delete_pods(self, removals: Sequence[Removal], failure_reason: str) -> None:
@@ -150,17 +142,6 @@ class Applier:
         if record.state != self.record.state:
             self.record = write_record(self._client, record)
 
-    def _create_owned(self, body: Json) -> Json:
-        resource = resource_of(self._client, Ref.of(body))
-        try:
-            return self._client.create(resource, body)
-        except Conflict:
-            # Our own create, whose answer was lost, or an earlier run's that arrived late.
-            live = self._client.get(resource, body["metadata"]["name"])
-            if live and owner_uid(live) == self.record.uid and "deletionTimestamp" not in live["metadata"]:
-                return live
-            raise
-
     def _create(self, spec: ClusterSpec, replicas: Sequence[NewReplica], failure_reason: str) -> None:
         groups = {replica.group.name: replica.group for replica in replicas}
         templates = {name: owned(stamped_pod(spec, group), self.record) for name, group in groups.items()}
@@ -175,9 +156,9 @@ class Applier:
             return name
 
         def create(body: Json) -> None:
-            pod = read_pod(self._create_owned(body))
+            pod = read_pod(create_once(self._client, POD, body))
             self._pods[pod.uid] = pod
-            self._log.add("create", "Pod", model.MISSING, pod.name, pod.group)
+            self._log.add("create", "Pod", MISSING, pod.name, pod.group)
 
         bodies = []
         for group, position in replicas:

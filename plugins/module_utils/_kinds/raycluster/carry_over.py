@@ -8,19 +8,19 @@ import dataclasses
 from ..._common.objects import Json
 from ..._ray.pods import PodIndex
 from ..._render.revision import revision
-from ..._store.raycluster import Record, RecordState
+from ..._store.raycluster import ClusterRecord, ClusterState
 from .head import outdated_head, workers_go_with
 from .replicas import replicas_of
 from .snapshot import Snapshot
 
 
-def _groups(record: Record) -> dict[str, Json]:
+def _groups(record: ClusterRecord) -> dict[str, Json]:
     return {group["groupName"]: group for group in record.document["spec"].get("workerGroupSpecs", ())}
 
 
-def hold_bounds(live: Record, target: Record, pods: PodIndex) -> Record:
+def hold_bounds(live: ClusterRecord, target: ClusterRecord, pods: PodIndex) -> ClusterRecord:
     """Ray's autoscaler stops workers above a bound, busy or not, so it sees a lower one only after the drain."""
-    if not live.spec().autoscaling or target.spec().suspended:
+    if not live.spec.autoscaling or target.spec.suspended:
         return target
     stored, wanted, pending = _groups(live), _groups(target), {}
     groups = []
@@ -43,10 +43,10 @@ def bounds_are_met(snapshot: Snapshot) -> bool:
     return all(len(replicas_of(workers.get(name, ()))) <= (bound or 0) for name, bound in pending.items())
 
 
-def keep_proven_templates(live: Record, snapshot: Snapshot) -> Record:
+def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot) -> ClusterRecord:
     """Stores each changed group's last template that became Ready, for the keeper to replace lost Pods from."""
     target = snapshot.record
-    before, after = live.spec(), target.spec()
+    before, after = live.spec, target.spec
     head = outdated_head(after, snapshot)
     if not target.has_keeper or after.upgrade_strategy == "None" or (head and workers_go_with(after, head)):
         return target.with_state(proven={})
@@ -58,11 +58,11 @@ def keep_proven_templates(live: Record, snapshot: Snapshot) -> Record:
     return dataclasses.replace(target, state=without_superseded(target, snapshot.pods))
 
 
-def without_superseded(record: Record, pods: PodIndex) -> RecordState:
+def without_superseded(record: ClusterRecord, pods: PodIndex) -> ClusterState:
     """Once a Pod of the current template is Ready, that template is the proven one."""
     if not record.state.proven:
         return record.state
-    spec = record.spec()
+    spec = record.spec
     unproven = {group.name for group in spec.groups if not _has_ready(pods, group.name, revision(spec, group))}
     return record.with_state(proven={name: g for name, g in record.state.proven.items() if name in unproven}).state
 

@@ -1,4 +1,4 @@
-"""A run: passes until the cluster is what was asked for, or it is clear why it will not be."""
+"""A task's passes over a cluster, until it is what was asked for or it is clear why it will not be."""
 
 from __future__ import annotations
 
@@ -6,25 +6,21 @@ import dataclasses
 import math
 import time
 from collections.abc import Sequence
+from typing import cast
 
 from ..._common.errors import RayOpsError
-from ..._common.objects import Json
 from ..._common.words import listed
 from ..._diagnose.diagnoser import Diagnoser, Stuck
-from ..._kube.client import Client
-from ..._kube.errors import ApiError, Conflict
-from ..._kube.lease import LeaseLapsed
-from ..._manifest.raycluster.model import ClusterSpec
-from ..._ray.nodes import RayView
+from ..._kube.errors import ApiError
 from ..._ray.pods import Pod
-from ..._reconcile.actions import ActionLog
-from ..._reconcile.cursor import Cursor, Progress
+from ..._reconcile.contract import Context, Wait, read_again
+from ..._reconcile.live import write_objects
+from ..._store.raycluster import ClusterRecord
 from . import model
-from .begin import Request, begin
+from .begin import Begun, Request, begin
 from .describe import progress_line
 from .head import NO_HEAD_RESTART, outdated_head
 from .model import Plan, Policy
-from .plan import PLANNERS
 from .reconcile import Pass, Reconciler
 from .snapshot import Snapshot
 from .status import ready_replicas
@@ -33,7 +29,6 @@ from .status import ready_replicas
 _TICK = 1.5
 #: How long the quota controller may take to notice that a Pod has gone.
 _QUOTA_LAG = 20.0
-_LOCK_PATIENCE = 60.0
 
 
 class DrainTimedOut(RayOpsError):
@@ -41,102 +36,98 @@ class DrainTimedOut(RayOpsError):
 
 
 class Convergence:
-    def __init__(self, client: Client, request: Request, cursor: Cursor, progress: Progress, log: ActionLog) -> None:
+    def __init__(self, context: Context, name: str, request: Request) -> None:
+        self._context = context
+        self._name = name
         self._request = request
-        self._cursor = cursor
-        self._progress = progress
-        self._log = log
-        self._planner = PLANNERS[request.scope]
-        self._reconciler = Reconciler(client, cursor.name, log, cursor.accept, self._plan)
-        self._diagnoser = Diagnoser(client, f"RayCluster {cursor.name}", cursor.troubles_since)
+        self._policy = request.policy
+        self._reconciler = Reconciler(context, name, self._read, self._spare_dead_replacements)
+        self._diagnoser = Diagnoser(context.client, f"RayCluster {name}")
+        self._stored: ClusterRecord | None = None
+        self._keeper_is_behind = False
+        self._has_waited = False
+        self._deadline = time.monotonic() + request.wait_timeout
+        self._drains_since: dict[str, float] = {}
+        #: By group, when this run first made a Pod in place of a dead one, on the API server's clock.
+        self._replaced_at: dict[str, float] = {}
+        self._fewest_to_roll = 0
+        #: Until then a quota may still count Pods that have gone.
+        self._quota_frees_until = 0.0
 
-    def run(self) -> Snapshot | None:
-        """The cluster as the run leaves it, or None if the slice ends first."""
-        try:
-            return self._run()
-        finally:
-            self._reconciler.cache.close()
+    def begin(self) -> Begun:
+        """Checks everything and, unless in check mode, stores the edit."""
+        begun = begin(self._reconciler, self._name, self._request)
+        self._stored, self._policy = begun.forecast.snapshot.record, begun.policy
+        self._keeper_is_behind, self._fewest_to_roll = bool(begun.keeper), begun.forecast.plan.to_roll
+        return begun
 
-    def _run(self) -> Snapshot | None:
-        request, cursor, reconciler = self._request, self._cursor, self._reconciler
-        if cursor.uid:
-            snapshot = reconciler.observe()
-        else:
-            cursor.deadline = time.time() + request.wait_timeout
-            forecast = begin(reconciler, request, cursor, self._log)
-            if request.check_mode:
-                return forecast.snapshot
-            snapshot, cursor.fewest_to_roll = forecast.snapshot, forecast.plan.to_roll
-        while True:
-            done = self._try_pass(snapshot)
-            if done:
-                self._check_head(done)
-                if self._is_finished(done):
-                    if cursor.last_line:
-                        self._progress.note(progress_line(done.spec, done.snapshot))
-                    return done.snapshot
-                self._progress.note(progress_line(done.spec, done.snapshot, done.plan))
-                self._check_on(done)
-            if self._progress.slice_is_over():
-                return None
-            if done and not done.plan.has_work:
-                reconciler.cache.wait(_TICK)
-            elif done:
-                reconciler.cache.wait(0.2 if not reconciler.refusals else _TICK)
-            snapshot = reconciler.watched()
+    def run_pass(self) -> Snapshot | Wait:
+        """The first one begins. Returns the cluster once it is what was asked for, and may be called again."""
+        context = self._context
+        snapshot = self._reconciler.observe(self._read(), self._policy) if self._stored else None
+        snapshot = snapshot or self.begin().forecast.snapshot
+        if self._request.check_mode:
+            return snapshot
+        if self._keeper_is_behind:
+            write_objects(context.client, context.plan_keeper(context.client, snapshot.record), context.log)
+            self._keeper_is_behind = False
+        done = self._try_pass(snapshot)
+        if not done:
+            return Wait(1.0, f"{self._name}: waiting for room in the ResourceQuota")
+        self._check_head(done)
+        if self._is_finished(done):
+            if self._has_waited:
+                context.say(progress_line(done.spec, done.snapshot))
+            self._has_waited, self._deadline = False, time.monotonic() + self._request.wait_timeout
+            return done.snapshot
+        self._has_waited = True
+        self._check_on(done)
+        soon = done.plan.has_work and not self._reconciler.refusals
+        return Wait(0.2 if soon else _TICK, progress_line(done.spec, done.snapshot, done.plan))
 
-    def _plan(
-        self, spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView
-    ) -> Plan:
-        plan = self._planner(spec, objects, snapshot, policy, ray)
+    def _read(self) -> ClusterRecord:
+        return read_again(self._context.client, cast(ClusterRecord, self._stored))
+
+    def _spare_dead_replacements(self, plan: Plan) -> None:
         died = [pod for pod, reason in plan.delete if reason == model.DEAD and pod.dead]
-        again = [pod for pod in died if pod.created >= self._cursor.replaced_at.get(pod.group, math.inf)]
+        again = [pod for pod in died if pod.created >= self._replaced_at.get(pod.group, math.inf)]
         if again:
             # Left in place, with its log, since another replacement would end the same way.
             raise self._diagnoser.explain(again, "cannot become Ready: a replacement Pod has died too")
-        return plan
 
     def _try_pass(self, snapshot: Snapshot) -> Pass | None:
-        """None where the pass met something that the next one may not."""
-        cursor, now = self._cursor, time.time()
-        overdue = frozenset(uid for uid, at in cursor.drains_since.items() if now - at >= self._request.drain_timeout)
-        if not self._request.drain_timeout and self._request.policy.force:
+        """None where a quota is full that is about to have room."""
+        request, now = self._request, time.monotonic()
+        overdue = frozenset(uid for uid, at in self._drains_since.items() if now - at >= request.drain_timeout)
+        if not request.drain_timeout and request.policy.force:
             overdue = frozenset(snapshot.pods.by_uid)
-        policy = dataclasses.replace(self._request.policy_for(cursor), overdue=overdue)
+        policy = dataclasses.replace(self._policy, overdue=overdue)
         if snapshot.departing():
-            cursor.quota_frees_until = now + _QUOTA_LAG
+            self._quota_frees_until = now + _QUOTA_LAG
         try:
-            done = self._reconciler.run_pass(snapshot, policy, _LOCK_PATIENCE, acts=cursor.acts)
-        except (ApiError, LeaseLapsed) as error:
-            if not self._may_pass(error, snapshot, policy) or now > cursor.deadline + _QUOTA_LAG:
+            done = self._reconciler.run_pass(snapshot, policy)
+        except ApiError as error:
+            if not error.is_quota or not self._frees_quota(snapshot, policy) or now > self._deadline + _QUOTA_LAG:
                 raise
-            if isinstance(error, ApiError) and not isinstance(error, Conflict):
-                self._progress.note(f"{cursor.name}: waiting for room in the ResourceQuota")
-            time.sleep(0.1 if isinstance(error, Conflict) else 1.0)
-            self._reconciler.cache.refresh()
             return None
         for group in {pod.group for pod, reason in done.plan.delete if reason == model.DEAD}:
             made = [
                 pod.created for pod in done.snapshot.pods if pod.group == group and pod.uid not in snapshot.pods.by_uid
             ]
             if made:
-                cursor.replaced_at.setdefault(group, min(made))
+                self._replaced_at.setdefault(group, min(made))
         return done
 
-    def _may_pass(self, error: RayOpsError, snapshot: Snapshot, policy: Policy) -> bool:
-        if not isinstance(error, ApiError):
-            return isinstance(error, LeaseLapsed)
-        if not error.is_quota:
-            return isinstance(error, Conflict) or error.is_early
+    def _frees_quota(self, snapshot: Snapshot, policy: Policy) -> bool:
         seen = self._reconciler.look(self._reconciler.snapshot(snapshot.record), policy)
         self._check_drains(seen)
         if len(seen.snapshot.pods) < len(snapshot.pods) or not dataclasses.replace(seen.plan, create=[]).settled:
-            self._cursor.quota_frees_until = time.time() + _QUOTA_LAG
-        return time.time() < self._cursor.quota_frees_until or bool(seen.snapshot.departing())
+            self._quota_frees_until = time.monotonic() + _QUOTA_LAG
+        return time.monotonic() < self._quota_frees_until or bool(seen.snapshot.departing())
 
     def _check_head(self, done: Pass) -> None:
         """A head that was not running needed no consent, but may have started since."""
-        replaces_head = self._request.scope == "cluster" and not self._cursor.group and self._request.policy.rolls
+        replaces_head = self._policy.scope == model.CLUSTER and self._policy.groups is None and self._policy.rolls
         if replaces_head and not done.plan.has_work and outdated_head(done.spec, done.snapshot):
             raise RayOpsError(
                 f"The head of RayCluster {done.spec.name} started with the earlier spec before it could be replaced. "
@@ -152,7 +143,7 @@ class Convergence:
         if spec.suspended:
             return not snapshot.pods
         head = snapshot.pods.head
-        groups = [group for group in spec.groups if self._request.policy_for(self._cursor).covers(group.name)]
+        groups = [group for group in spec.groups if self._policy.covers(group.name)]
         # A RayService's workers turn Ready only with a Serve replica, whichever module scales them.
         groups = [] if spec.serves else groups
         return bool(head and head.ready) and all(
@@ -160,30 +151,30 @@ class Convergence:
         )
 
     def _check_on(self, done: Pass) -> None:
-        cursor, snapshot, now = self._cursor, done.snapshot, time.time()
+        snapshot, now = done.snapshot, time.monotonic()
         self._check_drains(done)
-        if done.plan.to_roll < cursor.fewest_to_roll:
+        if done.plan.to_roll < self._fewest_to_roll:
             # wait_timeout is for each batch of a rollout, not for all of them.
-            cursor.fewest_to_roll, cursor.deadline = done.plan.to_roll, now + self._request.wait_timeout
+            self._fewest_to_roll, self._deadline = done.plan.to_roll, now + self._request.wait_timeout
         unready = self._unready(done)
         self._diagnoser.fail_if_hopeless(snapshot.pods, unready)
         if not snapshot.pods.heads and done.plan.settled and not done.spec.suspended:
             raise Stuck(
-                f"RayCluster {cursor.name} has lost its head, and its annotation {NO_HEAD_RESTART} "
+                f"RayCluster {self._name} has lost its head, and its annotation {NO_HEAD_RESTART} "
                 "forbids a new one. Remove the annotation, or tear the cluster down."
             )
-        if now > cursor.deadline:
+        if now > self._deadline:
             outcome = (
                 f"is not {'suspended' if done.spec.suspended else 'Ready'} after {self._request.wait_timeout:.0f} s"
             )
             if unready:
                 raise self._diagnoser.explain(unready, outcome)
             raise still_terminating(
-                cursor.name, outcome, [pod for pod in (*snapshot.pods, *snapshot.strangers) if pod.terminating]
+                self._name, outcome, [pod for pod in (*snapshot.pods, *snapshot.strangers) if pod.terminating]
             )
 
     def _unready(self, done: Pass) -> list[Pod]:
-        policy = self._request.policy_for(self._cursor)
+        policy = self._policy
         leaving = {step.pod.uid for steps in (done.plan.drain, done.plan.held) for step in steps} | done.plan.retiring
         return [
             pod
@@ -192,14 +183,14 @@ class Convergence:
         ]
 
     def _check_drains(self, done: Pass) -> None:
-        cursor, request, now = self._cursor, self._request, time.time()
+        request, now = self._request, time.monotonic()
         pods = [step.pod for steps in (done.plan.held, done.plan.drain) for step in steps]
-        before, cursor.drains_since = (
-            cursor.drains_since,
-            {pod.uid: cursor.drains_since.get(pod.uid, now) for pod in pods},
+        before, self._drains_since = (
+            self._drains_since,
+            {pod.uid: self._drains_since.get(pod.uid, now) for pod in pods},
         )
         if pods:
-            cursor.deadline = max(cursor.deadline, now + request.wait_timeout)
+            self._deadline = max(self._deadline, now + request.wait_timeout)
         late = [pod for pod in pods if pod.uid in before and now - before[pod.uid] >= request.drain_timeout]
         if late and not request.policy.force:
             raise DrainTimedOut(

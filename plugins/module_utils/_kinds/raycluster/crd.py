@@ -11,13 +11,12 @@ from ..._kube.client import Client
 from ..._kube.resources import CLUSTER_ROLE, CRD, RAY_CLUSTER, api_root
 from ..._manifest.raycluster.model import MAX_REPLICAS
 from ..._reconcile.actions import ActionLog
-from ..._reconcile.companion import sync
-from ..._reconcile.fields import merge_patch, with_fields
+from ..._reconcile.contract import Wait
+from ..._reconcile.live import read_objects, write_objects
+from ..._reconcile.objects import plan_objects
 from .holder import CRD_CATEGORY, installed_crd
-from .model import ObjectChange
-from .observe import read_objects
 
-_NAME = "rayclusters.ray.io"
+CRD_NAME = "rayclusters.ray.io"
 _READ, _WRITE = ["get", "list", "watch"], ["create", "update", "patch", "delete"]
 _USABLE_WITHIN = 60.0
 _OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -53,7 +52,7 @@ def render_crd() -> Json:
     return {
         "apiVersion": CRD.api_version,
         "kind": CRD.kind,
-        "metadata": {"name": _NAME, "labels": {MANAGED_BY: MANAGER}},
+        "metadata": {"name": CRD_NAME, "labels": {MANAGED_BY: MANAGER}},
         "spec": {"group": "ray.io", "scope": "Namespaced", "names": names, "versions": [version]},
     }
 
@@ -68,28 +67,21 @@ def _render_role(verbs: list[str], *aggregated_to: str) -> Json:
     }
 
 
-def converge_crd(client: Client, log: ActionLog, *, present: bool, check_mode: bool) -> list[str]:
-    """Returns warnings."""
-    crd = client.get(CRD, _NAME)
+def apply_crd(client: Client, log: ActionLog, *, present: bool) -> bool:
+    """Returns whether the CRD is somebody else's."""
+    crd = client.get(CRD, CRD_NAME)
     foreign = bool(crd) and not _is_ours(crd)
     objects = [_render_role(_READ, "view"), _render_role(_READ + _WRITE, "edit", "admin")]
     objects = objects if foreign else [render_crd(), *objects]
     if crd and not foreign and not present:
         _refuse_while_used(client)
-
-    def plan() -> list[ObjectChange]:
-        live = read_objects(client, map(Ref.of, objects))
-        return [change for change in (_plan(obj, live.get(Ref.of(obj)), present=present) for obj in objects) if change]
-
-    sync(client.dry_run() if check_mode else client, plan, log)
-    if not check_mode and (log.to_json() or present):
-        _await(client, present=present, foreign=foreign)
-    if foreign:
-        return [
-            f"The CRD {_NAME} was not installed by {MANAGER}, and is left as it is. "
-            "Where no KubeRay operator runs, use it with record: custom_resource."
-        ]
-    return []
+    live = read_objects(client, map(Ref.of, objects))
+    for ref, obj in live.items():
+        if present and not _is_ours(obj):
+            raise RayOpsError(f"{ref.kind} {ref.name} was not made by {MANAGER}, which needs that name. Remove it.")
+    ours = {ref: obj for ref, obj in live.items() if _is_ours(obj)}
+    write_objects(client, plan_objects(objects if present else (), ours), log)
+    return foreign
 
 
 def _is_ours(live: Json | None) -> bool:
@@ -100,18 +92,6 @@ def _is_ours(live: Json | None) -> bool:
     )
 
 
-def _plan(desired: Json, live: Json | None, *, present: bool) -> ObjectChange | None:
-    ref = Ref.of(desired)
-    if not present:
-        return ObjectChange("delete", ref, {}, live) if _is_ours(live) else None
-    if not live:
-        return ObjectChange("create", ref, with_fields(desired))
-    if not _is_ours(live):
-        raise RayOpsError(f"{ref.kind} {ref.name} was not made by {MANAGER}, which needs that name. Remove it.")
-    patch = merge_patch(desired, live)
-    return ObjectChange("update", ref, patch, live) if patch else None
-
-
 def _refuse_while_used(client: Client) -> None:
     path = f"{api_root(RAY_CLUSTER.api_version)}/{RAY_CLUSTER.plural}"
     found = client.request("GET", path, RAY_CLUSTER.plural, query={"limit": "20"})["items"]
@@ -120,21 +100,19 @@ def _refuse_while_used(client: Client) -> None:
         raise RayOpsError(f"Removing the CRD would delete the RayClusters {listed(names)}. Tear them down first.")
 
 
-def _await(client: Client, *, present: bool, foreign: bool) -> None:
+def await_crd(client: Client, since: float, *, present: bool, foreign: bool) -> Wait | None:
     """So that the next task finds the CRD served and its rights granted, or finds neither."""
-    give_up = time.monotonic() + _USABLE_WITHIN
-    while True:
-        served = foreign or bool(installed_crd(Client(client.transport, client.namespace))) == present
-        roles = [client.get(CLUSTER_ROLE, name) for name in ("edit", "admin")] if present else []
-        aggregating = [role for role in roles if role and "aggregationRule" in role]
-        if served and all(
-            any("rayclusters/status" in r.get("resources", ()) and "update" in r["verbs"] for r in role["rules"])
-            for role in aggregating
-        ):
-            return
-        if time.monotonic() > give_up:
-            raise RayOpsError(
-                f"The change to the CRD {_NAME} has not taken effect after {_USABLE_WITHIN:.0f} s. "
-                "Look at its status, and at the health of the controller manager."
-            )
-        time.sleep(0.2)
+    served = foreign or bool(installed_crd(Client(client.transport, client.namespace))) == present
+    roles = [client.get(CLUSTER_ROLE, name) for name in ("edit", "admin")] if present else []
+    aggregating = [role for role in roles if role and "aggregationRule" in role]
+    if served and all(
+        any("rayclusters/status" in r.get("resources", ()) and "update" in r["verbs"] for r in role["rules"])
+        for role in aggregating
+    ):
+        return None
+    if time.monotonic() - since > _USABLE_WITHIN:
+        raise RayOpsError(
+            f"The change to the CRD {CRD_NAME} has not taken effect after {_USABLE_WITHIN:.0f} s. "
+            "Look at its status, and at the health of the controller manager."
+        )
+    return Wait(0.2)

@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from ..._common.objects import Json
-from ..._common.redact import redacted
 from ..._common.words import listed, plural
 from ..._diagnose.trouble import trouble_of
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.pods import Pod
-from ..._reconcile.changes import changes, restart_cause
-from ..._store.raycluster import Record
+from ..._reconcile.actions import MISSING, ActionLog
+from ..._reconcile.changes import changes
+from ..._render.revision import revision, revision_inputs
+from ..._store.raycluster import ClusterRecord
 from . import model
 from .head import workers_go_with
-from .model import Plan
+from .model import Drain, Held, Plan
 from .snapshot import Snapshot
 
-_MOST_FIELDS = 40
 _MOST_GROUPS = 6
-_SIGNS = {"create": "+", "submit": "+", "stop": "-", "delete": "-", "drain": "-"}
 
 
-def describe_plan(live: Record | None, target: Record, actions: Sequence[Json], plan: Plan) -> str:
-    """The text of `--diff`."""
-    spec, old_spec = target.spec(), live.spec() if live else None
-    title = f"RayCluster {spec.name} in namespace {spec.namespace}"
-    moved = live and live.generation != target.generation
-    lines = [f"{title}: generation {live.generation} -> {target.generation}" if live and moved else title]
-    if live:
-        lines += field_lines(
-            {**live.document, "settings": live.state.settings}, {**target.document, "settings": target.state.settings}
-        )
+def log_forecast(log: ActionLog, plan: Plan) -> None:
+    for change in plan.objects:
+        log.add_object(change)
+    draining: list[Drain | Held] = [*plan.drain, *(held for held in plan.held if held.obstacle)]
+    for step in draining:
+        log.add("drain", "Pod", step.reason, step.pod.name, step.pod.group)
+    for pod, reason in plan.delete:
+        log.add("delete", "Pod", reason, pod.name, pod.group)
+    for group, _ in plan.create:
+        # Names are drawn when a Pod is made, so a forecast has none.
+        log.add("create", "Pod", MISSING, group=group.name, count=group.hosts)
+    for pod, _ in plan.relabel:
+        log.add("update", "Pod", model.METADATA, pod.name, pod.group)
+
+
+def with_causes(actions: Sequence[Json], live: ClusterRecord | None, target: ClusterRecord, plan: Plan) -> list[Json]:
+    """For the diff: each restart with the fields that cause it."""
+    spec, old_spec = target.spec, live.spec if live else None
+    explained = []
     examples = {(pod.group, reason): pod for pod, reason in plan.delete}
     head = next((pod for (_, reason), pod in examples.items() if pod.is_head and reason == model.OUTDATED), None)
     for action in actions:
@@ -43,38 +49,19 @@ def describe_plan(live: Record | None, target: Record, actions: Sequence[Json], 
             reason = f"restart caused by {restart_cause(pod, old_spec, spec)}"
         elif head and reason == model.HEAD_RESTART and workers_go_with(spec, head):
             reason = f"every Pod is replaced with the head, because {workers_go_with(spec, head)}"
-        lines.append(diff_line({**action, "reason": reason}))
-    return "\n".join(lines) + "\n"
+        explained.append({**action, "reason": reason})
+    return explained
 
 
-def field_lines(before: Json, after: Json) -> list[str]:
-    """Found on the real values and shown from the redacted ones, so a changed secret is named and not shown."""
-    shown = {change.path: change for change in changes(redacted(before), redacted(after))}
-    lines = [
-        f"~ {path}: {_value(shown[path].before)} -> {_value(shown[path].after)}"
-        if path in shown
-        else f"~ {path}: (hidden)"
-        for path, _, _ in changes(before, after)
-    ]
-    more = len(lines) - _MOST_FIELDS
-    return lines[:_MOST_FIELDS] + ([f"~ and {plural(more, 'more field')}"] if more > 0 else [])
-
-
-def _value(value: Any) -> str:
-    text = "(unset)" if value is None else json.dumps(value, sort_keys=True, ensure_ascii=False)
-    return text if len(text) <= 120 else f"{text[:117]}..."
-
-
-def diff_line(action: Json) -> str:
-    return f"{_SIGNS.get(action['verb'], '~')} {describe_action(action)}"
-
-
-def describe_action(action: Json) -> str:
-    names, more = action["names"], action["count"] - len(action["names"])
-    where = "head" if action["group"] == "headgroup" else f"group {action['group']}"
-    what = f"{plural(action['count'], action['kind'])} ({where})" if action["group"] else action["kind"]
-    named = f" {', '.join(names)}{f' and {more} more' if more else ''}" if names else ""
-    return f"{action['verb']} {what}{named}: {action['reason']}"
+def restart_cause(pod: Pod, before: ClusterSpec | None, after: ClusterSpec) -> str:
+    """The fields that make this Pod outdated, if it was made from `before`."""
+    old, new = (
+        next((group for group in (spec.head, *spec.groups) if group.name == pod.group), None) if spec else None
+        for spec in (before, after)
+    )
+    if not before or not old or not new or revision(before, old) != pod.revision:
+        return "an earlier edit"
+    return listed([change.path for change in changes(revision_inputs(before, old), revision_inputs(after, new))])
 
 
 def progress_line(spec: ClusterSpec, snapshot: Snapshot, plan: Plan | None = None) -> str:

@@ -8,7 +8,8 @@ from ..._common.objects import Json
 from ..._ray.pods import Pod
 from ..._render.keeper_rights import render_cluster_rights
 from ..._render.objects import render_objects
-from ..._store.raycluster import IN_RAYCLUSTER, Record
+from ..._store.raycluster import ClusterRecord
+from ..._store.record import IN_RAYCLUSTER
 
 #: On an object that is left out when the caller has no right to its kind.
 OPTIONAL = "rayops.k8s/optional"
@@ -20,13 +21,13 @@ def is_marked(obj: Json, annotation: str) -> bool:
     return bool(obj["metadata"].get("annotations", {}).get(annotation) == "true")
 
 
-def desired_objects(record: Record, pods: Iterable[Pod] = ()) -> list[Json]:
-    spec = record.spec()
+def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Json]:
+    spec = record.spec
     addresses: dict[str, list[str]] = {"head": [], "worker": []}
     for pod in pods:
         if pod.ip and not pod.terminating and not pod.finished:
             addresses["head" if pod.is_head else "worker"].append(pod.ip)
     objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
     if record.has_keeper and not record.state.keeper.get("service_account"):
-        objects += render_cluster_rights(spec, objects, is_raycluster=record.kind == IN_RAYCLUSTER)
+        objects += render_cluster_rights(spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER)
     return objects

@@ -13,7 +13,7 @@ from ..._common.objects import MANAGER, Json
 from ..._manifest.raycluster.model import Settings
 from ..._manifest.raycluster.normalise import normalise_cluster
 from ..._ray.pods import PodIndex
-from ..._store.raycluster import Record
+from ..._store.raycluster import ClusterRecord
 from .named import resolve_names
 
 #: KubeRay's CRD defaults; Ray's autoscaler relies on finding them.
@@ -21,7 +21,7 @@ _GROUP_DEFAULTS = {"minReplicas": 0, "maxReplicas": 2**31 - 1, "numOfHosts": 1}
 
 
 class Edit(NamedTuple):
-    record: Record
+    record: ClusterRecord
     #: The one worker group that the request is about, if it is about one.
     group: str | None = None
     #: Named workers that the cluster does not have: stale, unless such a Pod exists.
@@ -40,9 +40,9 @@ class ClusterChange:
     #: Like `settings`, only what was given; None or "" restores a default.
     keeper: Json = dataclasses.field(default_factory=dict)
 
-    def apply(self, live: Record | None, pods: PodIndex) -> Edit:
+    def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         document = copy.deepcopy(self.document or require(live).document)
-        record, spec = live or Record(document), document["spec"]
+        record, spec = live or ClusterRecord(document), document["spec"]
         stored = live.document["spec"] if live else {}
         _set_suspend(spec, stored, self.state)
         _drop_bookkeeping(document["metadata"])
@@ -80,7 +80,7 @@ class GroupChange:
     definition: Json | None = None
     state: str | None = None
 
-    def apply(self, live: Record | None, pods: PodIndex) -> Edit:
+    def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         record = require(live)
         document = copy.deepcopy(record.document)
         groups = document["spec"].setdefault("workerGroupSpecs", [])
@@ -114,7 +114,7 @@ class GroupChange:
         named = resolve_names(_with_document(record, document, pods), pods, name, names)
         return Edit(named.record, name, named.unknown, tuple(warnings))
 
-    def _group_name(self, record: Record, pods: PodIndex) -> str:
+    def _group_name(self, record: ClusterRecord, pods: PodIndex) -> str:
         written = (self.definition or {}).get("groupName")
         if self.name and written and str(written) != self.name:
             raise RayOpsError(f"name is {self.name} but definition.groupName is {written}. Make them agree.")
@@ -154,14 +154,14 @@ class ServiceChange:
     annotations: Json | None = None
     ports: Sequence[Json] | None = None
 
-    def apply(self, live: Record | None, pods: PodIndex) -> Edit:
+    def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         record = require(live)
         document = copy.deepcopy(record.document)
         spec, head = document["spec"], document["spec"]["headGroupSpec"]
         if self.annotations is not None:
             spec["headServiceAnnotations"] = self.annotations
         if self.ports is not None and (self.ports or "headService" in head):
-            if "headService" not in head and not record.spec().settings.head_cluster_ip:
+            if "headService" not in head and not record.spec.settings.head_cluster_ip:
                 # A headService drops the headless default, which a change of ports must not do.
                 headless = head.get("serviceType", "ClusterIP") == "ClusterIP"
                 head["headService"] = {
@@ -185,13 +185,13 @@ class NoSuchCluster(RayOpsError):
     """The request needs a stored cluster. The engine, which knows the name and namespace, words the message."""
 
 
-def require(live: Record | None) -> Record:
+def require(live: ClusterRecord | None) -> ClusterRecord:
     if live is None:
         raise NoSuchCluster
     return live
 
 
-def _names(record: Record) -> str:
+def _names(record: ClusterRecord) -> str:
     return ", ".join(group["groupName"] for group in record.document["spec"].get("workerGroupSpecs", ())) or "none"
 
 
@@ -227,7 +227,7 @@ def _merge_group(group: Json, stored: Json | None, *, keep_count: bool) -> None:
     group["replicas"] = _clamped(group)
 
 
-def _with_document(record: Record, document: Json, pods: PodIndex) -> Record:
+def _with_document(record: ClusterRecord, document: Json, pods: PodIndex) -> ClusterRecord:
     _sort_ports(document["spec"])
     old, new = (
         {group["groupName"]: group["replicas"] for group in one["spec"].get("workerGroupSpecs", ())}

@@ -8,7 +8,8 @@ from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER
 from ..._kube.client import Client
 from ..._kube.resources import RAY_CLUSTER
-from ..._store.raycluster import IN_CONFIG_MAP, IN_RAYCLUSTER, Record
+from ..._store.raycluster import ClusterRecord
+from ..._store.record import IN_CONFIG_MAP, IN_RAYCLUSTER
 from ..._store.records import read_raycluster
 
 #: Marks the collection's own CRD. Discovery shows categories to anyone; the CRD itself only to administrators.
@@ -23,10 +24,10 @@ def installed_crd(client: Client) -> str:
     return "" if entry is None else "ours" if CRD_CATEGORY in entry.get("categories", ()) else "other"
 
 
-def with_record_kind(client: Client, live: Record | None, target: Record, option: str) -> Record:
-    kind = live.kind if live and option == "auto" else _KINDS.get(option)
-    autoscaling = target.spec().autoscaling
-    if live and kind == live.kind and (kind == IN_RAYCLUSTER or not autoscaling):
+def with_record_kind(client: Client, live: ClusterRecord | None, target: ClusterRecord, option: str) -> ClusterRecord:
+    kind = live.holder if live and option == "auto" else _KINDS.get(option)
+    autoscaling = target.spec.autoscaling
+    if live and kind == live.holder and (kind == IN_RAYCLUSTER or not autoscaling):
         return target
     crd = installed_crd(client)
     if (autoscaling or kind == IN_RAYCLUSTER) and not crd:
@@ -34,7 +35,7 @@ def with_record_kind(client: Client, live: Record | None, target: Record, option
         raise RayOpsError(f"{why}, and this Kubernetes cluster has no RayCluster CRD. {_INSTALL}")
     if live:
         raise RayOpsError(
-            f"RayCluster {live.name} is recorded in a {live.kind}, and a cluster keeps its kind of record"
+            f"RayCluster {live.name} is recorded in a {live.holder}, and a cluster keeps its kind of record"
             f"{', but autoscaling needs a RayCluster' if autoscaling else ''}. Tear the cluster down and deploy it "
             "again, or deploy the new manifest under another name and move the work there."
         )
@@ -50,10 +51,10 @@ def with_record_kind(client: Client, live: Record | None, target: Record, option
             "." if crd == "ours" else ", but only if no KubeRay operator watches this namespace: the CRD is not ours."
         )
         raise RayOpsError(f"Ray's autoscaler reads and patches a RayCluster object, not a ConfigMap. {fix}")
-    return dataclasses.replace(target, kind=kind)
+    return dataclasses.replace(target, holder=kind)
 
 
-def with_platform(client: Client, target: Record) -> Record:
+def with_platform(client: Client, target: ClusterRecord) -> ClusterRecord:
     """On OpenShift, `enableIngress` means a Route."""
     if not target.document["spec"]["headGroupSpec"].get("enableIngress"):
         return target

@@ -6,14 +6,12 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..._common.objects import Json, Ref
+from ..._common.objects import Json
 from ..._manifest.raycluster.model import GroupSpec
 from ..._ray.pods import Pod
+from ..._reconcile.objects import ObjectChange
 
 # Reasons, as they appear in `actions` and in drain marks.
-MISSING = "missing"
-CHANGED = "changed"
-UNUSED = "unused"
 NAMED = "named"
 SURPLUS = "surplus"
 OUTDATED = "outdated"
@@ -25,13 +23,19 @@ HEAD_RESTART = "head restart"
 DUPLICATE = "duplicate head"
 AUTOSCALER = "autoscaler"
 SUSPENDED = "suspended"
-TEARDOWN = "teardown"
 METADATA = "labels or annotations"
 REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE})
+
+# Scopes of a pass.
+CLUSTER, HEAD_SERVICE, KEEPER_RIGHTS, UPKEEP = "cluster", "head service", "keeper rights", "upkeep"
 
 
 @dataclass(frozen=True)
 class Policy:
+    #: All of the CLUSTER; only its HEAD_SERVICE or its KEEPER_RIGHTS; or the UPKEEP that the keeper's Role allows.
+    scope: str = CLUSTER
+    #: Whether the generation is this pass's to mark as observed.
+    acts: bool = True
     #: A count of replicas, or a percentage such as "25%".
     max_unavailable: str = "1"
     max_surge: str = "0"
@@ -59,6 +63,10 @@ class Policy:
     def bounds(self, replicas: int) -> tuple[int, int]:
         """Unavailable and surge, rounded as a Deployment rounds them."""
         return math.floor(_of(self.max_unavailable, replicas)), math.ceil(_of(self.max_surge, replicas))
+
+
+#: Replaces what is lost. It picks no victims, starts no drain and rolls nothing.
+HEAL = Policy(groups=frozenset(), rolls=False, drains=False)
 
 
 def _of(bound: str, replicas: int) -> float:
@@ -90,14 +98,6 @@ class Held(NamedTuple):
     reason: str
     #: What it waits for; empty while Ray drains it, or may not have heard of it yet.
     obstacle: str = ""
-
-
-class ObjectChange(NamedTuple):
-    verb: str  # create, update, replace or delete
-    ref: Ref
-    #: The whole object, or for an update a merge patch.
-    body: Json
-    live: Json | None = None
 
 
 class Relabel(NamedTuple):

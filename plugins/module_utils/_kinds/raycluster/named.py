@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from ..._common.errors import RayOpsError
 from ..._ray.pods import Pod, PodIndex
-from ..._store.raycluster import Record
+from ..._store.raycluster import ClusterRecord
 
 
 class Named(NamedTuple):
-    record: Record
+    record: ClusterRecord
     #: How many of the named replicas the count does not allow for yet.
     newly_leaving: int
     unknown: tuple[str, ...]
 
 
-def resolve_names(record: Record, pods: PodIndex, group: str, names: Sequence[str]) -> Named:
+def resolve_names(record: ClusterRecord, pods: PodIndex, group: str, names: Sequence[str]) -> Named:
     if not names:
         return Named(record, 0, ())
     by_name = {pod.name: pod for pod in pods}
@@ -29,7 +29,7 @@ def resolve_names(record: Record, pods: PodIndex, group: str, names: Sequence[st
                 f"Pod {pod.name} is {actual}, not a worker of group {group}. Take it out of the workers to delete."
             )
     stored = set(record.state.removals)
-    specs = [one for one in record.spec().groups if one.name == group]
+    specs = [one for one in record.spec.groups if one.name == group]
     by_ray = {name for one in specs for name in one.workers_to_delete}
     members = pods.workers_by_group.get(group, ())
     going = {_replica(pod) for pod in members if pod.terminating or pod.uid in stored or pod.name in by_ray}

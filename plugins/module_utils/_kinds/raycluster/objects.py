@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER, Json, Ref, owner_uid
 from ..._common.words import listed
 from ..._manifest.raycluster.model import ClusterSpec
-from ..._reconcile.fields import merge_patch, with_fields
+from ..._reconcile.objects import ObjectChange, plan_objects, with_owners
 from ..._render.labels import CLUSTER
 from ..._render.revision import revision
+from ..._store.raycluster import ClusterRecord
 from .desired import RETAIN, is_marked
-from .model import ObjectChange, Plan
+from .model import Plan
 from .snapshot import Snapshot
 
 #: Kinds that no Pod depends on, which go as soon as their feature is turned off.
@@ -47,63 +47,26 @@ def removable(snapshot: Snapshot) -> dict[Ref, Json]:
     }
 
 
-def plan_objects(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, pods: Plan) -> list[ObjectChange]:
-    changes = [plan_object(desired, snapshot) for desired in objects]
-    wanted = set(map(Ref.of, objects))
-    unused = [(ref, live) for ref, live in removable(snapshot).items() if ref not in wanted]
+def plan_generated(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, pods: Plan) -> list[ObjectChange]:
+    live = snapshot.objects
+    ours = {ref: obj for ref, obj in live.items() if is_owned(obj, snapshot)}
+    desired = {Ref.of(obj): obj for obj in objects if Ref.of(obj) in ours or Ref.of(obj) not in live}
+    unused = removable(snapshot).keys() - desired.keys()
     if unused and _old_pods_remain(spec, snapshot, pods):
-        unused = [(ref, live) for ref, live in unused if ref.kind in _FREE_STANDING]
-    deletions = [
-        ObjectChange("delete", ref, {}, live) for ref, live in unused if "deletionTimestamp" not in live["metadata"]
-    ]
-    return [change for change in changes if change] + deletions
+        unused = {ref for ref in unused if ref.kind in _FREE_STANDING}
+    changes = plan_objects(list(desired.values()), {ref: ours[ref] for ref in ours if ref in desired or ref in unused})
+    return [_with_new_owner(change, desired, snapshot.record) for change in changes]
 
 
-def plan_object(desired: Json, snapshot: Snapshot) -> ObjectChange | None:
-    ref = Ref.of(desired)
-    live = snapshot.objects.get(ref)
-    if live is None:
-        return ObjectChange("create", ref, with_fields(desired))
-    if not is_owned(live, snapshot):
-        return None
-    if ref.kind == "Service":
-        return plan_service(desired, live)
-    patch = merge_patch(desired, live)
-    if is_marked(desired, RETAIN) != is_marked(live, RETAIN):
-        # Whoever applies this puts in the owner that the claim should now have, if any.
-        patch["metadata"]["ownerReferences"] = []
-    return ObjectChange("update", ref, patch, live) if patch else None
+def _with_new_owner(change: ObjectChange, desired: dict[Ref, Json], record: ClusterRecord) -> ObjectChange:
+    """For a claim that is to be retained from now on, or no longer."""
+    if change.verb != "update" or is_marked(desired[change.ref], RETAIN) == is_marked(change.live or {}, RETAIN):
+        return change
+    return change._replace(body=with_owners(change.body, owners_of(desired[change.ref], record)))
 
 
-def plan_service(desired: Json, live: Json) -> ObjectChange | None:
-    ref, spec = Ref.of(desired), desired["spec"]
-    live_address = live["spec"].get("clusterIP")
-    if (spec.get("clusterIP") == "None") != (live_address == "None") or spec.get(
-        "clusterIP", live_address
-    ) != live_address:
-        # A Service's address cannot change in place.
-        return ObjectChange("replace", ref, with_fields(desired), live)
-    # A selector is ours as a whole: one more label in it would cut the Pods off.
-    extra = live["spec"].get("selector", {}).keys() - spec["selector"].keys()
-    patch = merge_patch(desired, live, also={"spec": {"selector": dict.fromkeys(extra)}})
-    if not patch:
-        return None
-    changed = patch.get("spec", {})
-    if changed.get("ports") and spec.get("type") in ("NodePort", "LoadBalancer"):
-        changed["ports"] = _with_node_ports(changed["ports"], live["spec"].get("ports", ()))
-    return ObjectChange("update", ref, patch, live)
-
-
-def _with_node_ports(ports: list[Json], live_ports: Sequence[Json]) -> list[Json]:
-    """Keeps each allocated node port, whether its port was renumbered or renamed."""
-    ports = copy.deepcopy(ports)
-    for identity in ("name", "port"):
-        for port in ports:
-            taken = {other.get("nodePort") for other in ports}
-            for live in live_ports:
-                if live.get(identity) == port.get(identity) and live.get("nodePort") not in taken:
-                    port.setdefault("nodePort", live["nodePort"])
-    return ports
+def owners_of(body: Json, record: ClusterRecord) -> list[Json]:
+    return [record.owner_reference()] if record.uid and not is_marked(body, RETAIN) else []
 
 
 def _old_pods_remain(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> bool:

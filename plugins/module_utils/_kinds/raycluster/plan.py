@@ -3,58 +3,62 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..._common.objects import Json, Ref
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.nodes import RayView
 from ..._ray.pods import PodIndex
-from ..._render.keeper_rights import rights_name
+from ..._render.keeper_rights import KEPT_UP, rights_name
 from ..._render.names import head_service_name
+from ..._store.raycluster import ClusterRecord
 from . import model
 from .carry_over import bounds_are_met
 from .head import is_live, may_restart, old_head_lingers, outdated_head, stays_down, stranded_workers, workers_go_with
 from .metadata import plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
-from .objects import plan_objects
+from .objects import plan_generated
 from .removal import Remover
 from .replicas import replicas_of
 from .snapshot import Snapshot
 from .workers import GroupPlanner
 
-Planner = Callable[[ClusterSpec, Sequence[Json], Snapshot, Policy, RayView], Plan]
-
 
 def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
+    if policy.scope == model.CLUSTER:
+        return _plan_cluster(spec, objects, snapshot, policy, ray)
+    if policy.scope == model.UPKEEP:
+        kept_up = [obj for obj in objects if obj["kind"] in KEPT_UP]
+        return _as_upkeep(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record)
+    service = Ref("v1", "Service", head_service_name(spec))
+    changes = plan_generated(spec, objects, snapshot, Plan())
+    if policy.scope == model.HEAD_SERVICE:
+        return Plan(objects=[change for change in changes if change.ref == service])
+    return Plan(objects=[change for change in changes if change.ref.name == rights_name(spec)])
+
+
+def _plan_cluster(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
     plan = Plan()
     if spec.suspended:
         plan.delete = [Removal(pod, model.SUSPENDED) for pod in snapshot.pods if not pod.terminating]
     else:
         _plan_pods(spec, snapshot, policy, ray, plan)
         plan.relabel = plan_relabels(spec, snapshot, plan)
-    plan.objects = plan_objects(spec, objects, snapshot, plan)
+    plan.objects = plan_generated(spec, objects, snapshot, plan)
     if snapshot.record.state.pending_bounds:
         plan.store_bounds = bounds_are_met(snapshot)
         plan.deferred |= not plan.store_bounds and all(map(policy.covers, snapshot.record.state.pending_bounds))
     return plan
 
 
-def _plan_only(belongs: Callable[[ClusterSpec, Ref], bool]) -> Planner:
-    """A planner for some of the objects, which touches no Pod."""
-
-    def plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, _policy: Policy, _ray: RayView) -> Plan:
-        changes = plan_objects(spec, objects, snapshot, Plan())
-        return Plan(objects=[change for change in changes if belongs(spec, change.ref)])
-
-    return plan
-
-
-#: By the scope of a request.
-PLANNERS: dict[str, Planner] = {
-    "cluster": make_plan,
-    "head service": _plan_only(lambda spec, ref: ref == Ref("v1", "Service", head_service_name(spec))),
-    "keeper": _plan_only(lambda spec, ref: ref.name == rights_name(spec)),
-}
+def _as_upkeep(plan: Plan, record: ClusterRecord) -> Plan:
+    """Makes Pods from the last template that became Ready, and only updates other objects."""
+    if record.state.proven and plan.create:
+        spec = {**record.spec.raw, "workerGroupSpecs": list(record.state.proven.values())}
+        old = dataclasses.replace(record, document={**record.document, "spec": spec}).with_state(pending_bounds={})
+        groups = {group.name: group for group in old.spec.groups}
+        plan.create = [replica._replace(group=groups.get(replica.group.name, replica.group)) for replica in plan.create]
+    return dataclasses.replace(plan, relabel=[], objects=[change for change in plan.objects if change.verb == "update"])
 
 
 def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
-import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
@@ -16,22 +14,18 @@ from ..._kube.quota import quota_problems
 from ..._kube.resources import LEASE, POD, RESOURCE_QUOTA
 from ..._kube.usage import usage_source
 from ..._manifest.raycluster.model import GroupSpec
+from ..._reconcile.live import try_create, try_object
 from ..._render.names import pod_prefix
 from ..._render.replica import place_pod
-from ..._store.encoding import record_name
-from ..._store.raycluster import Record
+from ..._store.record import config_map_name
 from . import model
-from .apply import owned, random_suffix
+from .apply import as_sent, owned, random_suffix
 from .metadata import stamped_pod
-from .model import ObjectChange, Policy
-from .observe import resource_of
+from .model import Policy
 from .reconcile import Pass
 
-#: A new namespace gets its default ServiceAccount, and a new quota its status, a moment after it is made.
-_SETTLING_SECONDS = 5
 #: Without these the server refuses a Pod before it has checked anything else.
 POD_PREREQUISITES = frozenset({"ServiceAccount", "PriorityClass", "RuntimeClass"})
-_ABSENT = re.compile(r'"([^"]+)" not found|no PriorityClass with name (\S+)')
 
 
 class QuotaExceeded(RayOpsError):
@@ -42,13 +36,16 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
     """Returns the changed objects as they would be. `also_created` are other documents that do not exist yet."""
     plan, record, trial = forecast.plan, forecast.snapshot.record, client.dry_run()
     created = {*also_created, *(change.ref for change in plan.objects if change.verb == "create")}
-    coming, for_pods = {ref.name for ref in created}, {ref.name for ref in created if ref.kind in POD_PREREQUISITES}
+    for_pods = {ref for ref in created if ref.kind in POD_PREREQUISITES}
+    lease = config_map_name(record.KIND, record.name)
     try:
-        trial.create(LEASE, lease_body(record_name(record.name), None))
+        trial.create(LEASE, lease_body(lease, None))
     except Conflict:
-        refuse_foreign(client.get(LEASE, record_name(record.name)))
+        refuse_foreign(client.get(LEASE, lease))
     would_be = {
-        change.ref: _try_object(trial, change, record, coming) for change in plan.objects if change.verb != "delete"
+        change.ref: try_object(client, as_sent(change, record), created)
+        for change in plan.objects
+        if change.verb != "delete"
     }
     if plan.delete:
         trial.delete(POD, plan.delete[0].pod.name, plan.delete[0].pod.uid)
@@ -61,30 +58,7 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
     return would_be
 
 
-def _try_object(trial: Client, change: ObjectChange, record: Record, coming: Collection[str]) -> Json:
-    resource = resource_of(trial, change.ref)
-    if change.verb == "update":
-        return trial.patch(resource, change.ref.name, change.body) or {}
-    # A replacement is validated before the server finds its name taken.
-    return try_create(lambda: trial.create(resource, owned(change.body, record)), coming) or change.body
-
-
-def try_create(create: Callable[[], Json], coming: Collection[str]) -> Json | None:
-    """None where the server's refusal says nothing about the real run."""
-    give_up = time.monotonic() + _SETTLING_SECONDS
-    while True:
-        try:
-            return create()
-        except ApiError as error:
-            absent = _ABSENT.search(error.message)
-            if isinstance(error, Conflict) or (absent and (absent[1] or absent[2]) in coming):
-                return None
-            if not error.is_early or time.monotonic() > give_up:
-                raise
-        time.sleep(0.3)
-
-
-def _try_pod(trial: Client, forecast: Pass, group: GroupSpec, coming: Collection[str]) -> str:
+def _try_pod(trial: Client, forecast: Pass, group: GroupSpec, coming: Collection[Ref]) -> str:
     """Returns what the Pod counts for in a quota, after defaults and webhooks where the server shows them."""
     spec = forecast.spec
     template = owned(stamped_pod(spec, group), forecast.snapshot.record)

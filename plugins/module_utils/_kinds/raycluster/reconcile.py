@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,24 +14,28 @@ from ..._common.objects import Json, Ref
 from ..._common.redact import Scrubber, secrets_in
 from ..._kube.client import Client
 from ..._kube.errors import ApiError, Conflict
-from ..._kube.lease import locked
+from ..._kube.lease import Lock
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.dashboard import Dashboard
 from ..._ray.nodes import RayView
 from ..._ray.state import ask_ray
-from ..._reconcile.actions import ActionLog
+from ..._reconcile.contract import Context
+from ..._reconcile.live import read_objects
+from ..._render.keeper_rights import KEPT_UP
+from ..._render.names import head_service_name
 from ..._render.ports import dashboard_port
-from ..._store.encoding import record_name
-from ..._store.raycluster import Record
-from ..._store.records import owner_reference, read_record, write_status
+from ..._store.raycluster import ClusterRecord, ClusterState
+from ..._store.record import config_map_name
+from ..._store.records import write_status
 from .apply import Applier, with_head_seen
 from .carry_over import without_superseded
 from .desired import desired_objects
-from .model import Plan, Policy
-from .observe import PodCache, read_objects, snapshot_of
-from .plan import Planner, make_plan
+from .model import UPKEEP, Plan, Policy
+from .plan import make_plan
 from .snapshot import Snapshot
 from .status import Condition, compute_status
+
+_OBJECTS_SECONDS = 30.0
 
 
 class Pass(NamedTuple):
@@ -43,97 +49,102 @@ class Pass(NamedTuple):
 class Reconciler:
     def __init__(
         self,
-        client: Client,
+        context: Context,
         name: str,
-        log: ActionLog,
-        accept: Callable[[Record | None], Record],
-        planner: Planner = make_plan,
+        read: Callable[[], ClusterRecord],
+        veto: Callable[[Plan], None] = lambda _plan: None,
     ) -> None:
-        """`accept` sees the record on every read, and raises if it is not the one to act on."""
-        self.client = client
-        self.name = name
-        self.cache = PodCache(client, name)
+        """`read` gives the record afresh, and raises if it is not the one to act on. `veto` may raise as well."""
+        self.context = context
         self.objects: dict[Ref, Json] = {}
         self.refusals: dict[str, str] = {}
         #: Generated objects that the caller has no right to, and which are therefore left as they are.
         self.forbidden: set[Ref] = set()
-        self._kind = ""
-        self._log = log
-        self._accept = accept
-        self._planner = planner
+        self._client = context.client
+        self._name = name
+        self._read = read
+        self._veto = veto
+        self._lock = Lock(context.client, config_map_name(ClusterRecord.KIND, name))
         self._dashboard: Dashboard | None = None
+        self._objects_version, self._objects_read = "", -math.inf
 
-    def observe(self) -> Snapshot:
-        record = self._accept(read_record(self.client, self.name, self._kind))
-        self.cache.refresh()
-        return self.observe_objects(record)
-
-    def observe_objects(self, record: Record) -> Snapshot:
-        self._kind = record.kind
-        self.objects = self.read_objects(record)
+    def observe(self, record: ClusterRecord, policy: Policy, *, afresh: bool = False) -> Snapshot:
+        """Unless `afresh`, enough to see that there is work, not to do it."""
+        # Objects are not watched; a run that changes one writes the record too.
+        is_old = time.monotonic() - self._objects_read > _OBJECTS_SECONDS
+        if afresh or is_old or record.metadata.get("resourceVersion") != self._objects_version:
+            self.objects, self._objects_read = self._read_objects(record, policy), time.monotonic()
+            self.note_write(record)
         return self.snapshot(record)
 
-    def read_objects(self, record: Record) -> dict[Ref, Json]:
-        return read_objects(self.client, map(Ref.of, desired_objects(record)), record.state.objects, self.forbidden)
+    def note_write(self, record: ClusterRecord) -> None:
+        """Our own write of the record is no reason to read the objects again."""
+        self._objects_version = record.metadata.get("resourceVersion", "")
+
+    def snapshot(self, record: ClusterRecord) -> Snapshot:
+        return Snapshot.of(record, self.context.pods(self._name).pods.values(), self.objects, self._client.now())
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
         return [obj for obj in desired_objects(snapshot.record, snapshot.pods) if Ref.of(obj) not in self.forbidden]
 
-    def watched(self) -> Snapshot:
-        """The record afresh, the Pods from the watch. Enough to see that there is work, not to do it."""
-        return self.snapshot(self._accept(read_record(self.client, self.name, self._kind)))
-
-    def snapshot(self, record: Record) -> Snapshot:
-        return snapshot_of(record, self.cache.pods.values(), self.objects)
-
-    def still_listed(self, snapshot: Snapshot) -> set[Ref]:
-        """What stays in the record's list of objects even if it was not found."""
-        return {*map(Ref.of, self.desired(snapshot)), *self.forbidden}
-
     def look(self, snapshot: Snapshot, policy: Policy) -> Pass:
-        spec, head = snapshot.record.spec(), snapshot.pods.head
+        spec, head = snapshot.record.spec, snapshot.pods.head
         if head and (not self._dashboard or self._dashboard.head.uid != head.uid):
-            self._dashboard = Dashboard(self.client, head, dashboard_port(spec))
+            self._dashboard = Dashboard(self._client, head, dashboard_port(spec))
         ray = ask_ray(self._dashboard if head else None)
-        return Pass(spec, snapshot, self._planner(spec, self.desired(snapshot), snapshot, policy, ray), ray)
+        plan = make_plan(spec, self.desired(snapshot), snapshot, policy, ray)
+        self._veto(plan)
+        return Pass(spec, snapshot, plan, ray)
 
-    def run_pass(self, snapshot: Snapshot, policy: Policy, lock_patience: float, *, acts: bool = True) -> Pass:
-        """Raises Conflict when someone else wrote the record meanwhile; the caller then observes again."""
+    def run_pass(self, snapshot: Snapshot, policy: Policy) -> Pass:
+        """Raises Conflict when someone else wrote the record meanwhile, and LeaseBusy while someone else acts."""
         seen = self.look(snapshot, policy)
         if seen.plan.has_work:
-            return self.act(snapshot.record, policy, lock_patience, acts=acts)
-        status = compute_status(seen.spec, snapshot, acted=acts)
-        state = without_superseded(with_head_seen(snapshot.record, self.cache.pods.values()), snapshot.pods)
-        record = write_status(self.client, snapshot.record, status, state)
-        return seen._replace(snapshot=dataclasses.replace(snapshot, record=record))
+            return self._act(snapshot.record, policy)
+        status = compute_status(seen.spec, snapshot, acted=policy.acts)
+        state = without_superseded(
+            with_head_seen(snapshot.record, (*snapshot.pods, *snapshot.strangers)), snapshot.pods
+        )
+        return self._with_status(self._client, seen, status, state)
 
-    def act(self, record: Record, policy: Policy, lock_patience: float, *, acts: bool = True) -> Pass:
-        with locked(self.client, record_name(self.name), owner_reference(record), lock_patience) as writer:
-            seen = self.look(self.observe(), policy)
-            applier = Applier(writer, seen.snapshot, self.cache.pods, self._log)
+    def _read_objects(self, record: ClusterRecord, policy: Policy) -> dict[Ref, Json]:
+        wanted = list(map(Ref.of, desired_objects(record)))
+        if policy.scope != UPKEEP:
+            return read_objects(self._client, wanted, record.state.objects, self.forbidden)
+        service = Ref("v1", "Service", head_service_name(record.spec))
+        return read_objects(self._client, [service, *(ref for ref in wanted if ref.kind in KEPT_UP)])
+
+    def _act(self, record: ClusterRecord, policy: Policy) -> Pass:
+        with self._lock.held(record.owner_reference()) as writer:
+            record, cache = self._read(), self.context.pods(self._name)
+            cache.refresh()
+            seen = self.look(self.observe(record, policy, afresh=True), policy)
+            applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
             try:
                 applier.apply(seen.spec, seen.plan, force=policy.force)
             except RayOpsError as error:
                 failed = isinstance(error, ApiError) and not isinstance(error, Conflict) and applier.failure_reason
-                failure = (
-                    Condition("ReplicaFailure", True, applier.failure_reason, _storable(error, record))
-                    if failed
-                    else None
-                )
+                failure = Condition("ReplicaFailure", True, applier.failure_reason, _storable(error, record))
                 with contextlib.suppress(RayOpsError):
-                    self._finish(writer, seen, applier, failure, acts=acts)
+                    self._finish(writer, seen, applier, policy, failure if failed else None)
                 raise
-            return self._finish(writer, seen, applier, None, acts=acts)
+            return self._finish(writer, seen, applier, policy, None)
 
-    def _finish(self, writer: Client, seen: Pass, applier: Applier, failure: Condition | None, *, acts: bool) -> Pass:
+    def _finish(self, writer: Client, seen: Pass, applier: Applier, policy: Policy, failure: Condition | None) -> Pass:
         self.objects, self.refusals = applier.objects, applier.refusals
         snapshot = self.snapshot(applier.record)
-        status = compute_status(seen.spec, snapshot, acted=acts, failure=failure)
-        state = applier.state_after(self.still_listed(snapshot))
-        record = write_status(writer, applier.record, status, state)
-        return seen._replace(snapshot=dataclasses.replace(snapshot, record=record))
+        status = compute_status(seen.spec, snapshot, acted=policy.acts, failure=failure)
+        # What could not be looked for stays in the record's list of objects.
+        unread = snapshot.record.state.objects if policy.scope == UPKEEP else self.forbidden
+        state = applier.state_after({*map(Ref.of, self.desired(snapshot)), *unread})
+        return self._with_status(writer, seen._replace(snapshot=snapshot), status, state)
+
+    def _with_status(self, client: Client, seen: Pass, status: Json, state: ClusterState) -> Pass:
+        record = write_status(client, seen.snapshot.record, status, state)
+        self.note_write(record)
+        return seen._replace(snapshot=dataclasses.replace(seen.snapshot, record=record))
 
 
-def _storable(error: RayOpsError, record: Record) -> str:
+def _storable(error: RayOpsError, record: ClusterRecord) -> str:
     """The server may quote a credential, and the condition outlives the spec by which it could be recognised."""
     return str(Scrubber(secrets_in(record.document)).scrub(str(error)))[:500]

@@ -12,8 +12,8 @@ from ..._kube.client import Client
 from ..._kube.errors import Conflict
 from ..._kube.resources import JOB, POD
 from ..._ray.pods import Pod, PodIndex, read_pod
-from ..._reconcile.cursor import Cursor, Progress
-from ..._store.raycluster import Record
+from ..._reconcile.contract import Context, Wait
+from ..._store.raycluster import ClusterRecord
 from .apply import owned
 from .status import holds
 
@@ -21,48 +21,58 @@ _TIMEOUT = "ray.io/gcs-ft-deletion-timeout"
 _DEFAULT_SECONDS = 300
 
 
-def clean_redis(client: Client, record: Record, job: Json, cursor: Cursor, progress: Progress) -> bool:
-    """False if the slice ends first."""
-    name, written = job["metadata"]["name"], record.spec().annotations.get(_TIMEOUT, "")
-    seconds = int(written) if written.isdecimal() and int(written) else _DEFAULT_SECONDS
-    deadline = cursor.extra.setdefault(
-        "redis_deadline", min(time.time() + seconds, max(cursor.deadline, time.time() + 30))
-    )
-    diagnoser = Diagnoser(client, f"Job {name}", cursor.troubles_since, role="Pod")
-    live: Json | None = None
-    try:
+class RedisCleanup:
+    def __init__(self, context: Context, record: ClusterRecord, job: Json, deadline: float) -> None:
+        self._context = context
+        self._client = context.client
+        self._record = record
+        self._job = job
+        self._name = job["metadata"]["name"]
+        self._diagnoser = Diagnoser(context.client, f"Job {self._name}", role="Pod")
+        self._deadline = deadline
+        self._has_begun = False
+        self._live: Json | None = None
+
+    def run_pass(self) -> Wait | None:
+        client, record = self._client, self._record
+        try:
+            if not self._is_complete():
+                return Wait(1.0, f"{record.name}: removing its keys from Redis")
+        except RayOpsError as error:
+            self._context.warnings.append(
+                f"The keys of RayCluster {record.name} may still be in Redis; remove those with its storage namespace "
+                f"({_storage_namespace(self._job)}) by hand. {error}"
+            )
+        if self._live:
+            pods = _pods_of(client, self._live)
+            client.delete(JOB, self._name, self._live["metadata"]["uid"])
+            for pod in pods:
+                client.delete(POD, pod.name, pod.uid)
+        return None
+
+    def _begin(self) -> None:
+        written, now = self._record.spec.annotations.get(_TIMEOUT, ""), time.monotonic()
+        seconds = int(written) if written.isdecimal() and int(written) else _DEFAULT_SECONDS
+        self._deadline, self._has_begun = min(now + seconds, max(self._deadline, now + 30)), True
         with contextlib.suppress(Conflict):
-            client.create(JOB, owned(job, record))
-        while True:
-            live = client.get(JOB, name)
-            if not live or owner_uid(live) != record.uid:
-                live = None
-                raise RayOpsError(f"Job {name} is gone, or belongs to something else.")
-            if holds(live.get("status", {}), "Complete"):
-                break
-            pods = _pods_of(client, live)
-            diagnoser.fail_if_hopeless(PodIndex({}), [pod for pod in pods if not pod.finished and not pod.dead])
-            if holds(live.get("status", {}), "Failed") or time.time() > deadline:
-                raise (
-                    diagnoser.explain(pods, "did not succeed")
-                    if pods
-                    else RayOpsError(f"Job {name} started no Pod in time.")
-                )
-            progress.note(f"{record.name}: removing its keys from Redis")
-            if progress.slice_is_over():
-                return False
-            time.sleep(1)
-    except RayOpsError as error:
-        cursor.warnings.append(
-            f"The keys of RayCluster {record.name} may still be in Redis; remove those with its storage namespace "
-            f"({_storage_namespace(job)}) by hand. {error}"
-        )
-    if live:
-        pods = _pods_of(client, live)
-        client.delete(JOB, name, live["metadata"]["uid"])
-        for pod in pods:
-            client.delete(POD, pod.name, pod.uid)
-    return True
+            self._client.create(JOB, owned(self._job, self._record))
+
+    def _is_complete(self) -> bool:
+        if not self._has_begun:
+            self._begin()
+        found = self._client.get(JOB, self._name)
+        live = self._live = found if found and owner_uid(found) == self._record.uid else None
+        if not live:
+            raise RayOpsError(f"Job {self._name} is gone, or belongs to something else.")
+        if holds(live.get("status", {}), "Complete"):
+            return True
+        pods = _pods_of(self._client, live)
+        self._diagnoser.fail_if_hopeless(PodIndex({}), [pod for pod in pods if not pod.finished and not pod.dead])
+        if holds(live.get("status", {}), "Failed") or time.monotonic() > self._deadline:
+            if pods:
+                raise self._diagnoser.explain(pods, "did not succeed")
+            raise RayOpsError(f"Job {self._name} started no Pod in time.")
+        return False
 
 
 def _pods_of(client: Client, job: Json) -> list[Pod]:

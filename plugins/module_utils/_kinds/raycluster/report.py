@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
+from collections.abc import Iterable
 
 from ..._common.objects import MANAGED_BY, MANAGER, Json, Ref
 from ..._diagnose.diagnoser import Diagnoser, Stuck
@@ -12,26 +13,27 @@ from ..._kube.client import Client
 from ..._kube.errors import Conflict
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
+from ..._ray.pod_cache import RAY_NODES
 from ..._ray.pods import Pod, read_pod
-from ..._reconcile.cursor import Cursor, Progress
+from ..._reconcile.contract import Context, Wait, no_such
+from ..._reconcile.live import read_objects
 from ..._render.labels import CLUSTER
 from ..._render.names import head_service_name
-from ..._store.raycluster import Record
+from ..._store.raycluster import ClusterRecord
 from ..._store.records import list_records, read_record, write_status
 from .describe import progress_line
-from .observe import RAY_NODES, PodCache, no_such_cluster, read_objects, snapshot_of
 from .snapshot import Snapshot
 from .status import compute_status, holds
 
 
 def read_clusters(client: Client, name: str | None) -> list[Snapshot]:
-    records = list(filter(None, [read_record(client, name)])) if name else list_records(client)
+    records = list_records(client, ClusterRecord, name)
     if not records:
         return []
     selector = f"{CLUSTER}={name}" if name else f"{MANAGED_BY}={MANAGER}"
     pods = client.list_all(POD, read_pod, labelSelector=f"{selector},{RAY_NODES}")[0]
     return in_parallel(
-        lambda record: _with_status(client, record, [p for p in pods if p.cluster == record.name]), records
+        lambda record: with_fresh_status(client, record, [p for p in pods if p.cluster == record.name]), records
     )
 
 
@@ -51,46 +53,45 @@ def describe_pod(pod: Pod) -> Json:
     }
 
 
-def refresh_status(
-    client: Client, cursor: Cursor, progress: Progress, *, wait_for: str | None, wait_timeout: float, check_mode: bool
-) -> Snapshot | None:
-    """None if the slice ends before the condition holds."""
-    cursor.deadline = cursor.deadline or time.time() + wait_timeout
-    cache, diagnoser = (
-        PodCache(client, cursor.name),
-        Diagnoser(client, f"RayCluster {cursor.name}", cursor.troubles_since),
-    )
-    with contextlib.closing(cache):
+class StatusRefresh:
+    """Stores a cluster's status afresh, until the condition `wait_for` holds."""
+
+    def __init__(self, context: Context, name: str, wait_for: str | None, timeout: float, *, check_mode: bool) -> None:
+        self._context = context
+        self._name = name
+        self._wait_for = wait_for
+        self._timeout = timeout
+        self._check_mode = check_mode
+        self._deadline = time.monotonic() + timeout
+        self._diagnoser = Diagnoser(context.client, f"RayCluster {name}")
+
+    def run_pass(self) -> Snapshot | Wait:
+        client, wait_for = self._context.client, self._wait_for
         # The record is read first: its write fails if it changed after the Pods were seen.
-        record = read_record(client, cursor.name)
-        cache.refresh()
-        while record:
-            snapshot = _with_status(client, record, list(cache.pods.values()))
-            status = snapshot.record.status
-            if not check_mode:
-                # Whoever wrote meanwhile has stored a status as fresh as this one.
-                with contextlib.suppress(Conflict):
-                    write_status(client, record, status, record.state)
-            if not wait_for or check_mode or holds(status, wait_for):
-                return snapshot
-            progress.note(progress_line(record.spec(), snapshot))
-            unready = [pod for pod in snapshot.pods if not pod.ready and not pod.terminating]
-            if wait_for == "HeadPodReady":
-                unready = [pod for pod in unready if pod.is_head]
-            if wait_for in ("Ready", "HeadPodReady", "RayClusterProvisioned"):
-                # A dead Pod is not hopeless here: a keeper or another run may replace it.
-                diagnoser.fail_if_hopeless(snapshot.pods, [pod for pod in unready if not pod.dead])
-            if time.time() > cursor.deadline:
-                outcome = f"does not have the condition {wait_for} after {wait_timeout:.0f} s"
-                raise diagnoser.explain(unready, outcome) if unready else _unmet(record, status, wait_for, outcome)
-            if progress.slice_is_over():
-                return None
-            cache.wait(1.5)
-            record = read_record(client, cursor.name)
-    raise no_such_cluster(client, cursor.name)
+        record = read_record(client, ClusterRecord, self._name)
+        if not record:
+            raise no_such(ClusterRecord.KIND, client, self._name)
+        snapshot = with_fresh_status(client, record, self._context.pods(self._name).pods.values())
+        status = snapshot.record.status
+        if not self._check_mode:
+            # Whoever wrote meanwhile has stored a status as fresh as this one.
+            with contextlib.suppress(Conflict):
+                write_status(client, record, status, record.state)
+        if not wait_for or self._check_mode or holds(status, wait_for):
+            return snapshot
+        unready = [pod for pod in snapshot.pods if not pod.ready and not pod.terminating]
+        if wait_for == "HeadPodReady":
+            unready = [pod for pod in unready if pod.is_head]
+        if wait_for in ("Ready", "HeadPodReady", "RayClusterProvisioned"):
+            # A dead Pod is not hopeless here: a keeper or another run may replace it.
+            self._diagnoser.fail_if_hopeless(snapshot.pods, [pod for pod in unready if not pod.dead])
+        if time.monotonic() > self._deadline:
+            outcome = f"does not have the condition {wait_for} after {self._timeout:.0f} s"
+            raise self._diagnoser.explain(unready, outcome) if unready else _unmet(record, status, wait_for, outcome)
+        return Wait(1.5, progress_line(record.spec, snapshot))
 
 
-def _unmet(record: Record, status: Json, condition: str, outcome: str) -> Stuck:
+def _unmet(record: ClusterRecord, status: Json, condition: str, outcome: str) -> Stuck:
     said = next((item["message"] for item in status["conditions"] if item["type"] == condition), "")
     return Stuck(
         f"RayCluster {record.name} {outcome}{f': {said}' if said else ''}. This module only watches: "
@@ -98,8 +99,10 @@ def _unmet(record: Record, status: Json, condition: str, outcome: str) -> Stuck:
     )
 
 
-def _with_status(client: Client, record: Record, pods: list[Pod]) -> Snapshot:
-    spec = record.spec()
-    snapshot = snapshot_of(record, pods, read_objects(client, [Ref("v1", "Service", head_service_name(spec))]))
+def with_fresh_status(client: Client, record: ClusterRecord, pods: Iterable[Pod]) -> Snapshot:
+    spec = record.spec
+    snapshot = Snapshot.of(
+        record, pods, read_objects(client, [Ref("v1", "Service", head_service_name(spec))]), client.now()
+    )
     status = compute_status(spec, snapshot, acted=False)
     return dataclasses.replace(snapshot, record=dataclasses.replace(record, status=status))

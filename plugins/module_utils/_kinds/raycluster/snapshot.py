@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..._common.objects import Json, Ref
 from ..._ray.pods import Pod, PodIndex
-from ..._store.raycluster import Record
+from ..._store.raycluster import ClusterRecord
 
 #: A Pod still terminating this long after its grace period is on a lost node, and is not waited for.
 STUCK_AFTER = 30
@@ -15,14 +15,23 @@ STUCK_AFTER = 30
 
 @dataclass(frozen=True)
 class Snapshot:
-    record: Record
+    record: ClusterRecord
     #: The Pods that the record owns.
     pods: PodIndex
     #: Live objects that have the name of a generated one, whoever owns them.
     objects: Mapping[Ref, Json] = field(default_factory=dict)
     #: Pods that carry the cluster's labels and belong to something else.
     strangers: tuple[Pod, ...] = ()
+    #: On the API server's clock.
     now: float = 0.0
+
+    @classmethod
+    def of(cls, record: ClusterRecord, pods: Iterable[Pod], objects: Mapping[Ref, Json], now: float) -> Snapshot:
+        own: list[Pod] = []
+        strangers: list[Pod] = []
+        for pod in pods:
+            (own if record.uid and pod.owner_uid == record.uid else strangers).append(pod)
+        return cls(record, PodIndex.of(own), objects, tuple(strangers), now)
 
     def departing(self) -> list[Pod]:
         """Terminating Pods that are about to free their quota. One that is long overdue counts for none."""

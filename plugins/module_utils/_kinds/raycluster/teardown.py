@@ -2,132 +2,115 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 
-from ..._common.objects import Ref
+from ..._common.objects import Json, Ref
 from ..._common.words import plural
 from ..._kube.client import Client
-from ..._kube.errors import Conflict
-from ..._kube.lease import locked
-from ..._reconcile.actions import ActionLog
-from ..._reconcile.companion import Companion, sync
-from ..._reconcile.cursor import Cursor, Progress
+from ..._kube.lease import Lock
+from ..._ray.pods import Pod
+from ..._reconcile.actions import TEARDOWN, ActionLog
+from ..._reconcile.contract import Context, Wait
+from ..._reconcile.diff import diff_line
+from ..._reconcile.live import read_objects, write_objects
+from ..._reconcile.objects import plan_objects
 from ..._render.labels import CLUSTER
 from ..._render.redis_cleanup import render_redis_cleanup
 from ..._render.tls import tls_secret_names
-from ..._store.encoding import record_name
-from ..._store.raycluster import Record
-from ..._store.records import delete_record, owner_reference, read_record, write_record
-from . import model
+from ..._store.raycluster import ClusterRecord
+from ..._store.record import config_map_name
+from ..._store.records import delete_record, read_record, write_record
 from .apply import Applier
 from .converge import still_terminating
-from .describe import diff_line
 from .desired import RETAIN, is_marked
 from .model import Removal
 from .objects import removable
-from .observe import PodCache, read_objects, resource_of, snapshot_of
-from .redis_cleanup import clean_redis
+from .redis_cleanup import RedisCleanup
 from .snapshot import Snapshot
-
-_LOCK_PATIENCE = 60.0
 
 
 class Teardown:
-    def __init__(
-        self, client: Client, cursor: Cursor, progress: Progress, log: ActionLog, companion: Companion
-    ) -> None:
-        self._companion = companion
-        self._client = client
-        self._cursor = cursor
-        self._progress = progress
-        self._log = log
-        self._cache = PodCache(client, cursor.name)
-
-    def run(self, *, wait: bool, wait_timeout: float, check_mode: bool) -> bool:
-        """False if the slice ends first."""
-        cursor = self._cursor
-        record = read_record(self._client, cursor.name)
-        if not record or record.uid != (cursor.uid or record.uid):
-            return True
-        if not cursor.uid:
-            cursor.deadline = time.time() + wait_timeout
-            self._preview(record, self._log if check_mode else None)
-            if check_mode:
-                return True
-            cursor.uid = record.uid
-            self._stop_pods(record)
+    def __init__(self, context: Context, record: ClusterRecord, timeout: float, *, wait: bool = True) -> None:
+        self._context = context
+        self._client = context.client
+        self._record = record
+        self._timeout = timeout
+        self._deadline = time.monotonic() + timeout
+        self._lock = Lock(context.client, config_map_name(record.KIND, record.name))
+        job = render_redis_cleanup(record.spec)
+        self._redis = RedisCleanup(context, record, job, self._deadline) if job else None
         # Redis can only be cleaned once the head has stopped writing to it.
-        cleanup = render_redis_cleanup(record.spec())
-        with contextlib.closing(self._cache):
-            if (wait or cleanup) and not self._await_pods(record, wait_timeout):
-                return False
-        if cleanup and not clean_redis(self._client, record, cleanup, cursor, self._progress):
-            return False
-        self._remove_rest(record, self._client, self._log)
-        return True
+        self._waits = wait or bool(job)
+        self._has_begun = False
 
-    def _preview(self, record: Record, log: ActionLog | None) -> None:
-        self._cache.refresh()
-        foreseen = log or ActionLog()
-        for pod in snapshot_of(record, self._cache.pods.values(), {}).pods:
+    def preview(self, log: ActionLog) -> None:
+        """Makes every check, and adds to `log` what the passes will do."""
+        context, record = self._context, self._record
+        for pod in self._snapshot().pods:
             if not pod.terminating:
-                foreseen.add("delete", "Pod", model.TEARDOWN, pod.name, pod.group)
-        retained = self._remove_rest(record, self._client.dry_run(), foreseen)
-        lines = [diff_line(action) for action in foreseen.to_json()]
-        lines += ["- remove its keys from Redis"] if render_redis_cleanup(record.spec()) else []
-        self._cursor.diff = "\n".join([f"RayCluster {record.name} in namespace {self._client.namespace}", *lines, ""])
+                log.add("delete", "Pod", TEARDOWN, pod.name, pod.group)
+        retained = self._remove_rest(record, self._client.dry_run(), log)
+        lines = [*map(diff_line, log.to_json()), *(["- remove its keys from Redis"] if self._redis else [])]
+        context.diff = "\n".join([f"RayCluster {record.name} in namespace {self._client.namespace}", *lines, ""])
         left = [*record.state.others, *(f"{ref.kind} {ref.name}" for ref in retained)]
         if left:
-            self._cursor.notes.append(f"Left in place, since the cluster does not own them: {', '.join(left)}.")
+            context.notes.append(f"Left in place, since the cluster does not own them: {', '.join(left)}.")
 
-    def _stop_pods(self, record: Record) -> None:
-        with locked(self._client, record_name(record.name), owner_reference(record), _LOCK_PATIENCE) as writer:
-            marked: Record | None = record
-            while (
-                marked and marked.uid == record.uid and not marked.deleting and time.time() < self._cursor.deadline + 60
-            ):
-                with contextlib.suppress(Conflict):
-                    write_record(writer, marked.with_state(deleting=True))
-                marked = read_record(writer, record.name)
-            self._cache.refresh()
-            self._delete_pods(writer, record)
+    def run_pass(self) -> Wait | None:
+        record = self._read()
+        if not record:
+            return None
+        if not self._has_begun:
+            self._begin()
+        # Also takes a Pod whose create, by a run that has died, arrives only now.
+        pods = self._delete_pods(self._client)
+        if pods and self._waits:
+            if time.monotonic() > self._deadline:
+                raise still_terminating(record.name, f"is not torn down after {self._timeout:.0f} s", pods)
+            return Wait(1.5, f"{record.name}: {plural(len(pods), 'Pod')} terminating")
+        wait = self._redis.run_pass() if self._redis else None
+        if not wait:
+            self._redis = None
+            self._remove_rest(record, self._client, self._context.log)
+        return wait
 
-    def _delete_pods(self, client: Client, record: Record) -> Snapshot:
-        snapshot = snapshot_of(record, self._cache.pods.values(), {})
-        removals = [Removal(pod, model.TEARDOWN) for pod in snapshot.pods if not pod.terminating]
-        Applier(client, snapshot, self._cache.pods, self._log).delete_pods(removals, "FailedDeleteAllPods")
-        return snapshot_of(record, self._cache.pods.values(), {})
+    def _read(self) -> ClusterRecord | None:
+        record = read_record(self._client, ClusterRecord, self._record.name, self._record.holder)
+        return record if record and record.uid == self._record.uid else None
 
-    def _await_pods(self, record: Record, wait_timeout: float) -> bool:
-        self._cache.refresh()
-        while True:
-            # Also takes a Pod whose create, by a run that has died, arrives only now.
-            pods = list(self._delete_pods(self._client, record).pods)
-            if not pods:
-                return True
-            self._progress.note(f"{record.name}: {plural(len(pods), 'Pod')} terminating")
-            if time.time() > self._cursor.deadline:
-                raise still_terminating(record.name, f"is not torn down after {wait_timeout:.0f} s", pods)
-            if self._progress.slice_is_over():
-                return False
-            self._cache.wait(1.5)
+    def _snapshot(self) -> Snapshot:
+        return Snapshot.of(self._record, self._context.pods(self._record.name).pods.values(), {}, self._client.now())
 
-    def _remove_rest(self, record: Record, client: Client, log: ActionLog) -> list[Ref]:
+    def _begin(self) -> None:
+        with self._lock.held(self._record.owner_reference()) as writer:
+            record = self._read()
+            if record and not record.deleting:
+                write_record(writer, record.with_state(deleting=True))
+            self._context.pods(self._record.name).refresh()
+            self._delete_pods(writer)
+        self._has_begun = True
+
+    def _delete_pods(self, client: Client) -> list[Pod]:
+        """Returns those that are still there."""
+        snapshot, cache = self._snapshot(), self._context.pods(self._record.name)
+        removals = [Removal(pod, TEARDOWN) for pod in snapshot.pods if not pod.terminating]
+        Applier(client, snapshot, cache.pods, self._context.log).delete_pods(removals, "FailedDeleteAllPods")
+        return list(self._snapshot().pods)
+
+    def _remove_rest(self, record: ClusterRecord, client: Client, log: ActionLog) -> list[Ref]:
         """Returns what is retained. Roles that the caller has no right to are left to the garbage collector."""
-        issued = [Ref("v1", "Secret", name) for name in tls_secret_names(record.spec())]
+        issued = [Ref("v1", "Secret", name) for name in tls_secret_names(record.spec)]
         objects = read_objects(client, issued, record.state.objects, forbidden=set())
-        going = dict(reversed(removable(snapshot_of(record, (), objects)).items()))
         # cert-manager's Secrets have no owner; they go after their Certificates, or it would issue them again.
-        for ref in issued:
-            if ref in objects and objects[ref]["metadata"].get("labels", {}).get(CLUSTER) == record.name:
-                going[ref] = objects[ref]
-        for ref, live in going.items():
-            client.delete(resource_of(client, ref), ref.name, live["metadata"]["uid"])
-            log.add("delete", ref.kind, model.TEARDOWN, ref.name)
+        going: dict[Ref, Json] = {
+            ref: objects[ref]
+            for ref in issued
+            if ref in objects and objects[ref]["metadata"].get("labels", {}).get(CLUSTER) == record.name
+        }
+        going.update(removable(Snapshot.of(record, (), objects, 0.0)))
+        write_objects(client, plan_objects((), going), log, TEARDOWN)
         if record.has_keeper:
-            sync(client, lambda: self._companion(client, record.with_state(deleting=True)), log)
+            write_objects(client, self._context.plan_keeper(client, record.with_state(deleting=True)), log)
         delete_record(client, record)
-        holder = owner_reference(record)
-        log.add("delete", holder["kind"], model.TEARDOWN, holder["name"])
+        log.add("delete", record.ref.kind, TEARDOWN, record.ref.name)
         return [ref for ref, live in objects.items() if is_marked(live, RETAIN)]

@@ -1,134 +1,122 @@
-"""Follows one attempt in Ray until it ends. Runs and the keeper both do; the record's version keeps them apart."""
+"""Reads what Ray says of one attempt, with the secrets in its words hidden."""
 
 from __future__ import annotations
 
 import contextlib
-import time
+from typing import NamedTuple
 
 from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
-from ..._kube.client import Client
 from ..._kube.resources import POD
 from ..._ray.dashboard import Dashboard
 from ..._ray.jobs import Jobs
 from ..._ray.nodes import RayUnreachable
-from ..._reconcile.workload import head_of
+from ..._ray.pods import Pod, PodIndex
+from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
-from ..._store.workload import Workload
 from . import rules
 
-#: Ray sends SIGTERM, and SIGKILL 3 s later.
-_STOP_SECONDS = 30.0
 _LOG_MISSING = "(Ray could not give the end of this log.)\n"
 
 
-class ClusterGone(RayUnreachable):
-    """The job's cluster no longer runs, and the job with it."""
+class JobView(NamedTuple):
+    #: The attempt's cluster, its own or a selected one.
+    cluster: ClusterRecord | None = None
+    #: Ray's account of this very attempt, not of another job with the same id.
+    report: Json | None = None
+    log: str = ""
+    #: Why Ray could not be asked.
+    silence: str = ""
+    #: Whether that is because the cluster no longer runs, and the job with it.
+    is_gone: bool = False
+
+    @property
+    def runs(self) -> bool:
+        return bool(self.report and self.report["status"] not in rules.ENDED)
 
 
-class JobWatch:
-    def __init__(self, client: Client, *, only_log_end: bool = False) -> None:
-        #: The log as last read, with secrets hidden.
+class JobObserver:
+    def __init__(self, context: Context, *, only_log_end: bool = False) -> None:
+        #: The log as last read.
         self.log = ""
-        self._client = client
+        self._context = context
+        self._client = context.client
         self._only_log_end = only_log_end
-        self._cluster = ""
+        self._head = ""
+        self._attempt = ""
         self._jobs: Jobs | None = None
         self._secrets: PodSecrets | None = None
         self._raw_log = ""
 
-    def jobs(self, job: Workload) -> Jobs:
+    def view(self, job: JobRecord, *, with_log: bool) -> JobView:
+        """The log is also read, whatever `with_log` says, once the job has ended."""
         name = job.status["rayClusterName"]
-        if self._jobs is None or name != self._cluster:
-            cluster = read_record(self._client, name)
-            if not cluster or cluster.deleting or cluster.spec().suspended:
-                raise ClusterGone(f"RayCluster {name} was removed or suspended")
-            pod, spec = head_of(self._client, cluster), cluster.spec()
-            if not spec.fault_tolerant and not (pod and pod.ray_running) and rules.phase(job) == rules.RUNNING:
-                raise ClusterGone(f"The head of RayCluster {name} went down")
-            if not pod or not pod.ready:
-                raise RayUnreachable(f"the head of RayCluster {name} is not Ready")
-            dashboard = Dashboard(self._client, pod, dashboard_port(spec))
-            head = self._client.get(POD, dashboard.head.name)
-            self._cluster, self._jobs, self._secrets = (
-                name,
-                Jobs(dashboard),
-                PodSecrets(self._client, [head] if head else []),
-            )
-            self.log = self._raw_log = ""
+        cluster = read_record(self._client, ClusterRecord, name)
+        if rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING):
+            return JobView(cluster)
+        if not cluster or cluster.deleting or cluster.spec.suspended:
+            return JobView(cluster, silence=f"RayCluster {name} was removed or suspended", is_gone=True)
+        if rules.phase(job) == rules.RUNNING and self._has_lost_its_head(cluster):
+            return JobView(cluster, silence=f"The head of RayCluster {name} went down", is_gone=True)
+        try:
+            report = self.report(job, cluster)
+            if report and report["status"] == "FAILED":
+                report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
+            reads_log = report and (with_log or report["status"] in rules.ENDED)
+            return JobView(cluster, report, self._read_log(job, cluster) if reads_log else "")
+        except RayUnreachable as error:
+            return JobView(cluster, silence=str(error))
+
+    def jobs(self, cluster: ClusterRecord) -> Jobs:
+        head = self._head_of(cluster)
+        if not head or not head.ready:
+            raise RayUnreachable(f"the head of RayCluster {cluster.name} is not Ready")
+        if not self._jobs or head.uid != self._head:
+            self._head, self._jobs = head.uid, Jobs(Dashboard(self._client, head, dashboard_port(cluster.spec)))
+            self._secrets = PodSecrets(self._client, list(filter(None, [self._client.get(POD, head.name)])))
         return self._jobs
 
-    def reconnect(self) -> None:
-        """After a failure, as the head may be another Pod by now."""
-        self._jobs = None
+    def report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
+        found = self.jobs(cluster).get(job.status["jobId"])
+        is_this_attempt = found and (found.get("metadata") or {}).get(rules.ATTEMPT_KEY) == rules.attempt_mark(job)
+        return found if is_this_attempt else None
 
-    def report(self, job: Workload) -> Json | None:
-        """Ray's account of this very attempt, not of another job with the same id."""
-        found = self.jobs(job).get(job.status["jobId"])
-        return (
-            found if found and (found.get("metadata") or {}).get(rules.ATTEMPT_KEY) == rules.attempt_mark(job) else None
-        )
-
-    def poll(self, job: Workload, *, with_log: bool, may_stop: bool = True) -> Workload:
-        """The job as it is now. Ray is asked first: a job that has ended in time stays so, however late we look."""
-        try:
-            report = self.report(job)
-        except ClusterGone as error:
-            return rules.ended(job, time.time(), reason="AppFailed", message=f"{error} while the job ran")
-        if not report:
-            lost = "Ray no longer knows the job: the head was restarted, and the cluster has no GCS fault tolerance"
-            return rules.ended(job, time.time(), reason="AppFailed", message=lost)
-        job = rules.with_report(job, report)
-        if report["status"] not in rules.ENDED:
-            late = rules.passed_deadline(job, time.time())
-            if late and may_stop:
-                return rules.ended(self.stop(job), time.time(), reason=late[0], message=late[1])
-            if with_log:
-                self._read_log(job)
-            return job
-        end = min((report.get("end_time") or 0) / 1000 or time.time(), time.time())
-        job = rules.with_log(job, self._read_log(job))
-        if report["status"] != "FAILED":
-            return rules.ended(job, end)
-        # After an exit, the message goes on with the end of the log, which is stored anyway.
-        message = self.hidden(job, report.get("message") or "Ray gives no reason").partition(", last available logs")[0]
-        return rules.ended(job, end, reason="AppFailed", message=message[-2000:])
-
-    def stop(self, job: Workload) -> Workload:
-        """Stops the attempt if Ray runs it, and returns the job with Ray's last word and its log."""
-        give_up, asked = time.monotonic() + _STOP_SECONDS, 0.0
-        try:
-            report = self.report(job)
-            while report and report["status"] not in rules.ENDED:
-                if time.monotonic() > give_up:
-                    raise RayUnreachable(f"Ray has not stopped job {job.status['jobId']} after {_STOP_SECONDS:.0f} s")
-                # A job that is still pending has nobody to take the request yet, so it is repeated.
-                if time.monotonic() - asked > 4:
-                    self.jobs(job).stop(job.status["jobId"])
-                    asked = time.monotonic()
-                time.sleep(0.3)
-                report = self.report(job)
-        except ClusterGone:
-            return job
-        return rules.with_log(rules.with_report(job, report), self._read_log(job)) if report else job
-
-    def whole_log(self, job: Workload) -> str | None:
+    def whole_log(self, job: JobRecord, cluster: ClusterRecord | None) -> str | None:
         """Of a finished job, if it can still be had."""
-        if not job.state.get("log_offset"):
+        if not job.state.log_offset:
             return job.logs
         with contextlib.suppress(RayUnreachable):
-            log = self._read_log(job) if self.report(job) else _LOG_MISSING
+            log = self._read_log(job, cluster) if cluster and self.report(job, cluster) else _LOG_MISSING
             return None if log.endswith(_LOG_MISSING) else log
         return None
 
-    def hidden(self, job: Workload, text: str) -> str:
+    def hidden(self, job: JobRecord, text: str) -> str:
         known: str = Scrubber(secrets_in(job.document)).scrub(text)
         return self._secrets.hide_in_text(known) if self._secrets else known
 
-    def _read_log(self, job: Workload) -> str:
-        raw = self.jobs(job).logs(job.status["jobId"], only_end=self._only_log_end)
+    def _head_of(self, cluster: ClusterRecord) -> Pod | None:
+        pods = self._context.pods(cluster.name).pods.values()
+        return PodIndex.of(pod for pod in pods if pod.is_head and pod.owner_uid == cluster.uid).head
+
+    def _has_lost_its_head(self, cluster: ClusterRecord) -> bool:
+        def is_down() -> bool:
+            head = self._head_of(cluster)
+            return not (head and head.ray_running)
+
+        if cluster.spec.fault_tolerant or not is_down():
+            return False
+        # The verdict is final, and a watch may lag.
+        self._context.pods(cluster.name).refresh()
+        return is_down()
+
+    def _read_log(self, job: JobRecord, cluster: ClusterRecord) -> str:
+        if self._attempt != job.state.attempt:
+            self._attempt, self.log, self._raw_log = job.state.attempt, "", ""
+        raw = self.jobs(cluster).logs(job.status["jobId"], only_end=self._only_log_end)
         if raw is None:
             return self.log + ("\n" if self.log.rpartition("\n")[2] else "") + _LOG_MISSING
         if raw != self._raw_log:

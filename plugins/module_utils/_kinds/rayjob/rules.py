@@ -11,14 +11,14 @@ from typing import NamedTuple
 from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
 from ..._render.labels import CLUSTER
-from ..._store.workload import Workload
+from ..._store.rayjob import JobRecord
 
 # Values of status.jobDeploymentStatus.
 INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
 COMPLETE, FAILED = "Complete", "Failed"
 #: Ray's own final states.
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
-DEADLINE_EXCEEDED = "DeadlineExceeded"
+DEADLINE_EXCEEDED, CLUSTER_FAILED = "DeadlineExceeded", "ClusterFailed"
 #: In the metadata of Ray's job. It tells our submission from another one with the same id.
 ATTEMPT_KEY = "rayops.k8s/attempt"
 
@@ -43,15 +43,15 @@ class Cleanup(NamedTuple):
     policy: str
 
 
-def phase(job: Workload) -> str:
+def phase(job: JobRecord) -> str:
     return str(job.status.get("jobDeploymentStatus", ""))
 
 
-def is_finished(job: Workload) -> bool:
+def is_finished(job: JobRecord) -> bool:
     return phase(job) in (COMPLETE, FAILED)
 
 
-def has_own_cluster(job: Workload) -> bool:
+def has_own_cluster(job: JobRecord) -> bool:
     return "clusterSelector" not in job.spec
 
 
@@ -62,7 +62,7 @@ def identity(spec: Json, package: str) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def new_attempt(job: Workload, suffix: str, now: float) -> Workload:
+def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
     """Everything that names the attempt is stored before anything is made, so no later run can make it twice."""
     counts: Json = {key: job.status[key] for key in ("failed", "succeeded") if key in job.status}
     status = {
@@ -73,10 +73,19 @@ def new_attempt(job: Workload, suffix: str, now: float) -> Workload:
         "startTime": timestamp(now),
         "observedGeneration": job.generation,
     }
-    return dataclasses.replace(job, status=status, logs="").with_state(attempt=suffix, cleaned=None, log_offset=None)
+    return dataclasses.replace(job, status=status, logs="").with_state(
+        attempt=suffix, cleaned="", log_offset=0, stopping={}
+    )
 
 
-def passed_deadline(job: Workload, now: float) -> tuple[str, str] | None:
+def previous_attempt(job: JobRecord) -> JobRecord | None:
+    previous = job.state.previous
+    if not previous:
+        return None
+    return dataclasses.replace(job, status=previous["status"]).with_state(attempt=previous["attempt"], previous={})
+
+
+def passed_deadline(job: JobRecord, now: float) -> tuple[str, str] | None:
     """The reason and the message, if a deadline has passed."""
     for due, field, reason in deadlines(job):
         if now >= due:
@@ -84,7 +93,7 @@ def passed_deadline(job: Workload, now: float) -> tuple[str, str] | None:
     return None
 
 
-def deadlines(job: Workload) -> list[tuple[float, str, str]]:
+def deadlines(job: JobRecord) -> list[tuple[float, str, str]]:
     reasons = {"activeDeadlineSeconds": DEADLINE_EXCEEDED}
     if job.status.get("jobStatus", "PENDING") == "PENDING":
         reasons["preRunningDeadlineSeconds"] = "PreRunningDeadlineExceeded"
@@ -92,7 +101,7 @@ def deadlines(job: Workload) -> list[tuple[float, str, str]]:
     return sorted((started + job.spec[field], field, reason) for field, reason in reasons.items() if field in job.spec)
 
 
-def with_report(job: Workload, report: Json) -> Workload:
+def with_report(job: JobRecord, report: Json) -> JobRecord:
     """Takes in what Ray says of its job."""
     times = {key: report.get(f"{key[:-4]}_time") for key in ("startTime", "endTime")}
     return job.with_status(
@@ -103,7 +112,7 @@ def with_report(job: Workload, report: Json) -> Workload:
     )
 
 
-def ended(job: Workload, now: float, *, reason: str = "", message: str = "") -> Workload:
+def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "") -> JobRecord:
     """Without a `reason`, Ray's job has succeeded or was stopped."""
     failures = job.status.get("failed", 0) + bool(reason)
     retries = reason and reason != DEADLINE_EXCEEDED and failures <= job.spec.get("backoffLimit", 0)
@@ -117,7 +126,7 @@ def ended(job: Workload, now: float, *, reason: str = "", message: str = "") -> 
     )
 
 
-def with_log(job: Workload, log: str) -> Workload:
+def with_log(job: JobRecord, log: str) -> JobRecord:
     kept = log_end(log)
     return dataclasses.replace(job, logs=kept).with_state(log_offset=log.count("\n") - kept.count("\n"))
 
@@ -130,7 +139,7 @@ def log_end(log: str) -> str:
     return end.partition("\n")[2] or end
 
 
-def cleanup_rules(job: Workload, *, succeeded: bool) -> list[tuple[int, str]]:
+def cleanup_rules(job: JobRecord, *, succeeded: bool) -> list[tuple[int, str]]:
     """Delays and policies. A job that was stopped, or passed a deadline, counts as failed: none leaks a cluster."""
     spec, strategy = job.spec, job.spec.get("deletionStrategy", {})
     delay = spec.get("ttlSecondsAfterFinished", 0)
@@ -147,21 +156,21 @@ def cleanup_rules(job: Workload, *, succeeded: bool) -> list[tuple[int, str]]:
     return [rule for rule in rules if rule[1] == "DeleteSelf" or (rule[1] in _BY_STRENGTH and has_own_cluster(job))]
 
 
-def pending_cleanups(job: Workload) -> list[Cleanup]:
+def pending_cleanups(job: JobRecord) -> list[Cleanup]:
     if not is_finished(job):
         return []
-    done = _BY_STRENGTH.index(job.state["cleaned"]) if "cleaned" in job.state else -1
+    done = _BY_STRENGTH.index(job.state.cleaned) if job.state.cleaned else -1
     end = parse_time(job.status["endTime"])
     rules = cleanup_rules(job, succeeded=job.status.get("jobStatus") == "SUCCEEDED")
     return sorted(Cleanup(end + delay, policy) for delay, policy in rules if _BY_STRENGTH.index(policy) > done)
 
 
-def due_cleanup(job: Workload, now: float) -> str:
+def due_cleanup(job: JobRecord, now: float) -> str:
     """The strongest policy that is due and not done; empty if there is none."""
     return max((step.policy for step in pending_cleanups(job) if step.due <= now), key=_BY_STRENGTH.index, default="")
 
 
-def submission(job: Workload, package_uri: str) -> Json:
+def submission(job: JobRecord, package_uri: str) -> Json:
     """The body for Ray's job API. The entrypoint goes as it is: only the shell on the head reads it."""
     spec = job.spec
     entrypoint, runtime_env = spec["entrypoint"], json.loads(spec.get("runtimeEnvYAML", "{}"))
@@ -185,5 +194,5 @@ def submission(job: Workload, package_uri: str) -> Json:
     return {key: value for key, value in body.items() if value}
 
 
-def attempt_mark(job: Workload) -> str:
-    return f"{job.name}/{job.state['attempt']}"
+def attempt_mark(job: JobRecord) -> str:
+    return f"{job.name}/{job.state.attempt}"

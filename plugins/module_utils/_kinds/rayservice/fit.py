@@ -39,7 +39,7 @@ def with_start_options(config: Json, options: Json) -> Json:
     return {**{key: value for key, value in config.items() if key not in _FIXED_AT_START}, **options}
 
 
-def misfits(live: ClusterSpec, wanted: ClusterSpec, started_with: Json, config: Json) -> list[str]:
+def fields_needing_a_new_cluster(live: ClusterSpec, wanted: ClusterSpec, started_with: Json, config: Json) -> list[str]:
     """The fields whose change needs a new cluster. None if the live one fits."""
     options = start_options(config)
     fields = [f"{SERVE_CONFIG}.{key}" for key in _FIXED_AT_START if options.get(key) != started_with.get(key)]

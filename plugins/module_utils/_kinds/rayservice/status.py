@@ -8,40 +8,39 @@ from typing import NamedTuple
 from ..._common.clock import timestamp
 from ..._common.objects import Json
 from ..._ray.serve_state import RUNNING, ServeState, ready_workers
-from ..._store.workload import Workload
+from ..._store.rayservice import ServiceRecord, ServiceState
 from ..raycluster.snapshot import Snapshot
 from ..raycluster.status import Condition, condition_json
-from .roster import Roster
 
 
 class ClusterView(NamedTuple):
     snapshot: Snapshot
     #: None if Serve could not be asked.
     serve: ServeState | None = None
-    #: Whether the head has the label that the serve Service selects.
-    head_serves: bool = False
     #: Why Serve could not be asked.
     silence: str = ""
+    #: Whether asking again would get the same answer.
+    is_refused: bool = False
 
 
-def service_status(workload: Workload, views: Mapping[str, ClusterView], now: float, *, acted: bool) -> Json:
+def service_status(service: ServiceRecord, views: Mapping[str, ClusterView], now: float, *, acted: bool) -> Json:
     """The stored status itself if nothing differs."""
-    previous, roster = workload.status, Roster.of(workload)
-    observed = workload.generation if acted else previous.get("observedGeneration", 0)
-    active, pending = (_of_cluster(name, views.get(name), previous) for name in (roster.active, roster.pending))
-    endpoints = _endpoints(views.get(roster.active))
-    suspended = bool(workload.spec.get("suspend"))
+    previous, state = service.status, service.state
+    observed = service.generation if acted else previous.get("observedGeneration", 0)
+    active, pending = (_of_cluster(name, views.get(name), previous) for name in (state.active, state.pending))
+    endpoints = _endpoints(views.get(state.active))
+    suspended = bool(service.spec.get("suspend"))
     if suspended:
-        reason = "SuspendInProgress" if roster.names else "SuspendComplete"
+        reason = "SuspendInProgress" if state.names else "SuspendComplete"
         ready, upgrade = Condition("Ready", False, reason), Condition("UpgradeInProgress", False, reason)
     else:
         reason = "NotSuspended"
-        ready, upgrade = _ready(active, endpoints), _upgrade(roster)
+        ready, upgrade = _ready(active, endpoints), _upgrade(state)
     conditions = [
         ready,
         upgrade,
-        Condition("Suspending", suspended and bool(roster.names), reason),
-        Condition("Suspended", suspended and not roster.names, reason),
+        Condition("Suspending", suspended and bool(state.names), reason),
+        Condition("Suspended", suspended and not state.names, reason),
     ]
     status = {
         "observedGeneration": observed,
@@ -73,7 +72,7 @@ def _endpoints(view: ClusterView | None) -> int:
     if not view:
         return 0
     head = view.snapshot.pods.head
-    return len(ready_workers(view.snapshot.pods)) + bool(head and head.ready and view.head_serves)
+    return len(ready_workers(view.snapshot.pods)) + bool(head and head.ready and head.serves)
 
 
 def _ready(active: Json, endpoints: int) -> Condition:
@@ -88,7 +87,7 @@ def _ready(active: Json, endpoints: int) -> Condition:
     return Condition("Ready", True, "NonZeroServeEndpoints")
 
 
-def _upgrade(roster: Roster) -> Condition:
-    if roster.active and roster.pending:
+def _upgrade(state: ServiceState) -> Condition:
+    if state.active and state.pending:
         return Condition("UpgradeInProgress", True, "BothActivePendingClustersExist")
-    return Condition("UpgradeInProgress", False, "NoPendingCluster" if roster.active else "Initializing")
+    return Condition("UpgradeInProgress", False, "NoPendingCluster" if state.active else "Initializing")

@@ -12,10 +12,16 @@ from ..._common.words import listed
 from ..._manifest.raycluster.model import ClusterSpec, Settings, cluster_spec
 from ..._manifest.rayservice.serve_config import serve_config
 from ..._render.service_cluster import private_cluster
-from ..._store.raycluster import Record
-from ..._store.workload import Workload
-from .fit import misfits, shared_storage, start_options, with_counts, with_inherited_counts, with_start_options
-from .roster import Roster
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayservice import ServiceRecord, ServiceState
+from .fit import (
+    fields_needing_a_new_cluster,
+    shared_storage,
+    start_options,
+    with_counts,
+    with_inherited_counts,
+    with_start_options,
+)
 
 
 class Target(NamedTuple):
@@ -34,61 +40,61 @@ class Target(NamedTuple):
 
 
 class Choice(NamedTuple):
-    roster: Roster
+    state: ServiceState
     #: The fields for which the active cluster does not fit.
-    misfits: list[str]
+    fields: list[str]
 
 
-def choose_cluster(workload: Workload, roster: Roster, clusters: Mapping[str, Record]) -> Choice:
-    """`clusters` are those of the roster that exist."""
-    roster = roster.retiring([name for name, cluster in clusters.items() if cluster.deleting])
-    if workload.spec.get("suspend"):
-        return Choice(roster.without(set(roster.names) - set(clusters)).retiring(list(clusters)), [])
-    options = start_options(serve_config(workload.document))
+def choose_cluster(service: ServiceRecord, state: ServiceState, clusters: Mapping[str, ClusterRecord]) -> Choice:
+    """`clusters` are those of `state` that exist."""
+    state = state.retiring([name for name, cluster in clusters.items() if cluster.deleting])
+    if service.spec.get("suspend"):
+        return Choice(state.without(set(state.names) - set(clusters)).retiring(list(clusters)), [])
+    options = start_options(serve_config(service.document))
     # A pending cluster that is only named yet keeps its name: the run that named it may be about to make it.
-    is_unmade = roster.pending not in clusters and roster.started_with.get(roster.pending) == options
-    unmade = [roster.pending] if is_unmade else []
-    roster = roster.without(set(roster.names) - {*clusters, *unmade})
-    usable = [name for name in roster.names if name in clusters and not clusters[name].deleting]
-    found = {name: _misfits(workload, roster, clusters[name]) for name in usable}
-    of_active = found.get(roster.active, [])
-    if roster.active and workload.spec.get("upgradeStrategy", {}).get("type") == "None":
-        return Choice(roster.aiming_at(roster.active), of_active)
+    is_unmade = state.pending not in clusters and state.started_with.get(state.pending) == options
+    unmade = [state.pending] if is_unmade else []
+    state = state.without(set(state.names) - {*clusters, *unmade})
+    usable = [name for name in state.names if name in clusters and not clusters[name].deleting]
+    found = {name: _changed_fields(service, state, clusters[name]) for name in usable}
+    of_active = found.get(state.active, [])
+    if state.active and service.spec.get("upgradeStrategy", {}).get("type") == "None":
+        return Choice(state.aiming_at(state.active), of_active)
     reusable = [*(name for name in usable if not found[name]), *unmade]
-    roster = roster.aiming_at(reusable[0]) if reusable else roster.with_new_cluster(workload, options)
-    if roster.pending and roster.active:
-        _refuse_shared_storage(workload, clusters[roster.active], of_active)
-    return Choice(roster, of_active)
+    state = state.aiming_at(reusable[0]) if reusable else state.with_new_cluster(service, options)
+    if state.pending and state.active:
+        _refuse_shared_storage(service, clusters[state.active], of_active)
+    return Choice(state, of_active)
 
 
-def target_of(workload: Workload, clusters: Mapping[str, Record]) -> Target:
-    roster = Roster.of(workload)
-    wanted, live = _wanted(workload, roster.target), clusters.get(roster.target)
-    if live and _misfits(workload, roster, live):
+def target_of(service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> Target:
+    state = service.state
+    wanted, live = _wanted(service, state.target), clusters.get(state.target)
+    if live and _changed_fields(service, state, live):
         # Upgrades are turned off, so this cluster stays as it was built.
         document = {**live.document, "spec": with_counts(live.wanted().document["spec"], wanted.document["spec"])}
-        config = with_start_options(wanted.config, roster.started_with.get(live.name, {}))
+        config = with_start_options(wanted.config, state.started_with.get(live.name, {}))
         return Target(document, live.state.settings, config)
-    if not live and roster.active in clusters:
-        spec = with_inherited_counts(wanted.document["spec"], clusters[roster.active].document["spec"])
+    if not live and state.active in clusters:
+        spec = with_inherited_counts(wanted.document["spec"], clusters[state.active].document["spec"])
         return wanted._replace(document={**wanted.document, "spec": spec})
     return wanted
 
 
-def _wanted(workload: Workload, name: str) -> Target:
-    document = workload.cluster_document(name, private_cluster(workload.spec["rayClusterConfig"]))
-    return Target(document, workload.state.get("settings", {}), serve_config(workload.document))
+def _wanted(service: ServiceRecord, name: str) -> Target:
+    document = service.child_document("RayCluster", name, private_cluster(service.spec["rayClusterConfig"]))
+    return Target(document, service.state.settings, serve_config(service.document))
 
 
-def _misfits(workload: Workload, roster: Roster, cluster: Record) -> list[str]:
-    wanted, live = _wanted(workload, cluster.name), cluster.spec()
+def _changed_fields(service: ServiceRecord, state: ServiceState, cluster: ClusterRecord) -> list[str]:
+    wanted, live = _wanted(service, cluster.name), cluster.spec
     settings = {**cluster.state.settings, **wanted.settings}
     spec = dataclasses.replace(wanted._replace(settings=settings).spec(), uid=live.uid)
-    return misfits(live, spec, roster.started_with.get(cluster.name, {}), wanted.config)
+    return fields_needing_a_new_cluster(live, spec, state.started_with.get(cluster.name, {}), wanted.config)
 
 
-def _refuse_shared_storage(workload: Workload, active: Record, causes: list[str]) -> None:
-    field = shared_storage(_wanted(workload, workload.name).spec(), active.spec())
+def _refuse_shared_storage(service: ServiceRecord, active: ClusterRecord, causes: list[str]) -> None:
+    field = shared_storage(_wanted(service, service.name).spec(), active.spec)
     if field:
         raise RayOpsError(
             f"The change to {listed(causes)} needs a new cluster, which {field} would make share its GCS state with "

@@ -1,4 +1,4 @@
-"""Which of a RayService's clusters is active, pending or retired. It is kept in the record's state."""
+"""The record of a RayService, which says which of its clusters is active, pending or retired."""
 
 from __future__ import annotations
 
@@ -8,18 +8,15 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..._common.objects import Json
-from ..._store.workload import Workload
+from .._common.objects import Json
+from .._manifest.rayservice.serve_config import with_readable_config
+from .record import Record, State
 
 _DEFAULT_DELAY = 60
 
 
-def deletion_delay(workload: Workload) -> int:
-    return int(workload.spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELAY))
-
-
 @dataclass(frozen=True)
-class Roster:
+class ServiceState(State):
     active: str = ""
     #: Stored before that cluster is made, so that none is ever orphaned.
     pending: str = ""
@@ -31,20 +28,8 @@ class Roster:
     sent: dict[str, str] = field(default_factory=dict)
     #: How many clusters have been named.
     named: int = 0
-
-    @classmethod
-    def of(cls, workload: Workload) -> Roster:
-        known = {item.name for item in dataclasses.fields(cls)}
-        return cls(**{key: value for key, value in workload.state.items() if key in known})
-
-    def into(self, workload: Workload) -> Workload:
-        names = self.names
-        kept = dataclasses.replace(
-            self,
-            started_with={name: value for name, value in self.started_with.items() if name in names},
-            sent={name: value for name, value in self.sent.items() if name in names},
-        )
-        return workload.with_state(**{key: value or None for key, value in vars(kept).items()})
+    #: The stable Services, listed before they are made, so that none is orphaned by a change of name.
+    services: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +44,7 @@ class Roster:
     def due(self, now: float) -> list[str]:
         return sorted(name for name, at in self.retired.items() if at <= now)
 
-    def without(self, names: Collection[str]) -> Roster:
+    def without(self, names: Collection[str]) -> ServiceState:
         return dataclasses.replace(
             self,
             active="" if self.active in names else self.active,
@@ -67,32 +52,61 @@ class Roster:
             retired={name: at for name, at in self.retired.items() if name not in names},
         )
 
-    def retiring(self, names: Collection[str], due: int = 0) -> Roster:
+    def retiring(self, names: Collection[str], due: int = 0) -> ServiceState:
         rest = self.without(names)
         return dataclasses.replace(rest, retired={**rest.retired, **dict.fromkeys(filter(None, names), due)})
 
-    def due_by(self, latest: float) -> Roster:
+    def due_by(self, latest: float) -> ServiceState:
         """A delay that was shortened also counts for the clusters that already wait."""
         return dataclasses.replace(
             self, retired={name: min(at, math.ceil(latest)) for name, at in self.retired.items()}
         )
 
-    def aiming_at(self, name: str) -> Roster:
+    def aiming_at(self, name: str) -> ServiceState:
         """Any other pending cluster has no traffic, and so is due at once."""
         rest = self if self.pending == name else self.retiring([self.pending])
         return rest if name == self.active else dataclasses.replace(rest.without([name]), pending=name)
 
-    def promoting(self, name: str, now: float, delay: int) -> Roster:
+    def promoting(self, name: str, now: float, delay: int) -> ServiceState:
         if name == self.active:
             return self
         rest = self.retiring([self.active], math.ceil(now + delay) if delay else 0).without([name])
         return dataclasses.replace(rest, active=name)
 
-    def with_new_cluster(self, workload: Workload, options: Json) -> Roster:
+    def with_new_cluster(self, service: Record, options: Json) -> ServiceState:
         """The name is derived, not drawn, so that check mode shows the one that the run will use."""
-        seed = f"{workload.name} {workload.generation} {self.named}"
-        name = f"{workload.name}-{hashlib.sha256(seed.encode()).hexdigest()[:5]}"
+        seed = f"{service.name} {service.generation} {self.named}"
+        name = f"{service.name}-{hashlib.sha256(seed.encode()).hexdigest()[:5]}"
         counted = dataclasses.replace(self, named=self.named + 1)
         if name in self.names:
-            return counted.with_new_cluster(workload, options)
+            return counted.with_new_cluster(service, options)
         return dataclasses.replace(counted.aiming_at(name), started_with={**self.started_with, name: options})
+
+
+@dataclass(frozen=True)
+class ServiceRecord(Record):
+    KIND = "RayService"
+    STATE = ServiceState
+
+    state: ServiceState = field(default_factory=ServiceState)
+
+    @property
+    def spec(self) -> Json:
+        return dict(self.document["spec"])
+
+    @property
+    def deletion_delay(self) -> int:
+        return int(self.spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELAY))
+
+    def cluster_fields(self) -> Json:
+        return dict(self.spec["rayClusterConfig"])
+
+    def readable(self) -> Json:
+        return with_readable_config(self.document)
+
+    def with_clusters(self, state: ServiceState) -> ServiceRecord:
+        """Forgets what was noted about clusters that `state` no longer names."""
+        return dataclasses.replace(self, state=state).with_state(
+            started_with={name: value for name, value in state.started_with.items() if name in state.names},
+            sent={name: value for name, value in state.sent.items() if name in state.names},
+        )

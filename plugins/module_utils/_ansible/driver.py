@@ -1,0 +1,74 @@
+"""The task's driver, which runs passes until one is done. It is the only code of a task that waits."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from .._common.errors import RayOpsError
+from .._kube.client import Client
+from .._ray.pod_cache import PodCache
+from .._reconcile.contract import Patience, Wait
+
+Outcome = TypeVar("Outcome")
+
+
+class Driver:
+    def __init__(self, client: Client, say: Callable[[str], None], is_abandoned: Callable[[], bool]) -> None:
+        self._client = client
+        self._say = say
+        self._is_abandoned = is_abandoned
+        self._caches: dict[str, PodCache] = {}
+        #: The clusters that the current pass has looked at.
+        self._used: set[str] = set()
+        self._changed = threading.Event()
+        self._last_line = ""
+
+    def pods(self, cluster: str) -> PodCache:
+        """Brought up to date once in each pass."""
+        cache = self._caches.setdefault(cluster, PodCache(self._client, cluster, self._changed.set))
+        if cluster not in self._used:
+            cache.catch_up()
+            self._used.add(cluster)
+        return cache
+
+    def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
+        patience, failures = Patience(), 0
+        try:
+            while not self._is_abandoned():
+                self._changed.clear()
+                try:
+                    outcome = run_pass()
+                    patience, failures = Patience(), 0
+                except RayOpsError as error:
+                    if not patience.bears(error):
+                        raise
+                    self._used.clear()
+                    failures += 1
+                    outcome = Wait(random.uniform(0.5, 1) * min(0.1 * failures, 1.0))
+                if not isinstance(outcome, Wait):
+                    return outcome
+                self._wait(outcome)
+        finally:
+            self._used.clear()
+            self._watch_what_was_used()
+        raise RayOpsError("The playbook has ended. Run it again to finish the change.")
+
+    def _wait(self, wait: Wait) -> None:
+        if wait.line and wait.line != self._last_line:
+            self._last_line = wait.line
+            self._say(wait.line)
+        self._watch_what_was_used()
+        if wait.seconds and self._changed.wait(wait.seconds):
+            # Changes come in bursts, and a pass costs more the more Pods there are.
+            time.sleep(0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 4000)
+
+    def _watch_what_was_used(self) -> None:
+        for cluster in self._caches.keys() - self._used:
+            self._caches.pop(cluster).close()
+        for cache in self._caches.values():
+            cache.watch()
+        self._used.clear()

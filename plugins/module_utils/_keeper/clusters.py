@@ -1,0 +1,62 @@
+"""The keeper's passes over one cluster."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+
+from .._kinds.raycluster.model import HEAL, UPKEEP
+from .._kinds.raycluster.reconcile import Reconciler
+from .._kube.client import Client
+from .._manifest.raycluster.validate import validate_cluster
+from .._reconcile.contract import Superseded
+from .._store.raycluster import ClusterRecord
+from .._store.records import read_record
+from .backoff import RepairBackoff
+from .cache import RayPods
+from .metrics import Metrics
+from .upkeep import Upkeep
+
+_IDLE_SECONDS, _WATCHFUL_SECONDS = 60.0, 3.0
+#: How long an Unhealthy event keeps its Pod under suspicion.
+_SUSPECT_SECONDS = 45.0
+
+
+class ClusterUpkeep(Upkeep):
+    #: The informer keeps it current.
+    record: ClusterRecord
+
+    def __init__(self, client: Client, pods: RayPods, metrics: Metrics, record: ClusterRecord) -> None:
+        super().__init__(client, pods, metrics)
+        self.record = record
+        self._reconciler = Reconciler(self.context, record.name, self._read)
+        self._backoff = RepairBackoff()
+        self._suspects: dict[str, float] = {}
+        self._validated: object = None
+
+    def suspect(self, uid: str) -> None:
+        self._suspects[uid] = time.monotonic()
+
+    def run_pass(self) -> float:
+        record, client = self.record, self.context.client
+        if self._validated != (record.generation, record.state.settings):
+            validate_cluster(record.spec)
+            self._validated = (record.generation, record.state.settings)
+        policy = dataclasses.replace(HEAL, scope=UPKEEP)
+        snapshot = self._reconciler.observe(record, policy)
+        for uid, since in list(self._suspects.items()):
+            if time.monotonic() - since > _SUSPECT_SECONDS or uid not in snapshot.pods.by_uid:
+                del self._suspects[uid]
+        hands_off = self._backoff.hands_off(snapshot.pods, client.now())
+        policy = dataclasses.replace(policy, suspects=frozenset(list(self._suspects)), hands_off=hands_off)
+        done = self._reconciler.run_pass(snapshot, policy)
+        self._backoff.note(done.plan, client.now())
+        if self._suspects or hands_off or done.plan.deferred or done.plan.has_work:
+            return _WATCHFUL_SECONDS
+        return _IDLE_SECONDS if all(pod.ready for pod in done.snapshot.pods) else _IDLE_SECONDS / 4
+
+    def _read(self) -> ClusterRecord:
+        record = read_record(self.context.client, ClusterRecord, self.record.name, self.record.holder)
+        if not record or record.uid != self.record.uid or record.deleting or not record.has_keeper:
+            raise Superseded
+        return record

@@ -1,0 +1,104 @@
+"""What the keeper does around every pass: it backs off after errors, and reports in Events and metrics."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+
+from .._common.clock import timestamp
+from .._common.errors import RayOpsError
+from .._common.redact import Scrubber, secrets_in
+from .._kube.client import Client
+from .._kube.resources import EVENT
+from .._ray.pod_cache import PodCache
+from .._reconcile.contract import Context, Patience, Superseded
+from .._reconcile.diff import describe_action
+from .._render.keeper_rights import KEEPER
+from .._store.record import Record
+from .cache import RayPods
+from .metrics import Metrics
+
+_PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained"}
+_log = logging.getLogger("keeper")
+
+
+class Upkeep:
+    def __init__(self, client: Client, pods: RayPods, metrics: Metrics) -> None:
+        self.context = Context(client, self._pods_of)
+        #: As last seen; None until the first pass has read it.
+        self.record: Record | None = None
+        self._all_pods = pods
+        self._caches: dict[str, PodCache] = {}
+        self._metrics = metrics
+        self._patience = Patience()
+        self._failures = 0
+        self._last_error = ""
+
+    def run_pass(self) -> float:
+        """Returns the seconds until the next pass, if nothing happens before."""
+        raise NotImplementedError
+
+    def run(self) -> tuple[float, float]:
+        """The shortest and the longest time until the next pass."""
+        try:
+            longest = self.run_pass()
+            shortest = 0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 2000
+            self._patience, self._failures, self._last_error = Patience(), 0, ""
+            self._count("passes_total")
+        except Exception as error:  # noqa: BLE001 - a broken record must not end a worker
+            shortest = longest = 0.3
+            if not isinstance(error, Superseded) and not self._patience.bears(error):
+                self._failures += 1
+                shortest = longest = min(0.5 * 2 ** min(self._failures, 10), 30.0)
+                self._report_error(error)
+        self._caches.clear()
+        self.context.warnings.clear()
+        self.context.notes.clear()
+        for action in self.context.log.take():
+            verb, kind = action["verb"], action["kind"]
+            self._count("actions_total", action["count"], verb=verb, kind=kind)
+            self.record_event("Normal", _PAST.get(verb, f"{verb.title()}d") + kind, describe_action(action))
+        return shortest, longest
+
+    def record_event(self, kind: str, reason: str, message: str) -> None:
+        client = self.context.client
+        _log.info("%s: %s", self.record.name if self.record else KEEPER, message)
+        if not self.record:
+            return
+        holder, now = self.record.owner_reference(), timestamp(client.now())
+        involved = {key: holder[key] for key in ("apiVersion", "kind", "name", "uid")}
+        event = {
+            "metadata": {"name": f"{holder['name']}.{time.time_ns():x}"},
+            "involvedObject": {**involved, "namespace": client.namespace},
+            "type": kind,
+            "reason": reason,
+            "message": message[:1000],
+            "source": {"component": KEEPER},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        with contextlib.suppress(RayOpsError):
+            client.request("POST", EVENT.path(client.namespace), "an Event", event, patience=0)
+
+    def _pods_of(self, cluster: str) -> PodCache:
+        """From the informer, which is enough to decide whether to take the Lease. Under it they are listed afresh."""
+        if cluster not in self._caches:
+            self._caches[cluster] = PodCache(self.context.client, cluster)
+            self._caches[cluster].pods = self._all_pods.of_cluster(cluster)
+        return self._caches[cluster]
+
+    def _count(self, name: str, amount: int = 1, **labels: str) -> None:
+        if self.record:
+            owner = self.record.KIND.removeprefix("Ray").lower()
+            self._metrics.count(name, amount, **{owner: self.record.name}, **labels)
+
+    def _report_error(self, error: Exception) -> None:
+        self._count("errors_total")
+        text = str(error) if isinstance(error, RayOpsError) else f"Unexpected {error!r}"
+        text = Scrubber(secrets_in(self.record.readable()) if self.record else ()).scrub(text)
+        # Pod names differ from try to try, so only the end tells whether it is news.
+        if text[-80:] != self._last_error:
+            self._last_error = text[-80:]
+            self.record_event("Warning", "UpkeepFailed", text)

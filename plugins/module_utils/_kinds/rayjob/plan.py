@@ -1,0 +1,223 @@
+"""From a RayJob's record and what Ray says to the steps that bring the job to its end and clean up after it."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+from ..._common.clock import parse_time
+from ..._common.errors import RayOpsError
+from ..._manifest.raycluster.model import Settings, cluster_spec
+from ..._reconcile.actions import CHANGED
+from ..._render.job_service import job_service_name, render_job_service
+from ..._render.redis_cleanup import render_redis_cleanup
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayjob import JobRecord
+from ..owner import steps
+from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncServices
+from . import rules
+from .observe import JobView
+from .status import as_ray_has_it, stopped
+
+REQUESTED, DEADLINE = "requested", "deadline"
+#: Yields steps, and returns the job as they leave it.
+Stage = Generator[Step, None, JobRecord]
+
+
+@dataclass(frozen=True)
+class JobPolicy(OwnerPolicy):
+    #: For `state: stopped`.
+    stops: bool = False
+    #: Whether the job's uploaded code is at hand.
+    has_package: bool = False
+    #: The attempt that may be made again although its cluster did not start.
+    retries: str = ""
+
+
+@dataclass(frozen=True)
+class Stop(Step):
+    """Waits until Ray no longer runs the attempt."""
+
+    attempt: JobRecord
+    view: JobView
+    reason: str
+
+
+@dataclass(frozen=True)
+class AwaitRay(Step):
+    """Fails once Ray has given no answer for long."""
+
+    silence: str
+
+
+@dataclass(frozen=True)
+class Submit(Step):
+    job: JobRecord
+
+
+@dataclass(frozen=True)
+class HandOver(Step):
+    """Gives the task what an attempt has left, before any of it is cleaned up."""
+
+    job: JobRecord
+    cluster: ClusterRecord | None
+
+
+class JobPlanner:
+    def __init__(self, view: JobView, policy: JobPolicy, suffix: str, now: float) -> None:
+        """`view` is of the previous attempt if there is one. `suffix` names the next attempt if one is needed."""
+        self._view = view
+        self._policy = policy
+        self._suffix = suffix
+        self._now = now
+
+    def plan(self, job: JobRecord) -> Iterator[Step]:
+        previous = rules.previous_attempt(job)
+        if job.deleting:
+            yield from self._abandon(previous or job, REQUESTED)
+            yield from self._delete(job)
+            return
+        if previous:
+            if not self._policy.builds:
+                return
+            yield GiveWay(f"replace {previous.state.attempt}")
+            yield from self._abandon(previous, CHANGED)
+            job = yield from self._start_over(job.with_state(previous={}), job.state.attempt)
+        job = yield from self._store(as_ray_has_it(job, self._view, self._now))
+        if not rules.is_finished(job):
+            job = yield from self._stop_if_due(job)
+        if rules.phase(job) in (rules.RETRYING, rules.SUSPENDED):
+            job = yield from self._retry(job)
+        if rules.phase(job) == rules.INITIALIZING:
+            job = yield from self._launch(job)
+        if rules.phase(job) == rules.RUNNING and self._policy.wait:
+            job = yield from self._follow(job)
+        if rules.is_finished(job):
+            yield HandOver(job, self._view.cluster)
+            yield from self._clean_up(job)
+
+    def _store(self, job: JobRecord) -> Stage:
+        yield Store(job)
+        return job
+
+    def _start_over(self, job: JobRecord, suffix: str) -> Stage:
+        job, self._view = rules.new_attempt(job, suffix, self._now), JobView()
+        yield Store(job)
+        yield Await()
+        return job
+
+    def _own_cluster(self, job: JobRecord) -> ClusterRecord | None:
+        cluster = self._view.cluster
+        return cluster if cluster and job.owns(cluster.metadata) else None
+
+    def _stop(self, attempt: JobRecord, reason: str, *, cluster_goes: bool) -> Iterator[Step]:
+        view = self._view
+        may_run = rules.phase(attempt) == rules.RUNNING and bool(view.silence) and not view.is_gone
+        if may_run and not (cluster_goes and self._own_cluster(attempt)):
+            yield AwaitRay(view.silence)
+        if view.runs or may_run or attempt.state.stopping:
+            yield Stop(attempt, view, reason)
+
+    def _abandon(self, attempt: JobRecord, reason: str) -> Iterator[Step]:
+        # A teardown does not wait for a stop that the cluster's end makes needless.
+        if reason == CHANGED or not self._own_cluster(attempt):
+            yield from self._stop(attempt.with_state(stopping={}), reason, cluster_goes=True)
+        yield RemoveCluster(attempt.status["rayClusterName"])
+
+    def _stop_if_due(self, job: JobRecord) -> Stage:
+        is_live = rules.phase(job) in (rules.INITIALIZING, rules.RUNNING)
+        late = rules.passed_deadline(job, self._now) if is_live and not job.spec.get("suspend") else None
+        if self._policy.stops and not job.state.stopping:
+            job = yield from self._store(job.with_state(stopping={"reason": "", "message": ""}))
+        elif late and not job.state.stopping and (self._view.report or rules.phase(job) == rules.INITIALIZING):
+            if not self._view.report:
+                yield GiveWay("deadline", rules.deadlines(job)[0][0])
+            job = yield from self._store(job.with_state(stopping={"reason": late[0], "message": late[1]}))
+        stopping = job.state.stopping
+        # A deadline that ended an attempt does not also end the wait for the next one.
+        if (stopping and (is_live or self._policy.stops)) or job.spec.get("suspend"):
+            yield from self._stop(job, DEADLINE if stopping.get("reason") else REQUESTED, cluster_goes=not stopping)
+            job = yield from self._store(stopped(job, self._now))
+        return job
+
+    def _retry(self, job: JobRecord) -> Stage:
+        policy, status = self._policy, job.status
+        if rules.phase(job) == rules.RETRYING:
+            yield HandOver(job, self._view.cluster)
+        yield GiveWay(f"retry {job.state.attempt}", parse_time(status.get("endTime")) or None)
+        if not policy.builds:
+            yield from self._leave_to_garbage_collector(job, "DeleteCluster" if "endTime" in status else "")
+            return job
+        yield RemoveCluster(status["rayClusterName"])
+        stays_down = status.get("reason") == rules.CLUSTER_FAILED and policy.retries != job.state.attempt
+        if job.spec.get("suspend") or stays_down or not (yield from self._has_code(job)):
+            return job
+        return (yield from self._start_over(job, self._suffix))
+
+    def _has_code(self, job: JobRecord) -> Generator[Step, None, bool]:
+        has_code = not job.state.package or self._policy.has_package
+        if not has_code and self._policy.attended:
+            advice = f"RayJob {job.name} runs from an uploaded folder, and has to be submitted. Set working_dir again."
+            yield steps.Fail(RayOpsError(advice))
+        return has_code
+
+    def _launch(self, job: JobRecord) -> Stage:
+        if not self._policy.builds or not (yield from self._has_code(job)):
+            yield Await(3.0)
+            return job
+        if rules.has_own_cluster(job):
+            document = job.child_document("RayCluster", job.status["rayClusterName"], job.cluster_fields())
+            spec = cluster_spec(document, Settings.from_json(job.state.settings))
+            yield GiveWay(f"deploy {job.state.attempt}", parse_time(job.status["startTime"]))
+            yield steps.DeployCluster(document, job.state.settings)
+            yield SyncServices([render_job_service(job.name, job.labels(), spec)])
+        elif self._view.silence and not self._view.is_gone:
+            yield AwaitRay(self._view.silence)
+        yield GiveWay(f"submit {job.state.attempt}")
+        yield Submit(job)
+        yield Await()
+        return job.with_status(jobDeploymentStatus=rules.RUNNING)
+
+    def _follow(self, job: JobRecord) -> Stage:
+        cluster = self._own_cluster(job)
+        if cluster:
+            yield steps.HealCluster(cluster)
+        # Ray has no way to ask for only the new part of a log, so a long one is asked for less often.
+        pause = min(0.5 + len(self._view.log) / 1e6, 30) if self._policy.attended else 3.0
+        yield AwaitRay(self._view.silence) if self._view.silence else Await(pause)
+        return rules.ended(job.with_status(jobStatus="SUCCEEDED"), self._now)
+
+    def _clean_up(self, job: JobRecord) -> Iterator[Step]:
+        cleanup, name = rules.due_cleanup(job, self._now), job.status["rayClusterName"]
+        pending = rules.pending_cleanups(job)
+        if cleanup:
+            yield GiveWay(cleanup, next(step.due for step in pending if step.policy == cleanup))
+        if cleanup == "DeleteWorkers":
+            yield steps.SuspendWorkers(name)
+        elif cleanup and not self._policy.builds:
+            yield from self._leave_to_garbage_collector(job, cleanup)
+            return
+        elif cleanup:
+            yield RemoveCluster(name)
+            if cleanup == "DeleteSelf":
+                yield from self._delete(job)
+                return
+            yield SyncServices((), [job_service_name(job.name)])
+        job = yield from self._store(job.with_state(cleaned=cleanup or job.state.cleaned))
+        if rules.pending_cleanups(job) and not self._policy.attended:
+            yield Await(max(rules.pending_cleanups(job)[0].due - self._now, 0.0))
+
+    def _delete(self, job: JobRecord) -> Iterator[Step]:
+        yield SyncServices((), [job_service_name(job.name)])
+        yield steps.DeleteRecord(job)
+
+    def _leave_to_garbage_collector(self, job: JobRecord, cleanup: str) -> Iterator[Step]:
+        """The last write that such a keeper can make: its rights, and perhaps it too, go with the cluster."""
+        cluster = self._own_cluster(job)
+        if cleanup and cluster and garbage_collector_can_remove(cluster):
+            yield steps.DeleteRecord(job if cleanup == "DeleteSelf" else cluster)
+
+
+def garbage_collector_can_remove(cluster: ClusterRecord) -> bool:
+    """It knows nothing of Redis, or of cert-manager's Secrets."""
+    return not render_redis_cleanup(cluster.spec) and not cluster.spec.raw.get("tlsOptions", {}).get("enabled")

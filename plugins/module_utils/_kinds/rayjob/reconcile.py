@@ -1,0 +1,178 @@
+"""The passes over a RayJob, and the steps that speak to Ray."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+
+from ..._common.errors import RayOpsError
+from ..._diagnose.diagnoser import Stuck
+from ..._ray.jobs import SubmissionRefused
+from ..._ray.nodes import RayUnreachable
+from ..._reconcile.actions import MISSING
+from ..._reconcile.contract import Context, Wait, no_such, read_again
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayjob import JobRecord
+from ..._store.records import read_record
+from ..owner.reconcile import OwnerReconciler
+from ..owner.steps import DeployCluster, Step
+from ..raycluster.apply import random_suffix
+from . import rules
+from .observe import JobObserver, JobView
+from .plan import AwaitRay, HandOver, JobPlanner, JobPolicy, Stop, Submit
+
+#: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
+_TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
+#: Ray sends SIGTERM, and SIGKILL 3 s later. A pending job has nobody to take the request yet, so it is repeated.
+_STOP_SECONDS, _ASK_EVERY = 30.0, 4.0
+#: Ray's monitor of a job looks once a second, and would blame its supervisor's exit on a new job with the same id.
+_MONITOR_SECONDS = 5.0
+
+
+class JobReconciler(OwnerReconciler[JobRecord]):
+    policy: JobPolicy
+
+    def __init__(
+        self, context: Context, job: JobRecord, policy: JobPolicy, package: Callable[[], bytes] | None = None
+    ) -> None:
+        super().__init__(context, job, policy)
+        self.observer = JobObserver(context, only_log_end=not policy.attended)
+        self._package = package
+        #: When each thing that is waited for began, and when Ray was last asked to stop.
+        self._since: dict[str, float] = {}
+        self._asked = -math.inf
+        self._is_silent = False
+
+    def reconcile(self, record: JobRecord) -> Wait | None:
+        self._is_silent = False
+        wait = super().reconcile(record)
+        if not self._is_silent:
+            self._since.pop("silence", None)
+        return wait
+
+    def plan(self) -> Iterator[Step]:
+        job, policy = self.record, self.policy
+        attempt = rules.previous_attempt(job) or job
+        follows = policy.attended and policy.wait and not self.previews and not job.state.previous and not job.deleting
+        view = self.observer.view(attempt, with_log=follows)
+        if follows:
+            self.follow(job, view)
+        return JobPlanner(view, policy, random_suffix(), self.client.now()).plan(job)
+
+    def follow(self, job: JobRecord, view: JobView) -> None:
+        """A task shows the log."""
+
+    def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
+        """A task saves the log."""
+
+    def take(self, step: Step) -> Wait | None:
+        try:
+            if isinstance(step, Stop):
+                return self._stop(step)
+            if isinstance(step, Submit):
+                return self._submit(step.job)
+        except RayUnreachable as error:
+            return self._await_ray(str(error))
+        if isinstance(step, AwaitRay):
+            return self._await_ray(step.silence)
+        if isinstance(step, HandOver):
+            self.hand_over(step.job, step.cluster)
+            return None
+        return self._deploy(step) if isinstance(step, DeployCluster) else super().take(step)
+
+    def _lasted(self, what: str) -> float:
+        return time.monotonic() - self._since.setdefault(what, time.monotonic())
+
+    def _await_ray(self, silence: str) -> Wait:
+        self._is_silent, name = True, self.record.name
+        if self._lasted("silence") > (_TASKS_PATIENCE if self.policy.attended else _KEEPERS_PATIENCE):
+            if not self.policy.attended:
+                raise RayOpsError(f"RayJob {name} needs a run for its deadlines and cleanup: {silence}")
+            raise RayOpsError(
+                f"Cannot reach RayJob {name}: {silence}. The job is left as it is; check its cluster and run the "
+                "task again."
+            )
+        return Wait(1.5, f"{name}: waiting for Ray: {silence[:300]}")
+
+    def _stop(self, step: Stop) -> Wait | None:
+        job_id, cluster = step.attempt.status["jobId"], step.view.cluster
+        key = f"stop {step.attempt.state.attempt}"
+        if step.view.runs and cluster and not self.previews and time.monotonic() - self._asked > _ASK_EVERY:
+            self.observer.jobs(cluster).stop(job_id)
+            self._asked = time.monotonic()
+        if key not in self._since:
+            self.context.log.add("stop", "RayJob", step.reason, job_id)
+        if self._lasted(key) > _STOP_SECONDS and step.view.runs:
+            raise RayUnreachable(f"Ray has not stopped job {job_id} after {_STOP_SECONDS:.0f} s")
+        return Wait(0.3) if step.view.runs else None
+
+    def _deploy(self, step: DeployCluster) -> Wait | None:
+        job = self.record
+        try:
+            wait = super().take(step)
+        except Stuck as error:
+            cleanups = rules.cleanup_rules(job, succeeded=False)
+            if not any(not delay and policy != "DeleteWorkers" for delay, policy in cleanups):
+                raise
+            # The job has not run, so the next task tries again. A cluster that would not outlive a failure goes now.
+            message = self.observer.hidden(job, str(error))
+            self.store(
+                job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED, message=message)
+            )
+            return Wait()
+        if not wait:
+            self.clusters.finish(job.status["rayClusterName"])
+        return wait
+
+    def _submit(self, job: JobRecord) -> Wait | None:
+        name, job_id = job.status["rayClusterName"], job.status["jobId"]
+        cluster = read_record(self.client, ClusterRecord, name)
+        if cluster and cluster.spec.suspended and not rules.has_own_cluster(job):
+            raise RayOpsError(f"RayCluster {name} is suspended. Resume it, then run the job.")
+        if self.previews and (rules.has_own_cluster(job) or (cluster and not cluster.deleting)):
+            # An id that is drawn will be another one in the real run.
+            self.context.log.add("submit", "RayJob", MISSING, job.spec.get("jobId", ""))
+            return None
+        if not cluster or cluster.deleting:
+            raise no_such(ClusterRecord.KIND, self.client, name)
+        wait = self._free_the_id(job, cluster)
+        if wait:
+            return wait
+        jobs, package = self.observer.jobs(cluster), self._package() if self._package and job.state.package else b""
+        uri = jobs.upload(f"_ray_pkg_{job.state.package}.zip", package) if package else ""
+        # An upload takes time, in which another task may have stored other code.
+        self.record = read_again(self.client, self.record)
+        try:
+            jobs.submit(rules.submission(job, uri))
+        except SubmissionRefused as error:
+            message = self.observer.hidden(job, f"Ray refused the job: {error}")
+            self.store(rules.ended(job, self.client.now(), reason="SubmissionFailed", message=message))
+            return Wait()
+        if not self.observer.report(job, cluster):
+            raise RayUnreachable("Ray took the job but does not list it")
+        self.context.log.add("submit", "RayJob", MISSING, job_id)
+        self.context.say(f"{job.name}: submitted to RayCluster {name} as {job_id}")
+        live = read_record(self.client, JobRecord, job.name)
+        if not live or live.state.attempt != job.state.attempt:
+            # The task that replaced this attempt may have looked for it a moment too early.
+            jobs.stop(job_id)
+        return None
+
+    def _free_the_id(self, job: JobRecord, cluster: ClusterRecord) -> Wait | None:
+        jobs, job_id = self.observer.jobs(cluster), job.status["jobId"]
+        earlier = jobs.get(job_id)
+        if not earlier:
+            return None
+        mark = (earlier.get("metadata") or {}).get(rules.ATTEMPT_KEY, "")
+        if mark == rules.attempt_mark(job):
+            return Wait()
+        if not mark.startswith(f"{job.name}/") or earlier["status"] not in rules.ENDED:
+            raise RayOpsError(
+                f"RayCluster {cluster.name} already has another job with the id {job_id}. "
+                "Change spec.jobId, or leave it out."
+            )
+        if self._lasted(f"reuse {mark}") < _MONITOR_SECONDS:
+            return Wait(1.0)
+        jobs.forget(job_id)
+        return None

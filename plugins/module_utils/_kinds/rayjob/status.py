@@ -1,0 +1,56 @@
+"""A RayJob's status, given what Ray says."""
+
+from __future__ import annotations
+
+from ..._store.rayjob import JobRecord
+from ..raycluster.access import describe_access
+from . import rules
+from .observe import JobView
+
+_LOST = "Ray no longer knows the job: the head was restarted, and the cluster has no GCS fault tolerance"
+_MESSAGE_CHARACTERS = 2000
+
+
+def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
+    """Ray's word comes first: a job that has ended in time stays so, however late anyone looks."""
+    report = view.report
+    if not report:
+        if rules.phase(job) != rules.RUNNING or (view.silence and not view.is_gone):
+            return job
+        lost = f"{view.silence} while the job ran" if view.is_gone else _LOST
+        return stopped(job, now) if _is_stopping(job) else rules.ended(job, now, reason="AppFailed", message=lost)
+    if view.cluster and rules.phase(job) == rules.INITIALIZING:
+        # Also for one that was submitted by a run that died before it could say so.
+        job = job.with_status(dashboardURL=describe_access(view.cluster.spec)["dashboard_url"].partition("://")[2])
+    job = rules.with_report(job, report)
+    if view.runs:
+        return job
+    job, end = rules.with_log(job, view.log), min((report.get("end_time") or 0) / 1000 or now, now)
+    if report["status"] == "STOPPED" and _is_stopping(job):
+        return stopped(job, now)
+    if report["status"] != "FAILED":
+        return rules.ended(job, end)
+    # After an exit, the message goes on with the end of the log, which is stored anyway.
+    message = report["message"].partition(", last available logs")[0]
+    return rules.ended(job, end, reason="AppFailed", message=_last_lines(message))
+
+
+def stopped(job: JobRecord, now: float) -> JobRecord:
+    """Once Ray no longer runs a job that was asked to stop, or never has."""
+    stopping = job.state.stopping
+    if not stopping:
+        return job.with_status(jobDeploymentStatus=rules.SUSPENDED)
+    if not stopping["reason"]:
+        job = job.with_status(jobStatus=job.status.get("jobStatus", "STOPPED"))
+    return rules.ended(job, now, **stopping)
+
+
+def _is_stopping(job: JobRecord) -> bool:
+    return bool(job.state.stopping or job.spec.get("suspend"))
+
+
+def _last_lines(message: str) -> str:
+    if len(message) <= _MESSAGE_CHARACTERS:
+        return message
+    end = message[-_MESSAGE_CHARACTERS:]
+    return end.partition("\n")[2] or end.partition(" ")[2] or end

@@ -1,0 +1,63 @@
+"""How a task changes a RayService's record: the spec, and the cluster that is to run it."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..._common.words import listed
+from ..._kube.client import Client
+from ..._reconcile.contract import Context, no_such
+from ..._reconcile.edit import RecordEdit
+from ..._reconcile.others import plan_others
+from ..._render.service_endpoints import stable_service_names
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayservice import ServiceRecord
+from ..._store.records import read_record
+from ..owner.edit import OwnerChange
+from ..owner.reconcile import begin
+from .observe import cluster_with_traffic, own_clusters
+from .plan import ServicePolicy
+from .reconcile import ServiceReconciler
+from .target import choose_cluster
+
+
+def begin_service(
+    context: Context, name: str, change: OwnerChange, policy: ServicePolicy, *, check_mode: bool
+) -> ServiceRecord:
+    """Returns the service as it is stored or, in check mode, would be."""
+    client = context.client
+    live = read_record(client, ServiceRecord, name)
+    if not live and not change.document:
+        raise no_such(ServiceRecord.KIND, client, name)
+    service, fields = _edited(client, live or ServiceRecord(change.document or {}), change)
+    edit, state = RecordEdit(live, service, plan_others(client, change.others)), service.state
+    service = begin(context, edit, partial(ServiceReconciler, policy=policy), check_mode=check_mode)
+    if fields and state.pending:
+        context.diff += f"Cluster {state.pending} replaces {state.active}, because of {listed(fields)}\n"
+    elif fields:
+        context.warnings += [
+            f"{field}: is not applied, because that needs a new cluster and spec.upgradeStrategy.type is None. "
+            "Set it to NewCluster, or suspend and resume the service."
+            for field in fields
+        ]
+    return service
+
+
+def _edited(client: Client, live: ServiceRecord, change: OwnerChange) -> tuple[ServiceRecord, list[str]]:
+    """Also returns the fields for which the active cluster does not fit."""
+    service = change.apply(live, stays_suspended=bool(live.spec.get("suspend")))
+    names = dict.fromkeys([*service.state.services, *stable_service_names(service.document)])
+    service = service.with_state(services=tuple(names))
+    clusters = own_clusters(client, service)
+    state, now, delay = service.state, client.now(), service.deletion_delay
+    with_traffic = cluster_with_traffic(client, service) if clusters else ""
+    if with_traffic in clusters:
+        state = state.promoting(with_traffic, now, delay)
+    state, fields = choose_cluster(service, state.due_by(now + delay if delay else 0), clusters)
+    # Something else may have the name, such as a cluster that an earlier service of this name left behind.
+    while state.pending and state.pending not in clusters:
+        found = read_record(client, ClusterRecord, state.pending)
+        if not found or service.owns(found.metadata):
+            break
+        state = choose_cluster(service, state.without([state.pending]), clusters).state
+    return service.with_clusters(state), fields

@@ -1,0 +1,74 @@
+"""The Pods that carry one cluster's labels: a list for each pass that may act, a watch in between."""
+
+from __future__ import annotations
+
+import queue
+import time
+from collections.abc import Callable
+
+from .._kube.client import Client
+from .._kube.resources import POD
+from .._kube.watch import Watch
+from .._render.labels import CLUSTER, NODE_TYPE
+from .pods import Pod, read_pod
+
+#: A watch that stalls looks like a quiet one, so after this long the Pods are listed again.
+_QUIET_SECONDS = 40.0
+
+RAY_NODES = f"{NODE_TYPE} in (head,worker)"
+
+
+class PodCache:
+    def __init__(self, client: Client, cluster: str, on_change: Callable[[], None] = lambda: None) -> None:
+        #: By UID. A pass puts the results of its own writes here, so that the next one does not repeat them.
+        self.pods: dict[str, Pod] = {}
+        self._client = client
+        self._selector = f"{CLUSTER}={cluster},{RAY_NODES}"
+        self._on_change = on_change
+        self._listed_at = ""
+        self._heard = 0.0
+        self._events: queue.SimpleQueue[tuple[str, Pod] | None] = queue.SimpleQueue()
+        self._watch: Watch | None = None
+
+    def refresh(self) -> None:
+        pods, self._listed_at = self._client.list_all(POD, read_pod, labelSelector=self._selector)
+        self.pods, self._heard = {pod.uid: pod for pod in pods}, time.monotonic()
+
+    def catch_up(self) -> None:
+        """Takes in what the watch has seen, and lists again where it may have missed something."""
+        events = [self._events.get() for _ in range(self._events.qsize())]
+        if None in events or not self._listed_at or time.monotonic() - self._heard > _QUIET_SECONDS:
+            self.close()
+            self.refresh()
+            return
+        for kind, pod in filter(None, events):
+            known, self._heard = self.pods.get(pod.uid), time.monotonic()
+            if kind == "DELETED":
+                self.pods.pop(pod.uid, None)
+            elif _is_newer(pod.resource_version, known.resource_version if known else self._listed_at):
+                self.pods[pod.uid] = pod
+
+    def watch(self) -> None:
+        if self._listed_at and not self._watch:
+            self._watch = Watch(
+                self._client,
+                POD,
+                self._listed_at,
+                lambda kind, pod: self._hear((kind, read_pod(pod))),
+                lambda: self._hear(None),
+                labelSelector=self._selector,
+            )
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.stop()
+        self._watch, self._listed_at = None, ""
+
+    def _hear(self, event: tuple[str, Pod] | None) -> None:
+        self._events.put(event)
+        self._on_change()
+
+
+def _is_newer(version: str, than: str) -> bool:
+    """resourceVersions of one kind are ordered integers; were they not, every event would count as new."""
+    return not (version.isdigit() and than.isdigit()) or int(version) > int(than)

@@ -1,0 +1,136 @@
+"""What is stored about a RayCluster, a RayJob or a RayService. Every release opens what an earlier one wrote."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_uid
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
+
+IN_CONFIG_MAP, IN_RAYCLUSTER = "ConfigMap", "RayCluster"
+
+AnyState = TypeVar("AnyState", bound="State")
+AnyRecord = TypeVar("AnyRecord", bound="Record")
+
+
+def config_map_name(kind: str, name: str) -> str:
+    """A cluster's Lease has this name too."""
+    return f"{name}-{kind.lower()}"
+
+
+@dataclass(frozen=True)
+class State:
+    """What a later pass needs, and can read neither in the manifest nor off the Pods."""
+
+    settings: Json = field(default_factory=dict)
+    #: The keeper's options that were given: enabled (absent means auto), image and service_account.
+    keeper: Json = field(default_factory=dict)
+    #: Generated objects, listed before they are made, so that none is ever orphaned.
+    objects: tuple[Ref, ...] = ()
+    #: The manifest's other documents, as "Kind name", for teardown to list.
+    others: tuple[str, ...] = ()
+    deleting: bool = False
+    #: Keys of a later release, kept as they are.
+    unknown: Json = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls: type[AnyState], stored: Json) -> AnyState:
+        names = {item.name for item in dataclasses.fields(cls)} - {"unknown"}
+        known: Json = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+        known["objects"] = tuple(Ref(*entry) for entry in known.get("objects", ()))
+        unknown = {key: value for key, value in stored.items() if key not in names}
+        return cls(unknown=unknown, **{key: value for key, value in known.items() if key in names})
+
+    def to_json(self) -> Json:
+        return {**self.unknown, **{key: value for key, value in vars(self).items() if value and key != "unknown"}}
+
+
+@dataclass(frozen=True)
+class Record:
+    KIND: ClassVar[str]
+    STATE: ClassVar[type[State]]
+
+    #: The normalised manifest: apiVersion, kind, metadata and spec.
+    document: Json
+    generation: int = 0
+    status: Json = field(default_factory=dict)
+    state: State = field(default_factory=State)
+    #: Of the Kubernetes object that holds the record; empty until it is stored.
+    metadata: Json = field(default_factory=dict)
+    #: The kind of that object.
+    holder: str = IN_CONFIG_MAP
+    #: The end of a finished job's log.
+    logs: str = ""
+
+    @property
+    def name(self) -> str:
+        return str(self.document["metadata"]["name"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.metadata.get("uid", ""))
+
+    @property
+    def deleting(self) -> bool:
+        return self.state.deleting or "deletionTimestamp" in self.metadata
+
+    @property
+    def has_keeper(self) -> bool:
+        enabled = self.state.keeper.get("enabled")
+        return bool(self.cluster_fields().get("enableInTreeAutoscaling") if enabled is None else enabled)
+
+    @property
+    def ref(self) -> Ref:
+        """Of the object that holds it."""
+        if self.holder == IN_RAYCLUSTER:
+            return Ref("ray.io/v1", IN_RAYCLUSTER, self.name)
+        return Ref("v1", IN_CONFIG_MAP, config_map_name(self.KIND, self.name))
+
+    def cluster_fields(self) -> Json:
+        """The RayCluster spec in the manifest; empty if it has none."""
+        raise NotImplementedError
+
+    def intent(self) -> object:
+        """All that decides what runs. A run that finds another one stored has been superseded."""
+        return self.generation, self.state.settings
+
+    def readable(self) -> Json:
+        """The document with embedded text parsed, so that its fields can be compared and its secrets found."""
+        return self.document
+
+    def labels(self) -> dict[str, str]:
+        return {ORIGIN_NAME_LABEL: self.name, ORIGIN_KIND_LABEL: self.KIND, MANAGED_BY: MANAGER}
+
+    def owner_reference(self) -> Json:
+        # Without blockOwnerDeletion, which needs a right on finalizers that OpenShift enforces and `edit` lacks.
+        api_version, kind, name = self.ref
+        return {"apiVersion": api_version, "kind": kind, "name": name, "uid": self.uid, "controller": True}
+
+    def owns(self, metadata: Json) -> bool:
+        return bool(self.uid) and owner_uid({"metadata": metadata}) == self.uid
+
+    def with_document(self: AnyRecord, document: Json) -> AnyRecord:
+        changed = not self.generation or document["spec"] != self.document["spec"]
+        return dataclasses.replace(self, document=document, generation=self.generation + changed)
+
+    def with_state(self: AnyRecord, **changes: Any) -> AnyRecord:
+        return dataclasses.replace(self, state=dataclasses.replace(self.state, **changes))
+
+    def with_status(self: AnyRecord, **changes: object) -> AnyRecord:
+        """None removes a field."""
+        merged = {**self.status, **changes}
+        return dataclasses.replace(self, status={key: value for key, value in merged.items() if value is not None})
+
+    def child_document(self, kind: str, name: str, spec: Json) -> Json:
+        metadata = self.document["metadata"]
+        labels = {**metadata.get("labels", {}), ORIGIN_NAME_LABEL: self.name, ORIGIN_KIND_LABEL: self.KIND}
+        metadata = {**metadata, "name": name, "labels": labels}
+        return {"apiVersion": "ray.io/v1", "kind": kind, "metadata": metadata, "spec": spec}
+
+    def as_object(self) -> Json:
+        """Shaped as KubeRay would show it."""
+        held = {key: self.metadata[key] for key in ("uid", "creationTimestamp") if key in self.metadata}
+        metadata = {**self.document["metadata"], **held, "generation": self.generation}
+        return {**self.document, "metadata": metadata, "status": self.status}
