@@ -17,10 +17,11 @@ _GET_SECONDS = 2
 _HEALTH_CHECK_SECONDS = 15
 _SERVE_SECONDS = 10
 # In bash alone: a slim image has no wget, and wget would send even a request for localhost to `http_proxy`.
+# Ray 2.34's dashboard answers 500 to a request with no User-Agent.
 _GET = r"""get() {
   local answer
   {
-    printf 'GET /%s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$2" >&3
+    printf 'GET /%s HTTP/1.0\r\nHost: localhost\r\nUser-Agent: probe\r\n\r\n' "$2" >&3
     read -r -d '' -t "$3" answer <&3
   } 3<>"/dev/tcp/localhost/$1"
   answer=${answer%%$'\r'*}

@@ -17,7 +17,8 @@ def node(shell):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(503 if self.path in server.failing else 200)
+            status = 503 if self.path in server.failing else 200
+            self.send_response(status if "User-Agent" in self.headers else 500)
             self.end_headers()
 
         def log_message(self, *_):
