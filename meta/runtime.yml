@@ -7,6 +7,8 @@ action_groups:
     - ray_cluster_logs
     - ray_cluster_status
     - ray_crd
+    - ray_cron_job
+    - ray_cron_job_info
     - ray_head_service
     - ray_job
     - ray_job_info

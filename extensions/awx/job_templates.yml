@@ -267,6 +267,46 @@
       type: text
       required: false
 
+- name: Schedule a Ray job
+  description: Stores a cron job, whose jobs the keeper starts. The first run takes the namespace's admin role
+  playbook: playbooks/schedule_rayjob.yml
+  survey:
+    - variable: rayjob_src
+      question_name: Manifest file
+      question_description: The path of a RayCronJob manifest in the project.
+      type: text
+      required: false
+    - variable: rayjob_name
+      question_name: Name
+      question_description: By default, the name in the manifest.
+      type: text
+      required: false
+    - variable: rayjob_namespace
+      question_name: Namespace
+      question_description: By default the manifest's, else the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+    - variable: rayjob_working_dir
+      question_name: Folder to upload
+      question_description: The path of a folder in the project.
+      type: text
+      required: false
+    - variable: rayjob_state
+      question_name: State
+      question_description: One of present, suspended and absent. By default, as it is now.
+      type: text
+      required: false
+    - variable: rayjob_concurrency
+      question_name: Overlap
+      question_description: One of forbid, replace and allow. By default, as it is now, or forbid.
+      type: text
+      required: false
+    - variable: rayjob_history_limit
+      question_name: History
+      question_description: How many finished jobs are kept. By default, as it is now, or 3.
+      type: text
+      required: false
+
 - name: Deploy a Ray service
   description: Deploys or upgrades Ray Serve applications
   playbook: playbooks/deploy_rayservice.yml

@@ -57,6 +57,16 @@ options:
   log_dest:
     description: A file, on the host that runs the module, to save the finished job's log in before any cleanup.
     type: path
+  artifacts:
+    description:
+      - Patterns, such as C(model/*.pt) or C(**/*.csv), of files and folders under the job's working folder.
+      - They are brought back when the job has ended, also if it has failed, and no cleanup is done before that.
+      - Only the node that ran the job's driver is read. The limit is 10 GiB in 10,000 files.
+    type: list
+    elements: str
+  artifacts_dest:
+    description: The folder, on the host that runs the module, that gets the O(artifacts). It is made if it is missing.
+    type: path
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
@@ -110,6 +120,11 @@ cleanup:
     due:
       description: When it falls due. Null until the job has ended.
       type: str
+artifacts:
+  description: The paths of the files that this run brought back.
+  returned: success, and when the job has failed
+  type: list
+  elements: str
 actions:
   description:
     - What the run did, or in check mode would do. One entry for each C(verb), C(kind), C(group) and C(reason).
@@ -145,6 +160,8 @@ ARGUMENTS = {
     "wait_timeout": {"type": "int", "default": 86400},
     "cluster_timeout": {"type": "int", "default": 600},
     "log_dest": {"type": "path"},
+    "artifacts": {"type": "list", "elements": "str"},
+    "artifacts_dest": {"type": "path"},
 }
 TASK = Task(ray_job, ARGUMENTS, MANIFEST_RULES)
 

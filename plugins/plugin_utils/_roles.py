@@ -38,7 +38,8 @@ STEPS = {
     "raycluster.set_state": Step("a suspension or a resumption", (*_IDENTITY, "group"), _WAIT),
     "raycluster.logs": Step("a log collection", (*_IDENTITY, "dest"), ()),
     "raycluster.teardown": Step("a teardown", _IDENTITY, _WAIT),
-    "rayjob.main": Step("a job", ("image", "workers", "log_dest")),
+    "rayjob.main": Step("a job", ("image", "workers", "log_dest", "artifacts_dest")),
+    "rayjob.schedule": Step("a schedule"),
     "rayservice.main": Step("a deploy"),
     "rayservice.teardown": Step("a teardown", options=(*_IDENTITY, "wait_timeout")),
 }

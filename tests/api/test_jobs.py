@@ -59,7 +59,7 @@ def test_a_manifest_passes_check_mode_or_is_refused_for_its_mode(run, audit, pat
     [
         ({"name": "job"}, "There is no RayJob job"),
         ({"name": "job", "entrypoint": "true"}, "spec.rayClusterSpec: is missing"),
-        ({"definition": {**ray_job(), "kind": "RayCronJob"}}, "AWX schedule"),
+        ({"definition": {**ray_job(), "kind": "RayCronJob"}}, "schedule_rayjob.yml"),
         ({"definition": ray_job(**OWN), "working_dir": "/no/such/folder"}, "not a folder"),
         ({"definition": ray_job(**OWN), "log_dest": "/no/such/folder/log"}, "cannot be written"),
         (

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.commands import run_in
 from tests.support.manifests import ray_cluster
-from tests.support.objects import ray_job
+from tests.support.objects import ray_cron_job, ray_job
 from tests.support.playbooks import PROJECT_ROOT
 from tests.support.services import example_service
 
@@ -26,6 +26,8 @@ CALLS = {
     "ray_cluster_logs": {"name": "demo"},
     "ray_cluster_status": {"name": "demo"},
     "ray_crd": {"check": True},
+    "ray_cron_job": {"definition": ray_cron_job(rayClusterSpec=ray_cluster()["spec"]), "check": True},
+    "ray_cron_job_info": {},
     "ray_head_service": {"cluster": "demo", "annotations": {"team": "ml"}},
     "ray_job": {**JOB, "check": True},
     "ray_job_info": {},

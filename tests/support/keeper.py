@@ -74,3 +74,7 @@ def running_keeper(server, kube, folder: Path, python=sys.executable):
     finally:
         keeper.process.terminate()
         keeper.process.wait(timeout=30)
+
+
+def event_reasons(kube):
+    return {event["reason"] for event in kube.list("events") if event["source"].get("component") == "rayops-keeper"}

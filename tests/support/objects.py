@@ -17,3 +17,8 @@ def ray_job(entrypoint="true", name="job", **spec):
         "metadata": {"name": name},
         "spec": {"entrypoint": entrypoint, **spec},
     }
+
+
+def ray_cron_job(schedule="0 3 * * *", entrypoint="true", **template):
+    spec = {"schedule": schedule, "jobTemplate": ray_job(entrypoint, **template)["spec"]}
+    return {"apiVersion": "ray.io/v1", "kind": "RayCronJob", "metadata": {"name": "nightly"}, "spec": spec}

@@ -6,14 +6,16 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from pathlib import Path
 
 from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._kinds.rayjob import rules
+from .._kinds.rayjob.edit import JobChange
 from .._kinds.rayjob.observe import JobObserver
 from .._kinds.rayjob.plan import JobPolicy, garbage_collector_can_remove
 from .._kinds.rayjob.reconcile import JobReconciler
@@ -23,8 +25,10 @@ from .._manifest.findings import Findings
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings
 from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, validate_job
+from .._ray.artifacts import check_patterns
 from .._ray.package import content_digest, pack
 from .._reconcile.contract import Context
+from .._store.code import MOST_CODE_BYTES
 from .._store.raycluster import ClusterRecord
 from .._store.rayjob import JobRecord
 from .._store.records import list_records, read_record
@@ -49,21 +53,33 @@ def ray_job(session: Session) -> Json:
     policy = JobPolicy(wait=params["wait"], timeout=params["cluster_timeout"], record=params["record"])
     if params["state"] == "absent":
         tear_down(session, context, JobRecord, name, partial(JobReconciler, policy=policy))
-        return {"job": None, "logs": "", "cleanup": None}
+        return {"job": None, "logs": "", "cleanup": None, "artifacts": []}
     document = _document(session, manifest, {**metadata, "namespace": namespace})
     change, package = owner_change(session, document, manifest, namespace), _package(params, context, name, document)
+    patterns = _artifacts(params)
     _check_writable(params["log_dest"])
-    policy = dataclasses.replace(policy, stops=params["state"] == "stopped", has_package=bool(package))
-    digest = content_digest(package()) if package else ""
-    job, policy = session.until_done(
-        lambda: begin_job(context, name, change, digest, policy, rerun=params["rerun"], check_mode=session.check_mode)
+    edit = JobChange(change, content_digest(package()) if package else "", patterns, params["rerun"])
+    stores_code = bool(package and len(package()) <= MOST_CODE_BYTES)
+    make_task = partial(
+        JobTask,
+        policy=dataclasses.replace(
+            policy, stops=params["state"] == "stopped", has_package=bool(package), stores_code=stores_code
+        ),
+        package=package,
+        wait_timeout=params["wait_timeout"],
+        on_log=partial(_save_log, params["log_dest"]) if params["log_dest"] else None,
+        artifacts_dest=params["artifacts_dest"] or "",
     )
-    on_log = partial(_save_log, params["log_dest"]) if params["log_dest"] else None
-    task = JobTask(context, job, policy, package, params["wait_timeout"], on_log)
+    job = session.until_done(lambda: begin_job(context, name, edit, make_task, check_mode=session.check_mode))
+    task = make_task(context, job)
     if not session.check_mode:
         session.until_done(task.run_pass)
     job = task.record.with_state(cleaned="DeleteSelf") if task.is_deleted else task.record
-    result = {**_shown(session, job, task.observer.log), "cleanup": _cleanup(context, job)}
+    is_assigned = job.has_keeper if session.check_mode else bool(task.assigner.is_assigned)
+    if not rules.is_finished(job) and job.spec.get("backoffLimit"):
+        context.notes += _who_retries(job, is_assigned=is_assigned, has_code=stores_code)
+    cleanup = _cleanup(context, job, is_assigned=is_assigned)
+    result = {**_shown(session, job, task.observer.log), "cleanup": cleanup, "artifacts": task.artifacts}
     unfinished = rules.is_finished(job) and job.status.get("jobStatus") != "SUCCEEDED"
     if unfinished and params["state"] not in ("stopped", "suspended"):
         raise JobFailed(_failure(job), result)
@@ -83,17 +99,35 @@ def ray_job_info(session: Session) -> Json:
 
 
 def _package(params: Json, context: Context, name: str, document: Json | None) -> Callable[[], bytes] | None:
-    folder, log_dest = params["working_dir"], params["log_dest"]
-    if not folder or params["state"] == "stopped":
+    if not params["working_dir"] or params["state"] == "stopped":
         return None
     stored = None if document else read_record(context.client, JobRecord, name)
     spec = stored.spec if stored else (document or {}).get("spec", {})
-    excludes = json.loads(spec.get("runtimeEnvYAML", "{}")).get("excludes", ())
-    if log_dest:
-        # Or saving the log would change the folder, and the next run would start the job anew.
-        inside = os.path.relpath(os.path.realpath(log_dest), os.path.realpath(folder))
-        excludes = excludes if inside.startswith("../") else [*excludes, "/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
+    return packer(params["working_dir"], spec, [params["log_dest"], params["artifacts_dest"]])
+
+
+def packer(folder: str, spec: Json, outputs: Sequence[str | None] = ()) -> Callable[[], bytes]:
+    """Leaves out `outputs`, or saving them would change the folder, and the next run would start the job anew."""
+    excludes = list(json.loads(spec.get("runtimeEnvYAML", "{}")).get("excludes", ()))
+    for output in filter(None, outputs):
+        inside = os.path.relpath(os.path.realpath(output), os.path.realpath(folder))
+        if inside == ".":
+            raise RayOpsError(
+                "artifacts_dest is the working_dir, so the job's files would count as new code. Give another folder."
+            )
+        excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
     return cache(partial(pack, folder, excludes))
+
+
+def _artifacts(params: Json) -> tuple[str, ...] | None:
+    patterns, dest = params["artifacts"], params["artifacts_dest"]
+    check_patterns(patterns or ())
+    if patterns and params["wait"] and not dest:
+        raise RayOpsError("artifacts needs artifacts_dest. Give the folder that the files are to be put in.")
+    nearest = next(path for path in (Path(dest), *Path(dest).parents) if path.exists()) if dest else None
+    if nearest and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise RayOpsError(f"artifacts_dest {dest} cannot be written. Give a folder that you may write in.")
+    return None if patterns is None else tuple(patterns)
 
 
 def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Json | None:
@@ -125,7 +159,17 @@ def _shown(session: Session, job: JobRecord, live_log: str) -> Json:
     return {"job": redacted(job.as_object()), "logs": job.logs or rules.log_end(live_log)}
 
 
-def _cleanup(context: Context, job: JobRecord) -> Json | None:
+def _who_retries(job: JobRecord, *, is_assigned: bool, has_code: bool) -> list[str]:
+    if not is_assigned:
+        return ["A retry needs another run. To have the keeper retry, set keeper: true."]
+    if has_code or job.state.package in ("", job.state.stored_code):
+        return []
+    return [
+        f"A retry needs another run: the keeper can store {MOST_CODE_BYTES:,} bytes of code, and this job has more."
+    ]
+
+
+def _cleanup(context: Context, job: JobRecord, *, is_assigned: bool) -> Json | None:
     """The cleanup that is still to come and who will do it, or else the last that was done."""
     pending = [step._asdict() for step in rules.pending_cleanups(job)]
     if not rules.is_finished(job) and not job.spec.get("suspend"):
@@ -137,9 +181,10 @@ def _cleanup(context: Context, job: JobRecord) -> Json | None:
     cluster = read_record(context.client, ClusterRecord, job.status["rayClusterName"])
     kept = cluster and job.owns(cluster.metadata) and cluster.has_keeper
     kept = cluster and kept and (policy == "DeleteWorkers" or garbage_collector_can_remove(cluster))
+    kept = (kept or is_assigned) and not rules.awaits_fetch(job)
     when = f"at {due}" if due else "once the job has ended"
     who = "The keeper will do it." if kept else "Only the next run of this task after that will do it."
-    who += " A retry needs another run." if not due and job.spec.get("backoffLimit") else ""
+    who += " It needs artifacts_dest, since the artifacts come first." if rules.awaits_fetch(job) else ""
     context.notes.append(f"The cleanup of RayJob {job.name} ({policy}) falls due {when}. {who}")
     return {"policy": policy, "by": "keeper" if kept else "next run", "due": due}
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGER, Json
-from .._keeper.install import KeeperStart, plan_keeper
+from .._common.objects import MANAGER, Json, owner_uid
+from .._keeper.install import KeeperStart, keeper_owners, plan_keeper
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
@@ -17,6 +17,8 @@ from .._reconcile.actions import ActionLog
 from .._reconcile.contract import no_changes, no_such
 from .._reconcile.diff import diff_line
 from .._reconcile.live import write_objects
+from .._reconcile.objects import ObjectChange
+from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.records import list_records
 from .session import Session
@@ -43,24 +45,46 @@ def ray_keeper(session: Session) -> Json:
     client, context.plan_keeper = context.client, no_changes
     targets = {record.name: record for record in list_records(client, ClusterRecord) if not record.deleting}
     options = {name: params[name] for name in ("image", "service_account") if params[name] is not None}
-    for record in _chosen(client, list(targets.values()), params["clusters"], present=present):
+    chosen = _chosen(client, list(targets.values()), params["clusters"], present=present)
+    for record in chosen:
         # A cluster that has the keeper by `auto` keeps that choice.
-        choice = {} if record.has_keeper == present else {"enabled": present}
+        choice = {} if record.has_keeper == present else {"enabled": present, "with_owner": None}
         change = ClusterChange(keeper={**options, **choice})
         request = Request(change.apply, Policy(KEEPER_RIGHTS), wait=False, check_mode=session.check_mode)
         targets[record.name] = session.until_done(Convergence(context, record.name, request).run_pass).record
-    if session.check_mode:
-        for planned in plan_keeper(client, list(targets.values())):
-            context.log.add_object(planned)
-    else:
-        session.until_done(
-            lambda: write_objects(client, plan_keeper(client, list_records(client, ClusterRecord)), context.log)
-        )
+    owners = {owner_uid({"metadata": record.metadata}) for record in chosen} if params["clusters"] else None
+
+    def install() -> bool:
+        assignments, changes = _assignments(client, owners, options, present=present)
+        clusters = targets.values() if session.check_mode else list_records(client, ClusterRecord)
+        changes = [*plan_keeper(client, keeper_owners(clusters, assignments)), *changes]
+        for change in changes if session.check_mode else ():
+            context.log.add_object(change)
+        write_objects(client, () if session.check_mode else changes, context.log)
+        return bool(assignments)
+
+    is_assigned = session.until_done(install)
     kept = [name for name, record in targets.items() if record.has_keeper]
     context.diff = _lines(context.log)
-    if kept and params["wait"] and not session.check_mode:
+    if (kept or is_assigned) and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     return {"clusters": kept}
+
+
+def _assignments(
+    client: Client, owners: set[str] | None, options: Json, *, present: bool
+) -> tuple[list[Assignment], list[ObjectChange]]:
+    """Those that remain, and the changes to those of `owners`, or to all."""
+    remaining, changes = [], []
+    for one in list_assignments(client):
+        is_chosen = owners is None or owner_uid({"metadata": one.metadata}) in owners
+        edited = one._replace(options={**one.options, **options}) if is_chosen else one
+        if is_chosen and not present:
+            changes.append(ObjectChange("delete", one.ref, {}, {"metadata": one.metadata}))
+            continue
+        remaining.append(edited)
+        changes += [ObjectChange("update", one.ref, {"data": edited.data()})] if edited != one else []
+    return remaining, changes
 
 
 def _chosen(
@@ -76,7 +100,7 @@ def _chosen(
     if kept or not present:
         return kept
     undecided = [record for record in records if "enabled" not in record.state.keeper]
-    if not undecided:
+    if not undecided and not list_assignments(client):
         raise RayOpsError(
             f"The keeper belongs to the clusters that it keeps, and namespace {client.namespace} has none that may "
             "have it. Deploy one first, or name those that have opted out in clusters."

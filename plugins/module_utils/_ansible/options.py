@@ -83,7 +83,15 @@ KEEPER: dict[str, Json] = {
     "keeper_service_account": {"type": "str"},
 }
 
-_NEVER_NEGATIVE = ("wait_timeout", "cluster_timeout", "drain_timeout", "replicas", "min_replicas", "max_replicas")
+_NEVER_NEGATIVE = (
+    "wait_timeout",
+    "cluster_timeout",
+    "drain_timeout",
+    "replicas",
+    "min_replicas",
+    "max_replicas",
+    "history_limit",
+)
 
 
 def connection_options(params: Mapping[str, Any]) -> Json:

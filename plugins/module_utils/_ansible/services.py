@@ -6,6 +6,7 @@ from functools import partial
 
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
+from .._keeper.install import KeeperStart
 from .._kinds.rayservice.edit import begin_service
 from .._kinds.rayservice.observe import ServiceObserver
 from .._kinds.rayservice.plan import ServicePolicy
@@ -45,8 +46,14 @@ def ray_service(session: Session) -> Json:
         reconciler = ServiceReconciler(context, service, policy)
         session.until_done(reconciler.run_pass)
         service = reconciler.record
+        if reconciler.assigner.is_assigned and params["wait"]:
+            session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     if not service.spec.get("suspend"):
         context.notes.append(f"Requests go to Service {serve_service_name(service.document)} in namespace {namespace}.")
+        if not service.has_keeper:
+            context.notes.append(
+                "Without the keeper, a lost head can end the service until the next run. To have it, set keeper: true."
+            )
     elif not params["state"]:
         context.notes.append(f"RayService {name} is suspended. To resume it, set state: present.")
     return {"service": _shown(session, service)}

@@ -12,6 +12,7 @@ from typing import Any
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
+from .._keeper.assign import plan_assignment
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._kube.credentials import connect
@@ -20,6 +21,7 @@ from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
 from .._reconcile.contract import Context, Wait
 from .._store.raycluster import ClusterRecord
+from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
 from .._store.rayservice import ServiceRecord
 from .._store.records import read_record
@@ -70,7 +72,12 @@ class Session:
 
         self._driver = Driver(client, say, self._is_abandoned)
         self._context = Context(
-            client, self._driver.pods, plan_keeper=plan_keeper_with, say=say, warnings=self.warnings
+            client,
+            self._driver.pods,
+            plan_keeper=plan_keeper_with,
+            plan_assignment=plan_assignment,
+            say=say,
+            warnings=self.warnings,
         )
         return self._context
 
@@ -141,7 +148,7 @@ class Session:
 
     def _hide_stored_secrets(self) -> None:
         """The API server may quote a value of the stored spec, which this run's options need not hold."""
-        for kind in (ClusterRecord, JobRecord, ServiceRecord):
+        for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord):
             with contextlib.suppress(RayOpsError):
                 record = read_record(self._context.client, kind, self._name) if self._context and self._name else None
                 self.scrubber.add(secrets_in(record.readable()) if record else ())

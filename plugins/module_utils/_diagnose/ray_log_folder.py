@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from .._kube.client import Client, parse_object
 from .._kube.exec import ExecFailed, run_in_pod
+from .._ray.session_folder import FIND_IN_SESSION
 
 MOST_FILE_BYTES = 2 * 2**20
 MOST_FOLDER_BYTES = 24 * 2**20
@@ -16,19 +17,9 @@ _LONGEST_ENTRY = 6 * MOST_FILE_BYTES + 2**16
 
 # Not tar, which cannot take just the end of a file. It prints a line of JSON for each file, Ray's own first.
 _SCRIPT = r"""
-import glob, json, os, re, sys
+import json, os, sys
 most_file, room, most_files = map(int, sys.argv[1:4])
-def temp_dirs():
-    for written in sys.argv[4:]:
-        yield os.path.expanduser(os.path.expandvars(written))
-    for path in glob.glob("/proc/[0-9]*/cmdline"):
-        try:
-            yield from re.findall("(?s)^[^\0]*raylet\0.*?--temp_dir=([^\0]+)", open(path, errors="replace").read())
-        except OSError:
-            pass
-    for base in filter(None, [os.environ.get("RAY_TMPDIR"), os.environ.get("TMPDIR"), "/tmp"]):
-        yield base + "/ray"
-root = next(filter(os.path.isdir, (folder + "/session_latest/logs" for folder in temp_dirs())), None)
+root = in_session("logs", sys.argv[4:])
 if not root:
     sys.exit("Ray has made no log folder here")
 found, left_out = [], 0
@@ -66,7 +57,7 @@ def read_log_folder(
     """Calls `take` with each file's safe name and text as it arrives. Raises ExecFailed unless that was all."""
     limits = map(str, (MOST_FILE_BYTES, MOST_FOLDER_BYTES, MOST_FILES))
     python = 'exec "$(command -v python3 || echo python)" -I -S -c "$0" "$@"'
-    command = ["sh", "-c", python, _SCRIPT, *limits, *temp_dirs]
+    command = ["sh", "-c", python, FIND_IN_SESSION + _SCRIPT, *limits, *temp_dirs]
     result = run_in_pod(client, pod, container, command, timeout, _Entries(take).feed)
     if not result.succeeded:
         raise ExecFailed(result.stderr.rpartition("\n")[2])

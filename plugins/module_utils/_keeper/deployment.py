@@ -27,13 +27,22 @@ def render_config_map(code: str) -> Json:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _metadata(code)}
 
 
-def render_deployment(code: str, image: str, account: str, head: GroupSpec | None, *, openshift: bool) -> Json:
-    pod_spec, ray = (head.pod_spec, head.ray_container) if head else ({}, {})
-    user = {**pod_spec.get("securityContext", {}), **ray.get("securityContext", {})}.get("runAsUser")
+def like_head(head: GroupSpec) -> Json:
+    """What the keeper's Pod takes from a head's."""
+    pod_spec, ray = head.pod_spec, head.ray_container
+    return {
+        "container": {key: ray[key] for key in ("image", "imagePullPolicy") if key in ray},
+        "user": {**pod_spec.get("securityContext", {}), **ray.get("securityContext", {})}.get("runAsUser"),
+        "pod": {key: pod_spec[key] for key in _PLACEMENT if pod_spec.get(key)},
+    }
+
+
+def render_deployment(code: str, image: str, account: str, head: Json, *, openshift: bool) -> Json:
+    """`head` comes from `like_head`."""
+    user = head["user"]
     container = {
         "name": "keeper",
-        "image": image,
-        **{key: ray[key] for key in ("imagePullPolicy",) if key in ray and image == ray.get("image")},
+        **(head["container"] if image in ("", head["container"]["image"]) else {"image": image}),
         "command": ["sh", "-c", f'exec "$(command -v python || command -v python3)" /keeper/{PROGRAM}'],
         # glibc would otherwise keep a heap for each thread.
         "env": [{"name": "MALLOC_ARENA_MAX", "value": "2"}],
@@ -64,7 +73,7 @@ def render_deployment(code: str, image: str, account: str, head: GroupSpec | Non
             "template": {
                 "metadata": {"labels": LABELS, "annotations": {CODE_KEY: code}},
                 "spec": {
-                    **{key: pod_spec[key] for key in _PLACEMENT if pod_spec.get(key)},
+                    **head["pod"],
                     "serviceAccountName": account,
                     "automountServiceAccountToken": True,
                     "terminationGracePeriodSeconds": 5,

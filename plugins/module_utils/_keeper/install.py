@@ -1,15 +1,15 @@
-"""Installs, upgrades and removes the namespace's keeper, which belongs to all the clusters that opted in."""
+"""Installs, upgrades and removes the namespace's keeper, which belongs to all the records that opted in."""
 
 from __future__ import annotations
 
 import base64
 import re
 import time
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, cast
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGED_BY, MANAGER, Json, Ref
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_uid
 from .._diagnose.diagnoser import Diagnoser, Stuck
 from .._kinds.raycluster.holder import is_openshift
 from .._kube.client import Client
@@ -19,11 +19,12 @@ from .._reconcile.contract import Context, Wait
 from .._reconcile.live import needs_admin, read_objects
 from .._reconcile.objects import ObjectChange, plan_object, plan_objects, with_owners
 from .._render.keeper_rights import KEEPER, render_namespace_rights
+from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.record import Record
 from .._store.records import list_records
 from . import program
-from .deployment import CODE_KEY, LABELS, PROGRAM, VERSION, VERSION_KEY, render_config_map, render_deployment
+from .deployment import CODE_KEY, LABELS, PROGRAM, VERSION, VERSION_KEY, like_head, render_config_map, render_deployment
 
 _CODE, _DEPLOYMENT = Ref("v1", "ConfigMap", KEEPER), Ref(DEPLOYMENT.api_version, DEPLOYMENT.kind, KEEPER)
 _REFS = [*map(Ref.of, render_namespace_rights()), _CODE, _DEPLOYMENT]
@@ -31,29 +32,53 @@ _REFS = [*map(Ref.of, render_namespace_rights()), _CODE, _DEPLOYMENT]
 _NOTICED_WITHIN = 3.0
 
 
+class KeeperOwner(NamedTuple):
+    """A cluster's record, or an assignment."""
+
+    title: str
+    ref: Ref
+    metadata: Json
+    options: Json
+    like_head: Json
+
+
+def keeper_owners(clusters: Iterable[ClusterRecord], assignments: Sequence[Assignment]) -> list[KeeperOwner]:
+    """Oldest first."""
+    assigned = {owner_uid({"metadata": one.metadata}) for one in assignments} - {""}
+    owners = [
+        KeeperOwner(f"{one.KIND} {one.name}", one.ref, one.metadata, one.state.keeper, like_head(one.spec.head))
+        for one in clusters
+        if one.has_keeper
+        and not (one.deleting or one.is_kept_with_its_owner or owner_uid({"metadata": one.metadata}) in assigned)
+    ]
+    owners += [
+        KeeperOwner(f"{one.kind} {one.name}", one.ref, one.metadata, one.options, one.like_head) for one in assignments
+    ]
+    return sorted(owners, key=lambda owner: (owner.metadata.get("creationTimestamp", "~"), owner.ref.name))
+
+
 def plan_keeper_with(client: Client, record: Record) -> list[ObjectChange]:
-    """For when `record` is about to be stored, or deleted."""
-    record = cast(ClusterRecord, record)
+    """For when a cluster's record is about to be stored, or deleted."""
+    if record.is_kept_with_its_owner:
+        return []
     others = [other for other in list_records(client, ClusterRecord) if other.name != record.name]
-    if record.has_keeper and not record.deleting:
-        _refuse_another_account(record, others)
-    return plan_keeper(client, [*others, record])
+    owners = keeper_owners([*others, cast(ClusterRecord, record)], list_assignments(client))
+    refuse_another_account(record.ref, owners)
+    return plan_keeper(client, owners)
 
 
-def _refuse_another_account(record: ClusterRecord, others: Sequence[ClusterRecord]) -> None:
-    """Under another account the keeper would lose its rights to the clusters that it has."""
-    for other in others:
-        wanted, present = (one.state.keeper.get("service_account", KEEPER) for one in (record, other))
-        if other.has_keeper and not other.deleting and wanted != present:
+def refuse_another_account(newcomer: Ref, owners: Sequence[KeeperOwner]) -> None:
+    """Under another account the keeper would lose its rights to the records that it has."""
+    accounts = {owner.ref: owner.options.get("service_account") or KEEPER for owner in owners}
+    for other in owners if newcomer in accounts else ():
+        if accounts[other.ref] != accounts[newcomer]:
             raise RayOpsError(
-                f"keeper_service_account would be {wanted}, but the namespace's one keeper runs as {present} for "
-                f"RayCluster {other.name}. Use the same account, or turn that cluster's keeper off first."
+                f"keeper_service_account would be {accounts[newcomer]}, but the namespace's one keeper runs as "
+                f"{accounts[other.ref]} for {other.title}. Use the same account, or turn the keeper off there first."
             )
 
 
-def plan_keeper(client: Client, records: Sequence[ClusterRecord]) -> list[ObjectChange]:
-    owners = [record for record in records if record.has_keeper and not record.deleting]
-    owners.sort(key=lambda record: (record.metadata.get("creationTimestamp", "~"), record.name))
+def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectChange]:
     forbidden: set[Ref] = set()
     live = read_objects(client, _REFS, forbidden=forbidden)
     ours = {ref: obj for ref, obj in live.items() if obj["metadata"].get("labels", {}).get(MANAGED_BY) == MANAGER}
@@ -107,19 +132,17 @@ class KeeperStart:
         return Wait(0.5, f"{KEEPER}: waiting for the keeper to start" if waited > 1 else "")
 
 
-def _render(client: Client, owners: Sequence[ClusterRecord]) -> list[Json]:
+def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
     image, account = (
-        next(filter(None, (record.state.keeper.get(option) for record in owners)), "")
+        next(filter(None, (owner.options.get(option) for owner in owners)), "")
         for option in ("image", "service_account")
     )
-    head, code = owners[0].spec.head, program.digest()
-    deployment = render_deployment(
-        code, image or head.ray_container["image"], account or KEEPER, head, openshift=is_openshift(client)
-    )
+    code = program.digest()
+    deployment = render_deployment(code, image, account or KEEPER, owners[0].like_head, openshift=is_openshift(client))
     return [*([] if account else render_namespace_rights()), render_config_map(code), deployment]
 
 
-def _converge(desired: Json, live: Json | None, owners: Sequence[ClusterRecord]) -> ObjectChange | None:
+def _converge(desired: Json, live: Json | None, owners: Sequence[KeeperOwner]) -> ObjectChange | None:
     ref = Ref.of(desired)
     code = desired["metadata"].get("annotations", {}).get(CODE_KEY)
     has_code = (
@@ -135,18 +158,30 @@ def _converge(desired: Json, live: Json | None, owners: Sequence[ClusterRecord])
     return ObjectChange("create", ref, with_owners(body, _references(owners)))
 
 
-def _update(ref: Ref, patch: Json, live: Json, owners: Sequence[ClusterRecord]) -> ObjectChange | None:
+def _update(ref: Ref, patch: Json, live: Json, owners: Sequence[KeeperOwner]) -> ObjectChange | None:
     metadata = live["metadata"]
-    same_owners = {owner["uid"] for owner in metadata.get("ownerReferences", ())} == {owner.uid for owner in owners}
-    if same_owners and not patch:
+    present = {owner["uid"] for owner in metadata.get("ownerReferences", ())}
+    if present == {owner.metadata.get("uid") for owner in owners} and not patch:
         return None
     conditional = {"resourceVersion": metadata["resourceVersion"], "ownerReferences": _references(owners)}
     return ObjectChange("update", ref, {**patch, "metadata": {**patch.get("metadata", {}), **conditional}}, live)
 
 
-def _references(owners: Sequence[ClusterRecord]) -> list[Json]:
+def _references(owners: Sequence[KeeperOwner]) -> list[Json]:
     """A record that is not stored yet has no UID; the plan is made again once it has."""
-    return [{**owner.owner_reference(), "controller": False} for owner in owners if owner.uid]
+    return [
+        {**reference(owner.ref, owner.metadata), "controller": False} for owner in owners if owner.metadata.get("uid")
+    ]
+
+
+def reference(ref: Ref, metadata: Json) -> Json:
+    return {
+        "apiVersion": ref.api_version,
+        "kind": ref.kind,
+        "name": ref.name,
+        "uid": metadata["uid"],
+        "controller": True,
+    }
 
 
 def _release(deployment: Json | None) -> list[int]:

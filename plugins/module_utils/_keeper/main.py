@@ -22,6 +22,7 @@ from .._ray.dashboard import use_pod_network
 from .._ray.pod_cache import RAY_NODES
 from .._ray.pods import read_pod
 from .._store import config_map, custom_resource
+from .._store.assignment import ASSIGNMENT_LABEL, Assignment, decode_assignment
 from .._store.encoding import RECORD_LABEL
 from .._store.raycluster import ClusterRecord
 from .cache import RayPods
@@ -49,12 +50,15 @@ class Keeper:
         self._metrics = Metrics()
         #: By the UID of the cluster's record, which is also its Pods' owner.
         self._clusters: dict[str, ClusterUpkeep] = {}
+        #: By the UID of the record that has the assignment, or that owns a cluster.
+        self._owners: dict[str, OwnerUpkeep] = {}
         self._queue = WorkQueue()
         self._lock = threading.Lock()
         self._informers = [
             Informer(client, POD, self._list_pods, self._on_pod, labelSelector=_PODS),
             self._record_informer(CONFIG_MAP, partial(config_map.decode, ClusterRecord)),
             self._record_informer(RAY_CLUSTER, custom_resource.decode),
+            Informer(client, CONFIG_MAP, self._list_assignments, self._on_assignment, labelSelector=ASSIGNMENT_LABEL),
             Informer(client, EVENT, self._events_from_now, self._on_unhealthy, fieldSelector=_UNHEALTHY),
         ]
 
@@ -142,14 +146,44 @@ class Keeper:
             elif record:
                 self._clusters[uid] = ClusterUpkeep(self._client, self._pods, self._metrics, record)
                 self._queue.add(uid, self._clusters[uid])
-                if record.spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
-                    job = record.spec.labels.get(ORIGIN_NAME_LABEL, ""), _owner_of(record)
-                    self._queue.add(job[1], OwnerUpkeep(self._client, self._pods, self._metrics, *job))
+                if record.spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob" and not record.is_kept_with_its_owner:
+                    self._follow("RayJob", record.spec.labels.get(ORIGIN_NAME_LABEL, ""), _owner_of(record))
             elif uid in self._clusters:
-                owner = _owner_of(self._clusters.pop(uid).record)
                 self._queue.remove(uid)
-                if all(_owner_of(cluster.record) != owner for cluster in self._clusters.values()):
-                    self._queue.remove(owner)
+                self._drop_if_unused(_owner_of(self._clusters.pop(uid).record))
+
+    def _list_assignments(self) -> str:
+        found: list[Json]
+        found, version = self._client.list_all(CONFIG_MAP, lambda raw: raw, labelSelector=ASSIGNMENT_LABEL)
+        for uid in self._owners.copy().keys() - set(map(owner_uid, found)):
+            self._assign(uid, None)
+        for raw in found:
+            self._on_assignment("MODIFIED", raw)
+        return version
+
+    def _on_assignment(self, kind: str, raw: Json) -> None:
+        self._assign(owner_uid(raw), decode_assignment(raw) if kind != "DELETED" else None)
+
+    def _assign(self, uid: str, assignment: Assignment | None) -> None:
+        with self._lock:
+            if assignment:
+                self._follow(assignment.kind, assignment.name, uid).assignment = assignment
+                self._queue.wake(uid)
+            elif uid in self._owners:
+                self._owners[uid].assignment = None
+                self._drop_if_unused(uid)
+
+    def _follow(self, kind: str, name: str, uid: str) -> OwnerUpkeep:
+        if uid not in self._owners:
+            self._owners[uid] = OwnerUpkeep(self._client, self._pods, self._metrics, kind, name, uid)
+            self._queue.add(uid, self._owners[uid])
+        return self._owners[uid]
+
+    def _drop_if_unused(self, uid: str) -> None:
+        owner = self._owners.get(uid)
+        if owner and not owner.assignment and all(_owner_of(one.record) != uid for one in self._clusters.values()):
+            del self._owners[uid]
+            self._queue.remove(uid)
 
 
 def _owner_of(cluster: ClusterRecord) -> str:

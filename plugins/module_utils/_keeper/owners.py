@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
+from .._common.objects import Json, owner_uid
+from .._kinds.owner.reconcile import OwnerReconciler
+from .._kinds.raycronjob.reconcile import CronReconciler
 from .._kinds.rayjob.plan import JobPolicy
 from .._kinds.rayjob.reconcile import JobReconciler
+from .._kinds.rayservice.plan import ServicePolicy
+from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._kube.client import Client
+from .._kube.errors import ApiError
+from .._reconcile.contract import Duty
+from .._reconcile.objects import ObjectChange
+from .._store.assignment import Assignment
+from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
+from .._store.rayservice import ServiceRecord
+from .._store.record import Record
 from .._store.records import read_record
 from .cache import RayPods
 from .metrics import Metrics
@@ -13,21 +28,84 @@ from .upkeep import Upkeep
 
 #: These records are not watched, since a job's holds the end of its log.
 _IDLE_SECONDS = 10.0
+_KINDS: dict[str, tuple[type[Record], Any, Any]] = {
+    JobRecord.KIND: (JobRecord, JobReconciler, JobPolicy),
+    ServiceRecord.KIND: (ServiceRecord, ServiceReconciler, ServicePolicy),
+    CronRecord.KIND: (CronRecord, CronReconciler, JobPolicy),
+}
 
 
 class OwnerUpkeep(Upkeep):
-    def __init__(self, client: Client, pods: RayPods, metrics: Metrics, name: str, uid: str) -> None:
+    #: A RayService's active cluster may need its config while the pending one keeps failing.
+    LONGEST_BACKOFF = 5.0
+
+    def __init__(self, client: Client, pods: RayPods, metrics: Metrics, kind: str, name: str, uid: str) -> None:
         super().__init__(client, pods, metrics)
-        self._name = name
-        self._uid = uid
-        self._reconciler: JobReconciler | None = None
+        #: The informer keeps it current. A job that has none is followed as far as its cluster's Role allows.
+        self.assignment: Assignment | None = None
+        self.context.plan_assignment = self._plan_assignment
+        self._kind, self._name, self._uid = kind, name, uid
+        self._reconciler: OwnerReconciler[Any] | None = None
+        self._assignment_read: Assignment | None = None
+        self._made_for: object = None
+        self._builds = False
 
     def run_pass(self) -> float:
-        record = read_record(self.context.client, JobRecord, self._name)
+        # Before the record, so that a deletion fails if a task has edited the record since.
+        assignment = self._assignment_read = self.assignment
+        self._builds = bool(assignment) and (self._builds or self._may_build())
+        record = self._read() if self._kind in _KINDS and (self._builds or self._kind == JobRecord.KIND) else None
         if not record or record.uid != self._uid or record.deleting:
-            return _IDLE_SECONDS
-        self.record = record
-        if not self._reconciler or self._reconciler.record.intent() != record.intent():
-            self._reconciler = JobReconciler(self.context, record, JobPolicy(attended=False, builds=False))
-        wait = self._reconciler.reconcile(record)
+            return 2.0 if assignment and not self._builds else _IDLE_SECONDS
+        before, self.record = self.record, record
+        if not self._reconciler or self._made_for != (record.intent(), self._builds):
+            _, reconciler, policy = _KINDS[self._kind]
+            given = {"record": assignment.record, "timeout": assignment.timeout} if assignment else {}
+            policy = policy(attended=False, gives_way=True, builds=self._builds, **given)
+            self._reconciler, self._made_for = reconciler(self.context, record, policy), (record.intent(), self._builds)
+        try:
+            wait = self._reconciler.reconcile(record)
+        finally:
+            self.record = self._reconciler.record
+            self._report_status((before or record).status, self.record.status)
         return min(wait.seconds, _IDLE_SECONDS) if wait else _IDLE_SECONDS
+
+    def _read(self) -> Record | None:
+        try:
+            return read_record(self.context.client, _KINDS[self._kind][0], self._name)
+        except ApiError as error:
+            # Without an assignment's Role, the right comes and goes with the job's cluster.
+            if self._builds or not error.is_permission:
+                raise
+            return None
+
+    def _may_build(self) -> bool:
+        """An account that was made beforehand may have only the rights to heal."""
+        client = self.context.client
+        attributes = {"namespace": client.namespace, "verb": "update", "resource": "pods", "subresource": "proxy"}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = client.request("POST", path, "a review of its rights", {"spec": {"resourceAttributes": attributes}})
+        return bool(review["status"]["allowed"])
+
+    def _plan_assignment(self, _client: Client, record: Record, duty: Duty | None) -> Sequence[ObjectChange]:
+        """The garbage collector removes what the assignment owns."""
+        one = self._assignment_read
+        if duty or not one or not self._builds or owner_uid({"metadata": one.metadata}) != record.uid:
+            return ()
+        return [ObjectChange("delete", one.ref, {}, {"metadata": one.metadata})]
+
+    def _report_status(self, before: Json, after: Json) -> None:
+        was, now = _headline(before), _headline(after)
+        if was and now and was[0] != now[0]:
+            is_bad = now[0] in ("NotReady", "Retrying", "Failed")
+            self.record_event(
+                "Warning" if is_bad else "Normal", now[0], now[1] or f"{self._kind} {self._name} is {now[0]}"
+            )
+
+
+def _headline(status: Json) -> tuple[str, str] | None:
+    ready = next((item for item in status.get("conditions", ()) if item["type"] == "Ready"), None)
+    if ready:
+        return "Ready" if ready["status"] == "True" else "NotReady", ready.get("message", "")
+    phase = status.get("jobDeploymentStatus")
+    return (phase, status.get("message", "")) if phase else None

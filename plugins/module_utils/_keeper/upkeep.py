@@ -10,6 +10,7 @@ from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.redact import Scrubber, secrets_in
 from .._kube.client import Client
+from .._kube.lease import LeaseLost
 from .._kube.resources import EVENT
 from .._ray.pod_cache import PodCache
 from .._reconcile.contract import Context, Patience, Superseded
@@ -19,11 +20,13 @@ from .._store.record import Record
 from .cache import RayPods
 from .metrics import Metrics
 
-_PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained"}
+_PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained", "skip": "Skipped"}
 _log = logging.getLogger("keeper")
 
 
 class Upkeep:
+    LONGEST_BACKOFF = 30.0
+
     def __init__(self, client: Client, pods: RayPods, metrics: Metrics) -> None:
         self.context = Context(client, self._pods_of)
         #: As last seen; None until the first pass has read it.
@@ -48,9 +51,11 @@ class Upkeep:
             self._count("passes_total")
         except Exception as error:  # noqa: BLE001 - a broken record must not end a worker
             shortest = longest = 0.3
+            if isinstance(error, LeaseLost):
+                self._count("leases_lost_total")
             if not isinstance(error, Superseded) and not self._patience.bears(error):
                 self._failures += 1
-                shortest = longest = min(0.5 * 2 ** min(self._failures, 10), 30.0)
+                shortest = longest = min(0.5 * 2 ** min(self._failures, 10), self.LONGEST_BACKOFF)
                 self._report_error(error)
         self._caches.clear()
         self.context.warnings.clear()

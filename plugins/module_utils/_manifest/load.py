@@ -20,6 +20,7 @@ from .raycluster.images import set_image
 from .raycluster.model import Settings, cluster_spec
 from .raycluster.normalise import read_cluster
 from .raycluster.validate import validate_cluster
+from .raycronjob.spec import read_cron_job, validate_cron_job
 from .rayjob.spec import read_job, validate_job
 from .rayservice.spec import read_service, validate_service
 from .schema import as_text
@@ -41,6 +42,7 @@ _READERS: dict[str, tuple[Callable[[Mapping[str, Any], Findings], Json], Callabl
     "RayCluster": (read_cluster, _validate_cluster),
     "RayJob": (read_job, validate_job),
     "RayService": (read_service, validate_service),
+    "RayCronJob": (read_cron_job, validate_cron_job),
 }
 
 
@@ -166,10 +168,7 @@ def _misspelt_kind(kind: str) -> str | None:
 def _choose(documents: list[Any], kind: str, name: str | None) -> Mapping[str, Any]:
     candidates: list[Mapping[str, Any]] = [document for document in documents if _kind(document) == kind]
     if not candidates and any(_kind(document) == "RayCronJob" for document in documents):
-        raise ManifestError(
-            "A RayCronJob needs a resident operator. Save its jobTemplate as the spec of a RayJob, and run "
-            "run_rayjob.yml with rayjob_rerun=true from an AWX schedule."
-        )
+        raise ManifestError(f"The manifest holds a RayCronJob and no {kind}. Use ray_cron_job, or schedule_rayjob.yml.")
     if not candidates and any(_kind(document) == "Kustomization" for document in documents):
         raise ManifestError(f"The manifest is a Kustomization, and holds no {kind}. {KUSTOMIZE}")
     if not candidates:

@@ -27,6 +27,13 @@ class Wait(NamedTuple):
     line: str = ""
 
 
+class Duty(NamedTuple):
+    """What a task tells the keeper about the clusters that it may have to make."""
+
+    record: str
+    timeout: float
+
+
 def no_changes(_client: Client, _record: Record) -> Sequence[ObjectChange]:
     return ()
 
@@ -39,6 +46,8 @@ class Context:
     log: ActionLog = field(default_factory=ActionLog)
     #: What the keeper's own objects need, given a record as it is about to be.
     plan_keeper: Callable[[Client, Record], Sequence[ObjectChange]] = no_changes
+    #: The same for a record that owns clusters. With no Duty the keeper is done with it; None if it cannot be asked.
+    plan_assignment: Callable[[Client, Record, Duty | None], Sequence[ObjectChange] | None] = lambda *_: ()
     #: Shows a line of progress at once.
     say: Callable[[str], None] = lambda _line: None
     warnings: list[str] = field(default_factory=list)

@@ -1,8 +1,8 @@
-"""What the keeper may do: a little in the whole namespace, and the rest only to the clusters that opted in."""
+"""What the keeper may do: a little in the whole namespace, and the rest for the records that opted in."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
@@ -18,6 +18,7 @@ KEPT_UP = {
     "Certificate": ("cert-manager.io", "certificates"),
     "PodDisruptionBudget": ("policy", "poddisruptionbudgets"),
 }
+_MANAGE = "get create update patch delete"
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -48,8 +49,7 @@ def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_rayc
         ]
     else:
         rules.append(_rule("", "configmaps", "get update", record))
-    token = (token_variable(spec) or {}).get("valueFrom", {}).get("secretKeyRef")
-    secrets = {token["name"]} if token else set()
+    secrets = _token_secret(spec)
     if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
         # To hide their values in the log that it stores.
         secrets.update(secret_names(render_pod(spec, spec.head)["spec"]))
@@ -67,6 +67,53 @@ def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_rayc
         _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
     ]
     return _granted(object_metadata(spec, rights_name(spec)), rules)
+
+
+def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
+    unique = [rule for position, rule in enumerate(rules) if rule not in rules[:position]]
+    return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
+
+
+def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool) -> list[Json]:
+    """For jobs on a cluster that is not theirs. Without names, for any ConfigMap, and for new ones."""
+    secrets = {*_token_secret(spec), *secret_names(render_pod(spec, spec.head)["spec"])}
+    record = ("ray.io", "rayclusters", "get", spec.name) if is_raycluster else ()
+    own = [_rule("", "configmaps", "get update delete", name) for name in config_maps]
+    return [
+        _rule("", "pods/proxy", "create update delete"),
+        _rule(*record) if record else _rule("", "configmaps", "get", f"{spec.name}-raycluster"),
+        *(own or [_rule("", "configmaps", _MANAGE)]),
+        *(_rule("", "secrets", "get", name) for name in sorted(secrets)),
+    ]
+
+
+def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_raycluster: bool) -> list[Json]:
+    """For making and removing clusters with such objects. Their names are not known yet, so no rule has one."""
+    rules = [
+        _rule("", "pods", "patch"),
+        _rule("", "pods/proxy", "create update delete"),
+        _rule("", "pods/log", "get"),
+        _rule("", "configmaps", _MANAGE),
+        _rule("", "services", _MANAGE),
+        _rule("", "secrets", "get delete"),
+        _rule("", "resourcequotas", "list"),
+        _rule("coordination.k8s.io", "leases", "get update delete"),
+    ]
+    if is_raycluster:
+        rules += [
+            _rule("ray.io", "rayclusters", f"list watch {_MANAGE}"),
+            _rule("ray.io", "rayclusters/status", "update"),
+        ]
+    for obj in objects:
+        rules.append(_rule(obj["apiVersion"].rpartition("/")[0], plurals[obj["kind"]], _MANAGE))
+        # Nobody may grant a right that they lack.
+        rules += [{key: rule[key] for key in ("apiGroups", "resources", "verbs")} for rule in obj.get("rules", ())]
+    return rules
+
+
+def _token_secret(spec: ClusterSpec) -> set[str]:
+    token = (token_variable(spec) or {}).get("valueFrom", {}).get("secretKeyRef")
+    return {token["name"]} if token else set()
 
 
 def rights_name(spec: ClusterSpec) -> str:

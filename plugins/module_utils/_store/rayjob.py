@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._common.objects import Json
+from .._render.labels import CLUSTER
 from .record import Record, State
+
+CRON_JOB_LABEL = "ray.io/cronjob-name"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class JobState(State):
     cleaned: str = ""
     #: How many lines come before the stored end of the log.
     log_offset: int = 0
+    #: The digest of the code that is stored for the keeper.
+    stored_code: str = ""
+    #: Patterns of the files to bring back. No cleanup is done until they are `fetched`.
+    artifacts: tuple[str, ...] = ()
+    fetched: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,14 @@ class JobRecord(Record):
     @property
     def spec(self) -> Json:
         return dict(self.document["spec"])
+
+    @property
+    def selected_cluster(self) -> str:
+        return str(self.spec.get("clusterSelector", {}).get(CLUSTER, ""))
+
+    def labels(self) -> dict[str, str]:
+        written = self.document["metadata"].get("labels", {})
+        return {**super().labels(), **({CRON_JOB_LABEL: written[CRON_JOB_LABEL]} if CRON_JOB_LABEL in written else {})}
 
     def cluster_fields(self) -> Json:
         return dict(self.spec.get("rayClusterSpec", {}))

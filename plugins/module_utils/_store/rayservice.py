@@ -26,6 +26,8 @@ class ServiceState(State):
     started_with: dict[str, Json] = field(default_factory=dict)
     #: By cluster, the config last sent, for a Ray that does not report it.
     sent: dict[str, str] = field(default_factory=dict)
+    #: While there is a pending cluster, what the active one serves, for when it loses its head.
+    active_config: Json = field(default_factory=dict)
     #: How many clusters have been named.
     named: int = 0
     #: The stable Services, listed before they are made, so that none is orphaned by a change of name.
@@ -109,4 +111,5 @@ class ServiceRecord(Record):
         return dataclasses.replace(self, state=state).with_state(
             started_with={name: value for name, value in state.started_with.items() if name in state.names},
             sent={name: value for name, value in state.sent.items() if name in state.names},
+            active_config=state.active_config if state.active and state.pending else {},
         )

@@ -1,4 +1,4 @@
-"""What is stored about a RayCluster, a RayJob or a RayService. Every release opens what an earlier one wrote."""
+"""What is stored about a RayCluster, or a kind that owns some. Every release opens what an earlier one wrote."""
 
 from __future__ import annotations
 
@@ -80,6 +80,16 @@ class Record:
     def has_keeper(self) -> bool:
         enabled = self.state.keeper.get("enabled")
         return bool(self.cluster_fields().get("enableInTreeAutoscaling") if enabled is None else enabled)
+
+    @property
+    def is_kept_with_its_owner(self) -> bool:
+        """Its owner's assignment holds the keeper, and gives it the rights."""
+        return bool(self.state.keeper.get("with_owner"))
+
+    @property
+    def selected_cluster(self) -> str:
+        """The cluster that it runs on without owning it."""
+        return ""
 
     @property
     def ref(self) -> Ref:

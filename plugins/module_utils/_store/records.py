@@ -44,11 +44,11 @@ def read_raycluster(client: Client, name: str) -> Json | None:
     return None
 
 
-def list_records(client: Client, kind: type[AnyRecord], name: str | None = None) -> list[AnyRecord]:
-    """All of the kind, or the one with that name."""
+def list_records(client: Client, kind: type[AnyRecord], name: str | None = None, label: str = "") -> list[AnyRecord]:
+    """All of the kind that have the label, or the one with that name."""
     if name:
         return list(filter(None, [read_record(client, kind, name)]))
-    selector = f"{RECORD_LABEL}={kind.KIND.lower()}"
+    selector = ",".join(filter(None, [f"{RECORD_LABEL}={kind.KIND.lower()}", label]))
     records = client.list_all(CONFIG_MAP, partial(config_map.decode, kind), labelSelector=selector)[0]
     if kind is ClusterRecord:
         with _unless_unavailable():

@@ -18,6 +18,7 @@
     image: "{{ rayjob_image if rayjob_image and not _rayjob_is_built_in else omit }}"
     # A module runs in the playbook's folder; a person means the folder that they are in.
     log_dest: "{{ rayjob_log_dest | expanduser | realpath if rayjob_log_dest else omit }}"
+    artifacts_dest: "{{ rayjob_artifacts_dest | expanduser | realpath if rayjob_artifacts_dest else omit }}"
   register: rayjob_result
 
 - name: Show how the job stands

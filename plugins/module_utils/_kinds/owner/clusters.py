@@ -22,17 +22,19 @@ from ..raycluster.edits import ClusterChange
 from ..raycluster.model import HEAL, SUSPENDED
 from ..raycluster.reconcile import Reconciler
 from ..raycluster.teardown import Teardown
+from .assign import Assigner
 from .steps import OwnerPolicy
 
 _HEAL_EVERY = 15.0
 
 
 class Clusters:
-    def __init__(self, context: Context, policy: OwnerPolicy, owner: Callable[[], Record]) -> None:
+    def __init__(self, context: Context, policy: OwnerPolicy, owner: Callable[[], Record], assigner: Assigner) -> None:
         # A copy, so that a cluster's diff does not replace its owner's.
         self._context = dataclasses.replace(context, notes=[])
         self._policy = policy
         self._owner = owner
+        self._assigner = assigner
         self._deploys: dict[str, Convergence] = {}
         self._teardowns: dict[str, Teardown] = {}
         self._healed = time.monotonic()
@@ -95,11 +97,13 @@ class Clusters:
         return cluster if cluster and self._owner().owns(cluster.metadata) else None
 
     def _request(self, document: Json, settings: Json) -> Request:
-        owner = self._owner()
+        owner, is_assigned = self._owner(), self._assigner.is_assigned
+        keeper = {**owner.state.keeper, **({} if is_assigned is None else {"with_owner": is_assigned or None})}
+        keeps_its_holder = not self._policy.attended and self._own(document["metadata"]["name"])
         return Request(
-            ClusterChange(document, settings, "present", keeper=owner.state.keeper).apply,
+            ClusterChange(document, settings, "present", keeper=keeper).apply,
             wait_timeout=self._policy.timeout,
-            record=self._policy.record,
+            record="auto" if keeps_its_holder else self._policy.record,
             owner=owner.owner_reference() if owner.uid else None,
         )
 
@@ -108,9 +112,14 @@ class ClustersPreview(Clusters):
     """Makes every check, and logs what the clusters' passes will do."""
 
     def __init__(
-        self, context: Context, policy: OwnerPolicy, owner: Callable[[], Record], coming: frozenset[Ref]
+        self,
+        context: Context,
+        policy: OwnerPolicy,
+        owner: Callable[[], Record],
+        assigner: Assigner,
+        coming: frozenset[Ref],
     ) -> None:
-        super().__init__(context, dataclasses.replace(policy, attended=True), owner)
+        super().__init__(context, dataclasses.replace(policy, attended=True), owner, assigner)
         self._coming = coming
         self._foreseen: dict[str, Begun] = {}
         self._frees_quota = False

@@ -18,6 +18,7 @@ from ..._reconcile.others import created
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
 from . import steps
+from .assign import Assigner
 from .clusters import Clusters, ClustersPreview
 from .steps import OwnerPolicy, Step
 
@@ -36,9 +37,10 @@ class OwnerReconciler(Generic[AnyRecord]):
         self.policy = policy
         self.is_deleted = False
         self.previews = False
-        self.clusters = Clusters(context, policy, lambda: self.record)
-        self._coming: frozenset[Ref] = frozenset()
-        #: In a preview, the Services that earlier steps would have made.
+        self.assigner = Assigner(context, policy)
+        self.clusters = Clusters(context, policy, lambda: self.record, self.assigner)
+        self.coming: frozenset[Ref] = frozenset()
+        #: In a preview, the objects that earlier steps would have made.
         self._foreseen: dict[Ref, Json] = {}
         self._due_since: dict[str, float] = {}
 
@@ -63,8 +65,8 @@ class OwnerReconciler(Generic[AnyRecord]):
 
     def preview(self, coming: frozenset[Ref]) -> None:
         """Has the server check every step, and logs it. `coming` are the objects that the edit creates first."""
-        self.previews, self._coming = True, coming
-        self.clusters = ClustersPreview(self.context, self.policy, lambda: self.record, coming)
+        self.previews, self.coming = True, coming
+        self.clusters = ClustersPreview(self.context, self.policy, lambda: self.record, self.assigner, coming)
         for step in self.plan():
             self.take(step)
 
@@ -85,8 +87,10 @@ class OwnerReconciler(Generic[AnyRecord]):
             self.store(cast(AnyRecord, step.record))
         elif isinstance(step, steps.HealCluster):
             self.clusters.heal(step.cluster)
-        elif isinstance(step, steps.SyncServices):
-            self._sync_services(step)
+        elif isinstance(step, steps.SyncObjects):
+            self._sync_objects(step)
+        elif isinstance(step, steps.Assign):
+            self.assigner.take(self.record, is_needed=step.is_needed, coming=self.coming if self.previews else None)
         elif isinstance(step, steps.DeleteRecord):
             delete_record(self.client.dry_run() if self.previews else self.client, step.record)
             self.context.log.add("delete", step.record.ref.kind, TEARDOWN, step.record.ref.name)
@@ -103,27 +107,30 @@ class OwnerReconciler(Generic[AnyRecord]):
     def _give_way(self, step: steps.GiveWay) -> Wait | None:
         now = self.client.now()
         left = (self._due_since.setdefault(step.key, now) if step.since is None else step.since) + TASKS_TURN - now
-        return Wait(min(left, 3.0)) if left > 0 and not self.policy.attended else None
+        return Wait(min(left, 3.0)) if left > 0 and self.policy.gives_way else None
 
-    def _sync_services(self, step: steps.SyncServices) -> None:
+    def _sync_objects(self, step: steps.SyncObjects) -> None:
         record, wanted = self.record, list(map(Ref.of, step.desired))
-        live = read_objects(self.client, [*wanted, *(Ref("v1", "Service", name) for name in step.earlier)])
-        ours = {ref: service for ref, service in live.items() if record.owns(service["metadata"])}
+        live = read_objects(self.client, [*wanted, *step.earlier])
+        ours = {ref: obj for ref, obj in live.items() if record.owns(obj["metadata"])}
         for ref in wanted:
             if ref in live and ref not in ours:
                 raise RayOpsError(
-                    f"{record.KIND} {record.name} clashes with Service {ref.name}, which it does not own. {MANAGER} "
+                    f"{record.KIND} {record.name} clashes with {ref.kind} {ref.name}, which it does not own. {MANAGER} "
                     "changes only what it made: remove that, or choose another name."
                 )
         owners = [record.owner_reference()] if record.uid else []
-        for change in plan_objects(step.desired, {**self._foreseen, **ours}):
+        foreseen = {ref: self._foreseen[ref] for ref in (*wanted, *step.earlier) if ref in self._foreseen}
+        for change in plan_objects(step.desired, {**foreseen, **ours}):
             sent = change._replace(body=with_owners(change.body, owners)) if change.verb != "update" else change
             if not self.previews:
                 write_object(self.client, sent)
-            elif change.ref not in self._foreseen and not lacks_namespace(self.client, self._coming):
-                try_object(self.client, sent, self._coming)
+            elif change.ref not in self._foreseen and not lacks_namespace(self.client, self.coming):
+                try_object(self.client, sent, self.coming)
             if self.previews and change.verb == "create":
                 self._foreseen[change.ref] = change.body
+            elif change.verb == "delete":
+                self._foreseen.pop(change.ref, None)
             self.context.log.add_object(change)
 
 

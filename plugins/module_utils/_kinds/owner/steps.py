@@ -6,11 +6,11 @@ first that has to wait. Check mode goes on past those as if each wait had ended 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ..._common.errors import RayOpsError
-from ..._common.objects import Json
+from ..._common.objects import Json, Ref
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import Record
 
@@ -19,6 +19,8 @@ from ..._store.record import Record
 class OwnerPolicy:
     #: Whether a task is there to report failures, as opposed to the keeper, which tries again.
     attended: bool = True
+    #: Whether a task may be waiting for the same record. None waits for a cron job's jobs.
+    gives_way: bool = False
     #: Whether to stay until a job has ended, or a retired cluster has gone.
     wait: bool = True
     #: False for a keeper whose Role allows it neither to make clusters nor to tear them down.
@@ -94,10 +96,21 @@ class RemoveCluster(Step):
 
 
 @dataclass(frozen=True)
-class SyncServices(Step):
+class SyncObjects(Step):
     desired: Sequence[Json]
-    #: Names of Services that the record may own. Those that are not desired are deleted.
-    earlier: Sequence[str] = ()
+    #: Objects that the record may own. Those that are not desired are deleted.
+    earlier: Sequence[Ref] = ()
+
+
+def services(names: Iterable[str]) -> list[Ref]:
+    return [Ref("v1", "Service", name) for name in names]
+
+
+@dataclass(frozen=True)
+class Assign(Step):
+    """Asks the keeper, if the record has it, to look after the record, or tells it that nothing is left to do."""
+
+    is_needed: bool
 
 
 @dataclass(frozen=True)

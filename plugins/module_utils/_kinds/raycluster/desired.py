@@ -28,6 +28,6 @@ def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Jso
         if pod.ip and not pod.terminating and not pod.finished:
             addresses["head" if pod.is_head else "worker"].append(pod.ip)
     objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
-    if record.has_keeper and not record.state.keeper.get("service_account"):
+    if record.has_keeper and not record.state.keeper.get("service_account") and not record.is_kept_with_its_owner:
         objects += render_cluster_rights(spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER)
     return objects

@@ -9,17 +9,32 @@ from ..owner.edit import OwnerChange
 from . import rules
 
 
-def edit_job(job: JobRecord, change: OwnerChange, package: str, suffix: str, now: float, *, rerun: bool) -> JobRecord:
-    """`package` is the digest of the task's working_dir, and `suffix` names the attempt if there is a new one."""
-    edited = change.apply(job, stays_suspended=False)
-    if package or change.document:
-        edited = edited.with_state(package=package)
-    identity = rules.identity(edited.spec, edited.state.package)
-    if rerun or identity != job.state.identity:
-        # What the last attempt left is dealt with before the new one starts, by this run or the next.
-        left = job.state.previous or ({"status": job.status, "attempt": job.state.attempt} if job.uid else {})
-        edited = dataclasses.replace(edited, status={}).with_state(
-            identity=identity, previous=left, restarts=job.state.restarts + bool(job.uid)
-        )
-        edited = rules.new_attempt(edited, suffix, now)
-    return edited.with_status(observedGeneration=edited.generation)
+@dataclasses.dataclass(frozen=True)
+class JobChange:
+    change: OwnerChange
+    #: The digest of the task's working_dir.
+    package: str = ""
+    #: None where the option is not given.
+    artifacts: tuple[str, ...] | None = None
+    rerun: bool = False
+
+    def apply(self, job: JobRecord, suffix: str, now: float) -> JobRecord:
+        """`suffix` names the attempt, if there is a new one."""
+        edited = self.change.apply(job, stays_suspended=False)
+        if self.package or self.change.document:
+            edited = edited.with_state(package=self.package)
+        if self.change.document or self.artifacts is not None:
+            edited = self.with_artifacts(edited)
+        identity = rules.identity(edited.spec, edited.state.package)
+        if self.rerun or identity != job.state.identity:
+            # What the last attempt left is dealt with before the new one starts, by this run or the next.
+            left = job.state.previous or ({"status": job.status, "attempt": job.state.attempt} if job.uid else {})
+            edited = dataclasses.replace(edited, status={}).with_state(
+                identity=identity, previous=left, restarts=job.state.restarts + bool(job.uid)
+            )
+            edited = rules.new_attempt(edited, suffix, now)
+        return edited.with_status(observedGeneration=edited.generation)
+
+    def with_artifacts(self, job: JobRecord) -> JobRecord:
+        patterns = self.artifacts or ()
+        return job if patterns == job.state.artifacts else job.with_state(artifacts=patterns, fetched=False)

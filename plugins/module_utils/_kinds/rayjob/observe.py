@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from typing import NamedTuple
 
 from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._kube.resources import POD
+from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
 from ..._ray.jobs import Jobs
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod, PodIndex
+from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord
@@ -93,6 +96,27 @@ class JobObserver:
             log = self._read_log(job, cluster) if cluster and self.report(job, cluster) else _LOG_MISSING
             return None if log.endswith(_LOG_MISSING) else log
         return None
+
+    def driver(self, job: JobRecord, cluster: ClusterRecord) -> Driver | None:
+        """Where a finished job ran; None if that Pod is gone. Raises RayUnreachable."""
+        head = self._head_of(cluster)
+        report = self.report(job, cluster) if head and head.ray_running else None
+        if not head or not report:
+            return None
+        pod: Pod | None = head
+        if report.get("driver_node_id"):
+            ray = ask_ray(Dashboard(self._client, head, dashboard_port(cluster.spec)))
+            if not ray.nodes:
+                raise RayUnreachable(ray.failure)
+            pods = self._context.pods(cluster.name).pods.values()
+            pod = next((one for one in pods if ray.nodes.by_pod.get(one.name) == report["driver_node_id"]), None)
+        group = next((one for one in (cluster.spec.head, *cluster.spec.groups) if pod and one.name == pod.group), None)
+        if not pod or not group:
+            return None
+        written = json.loads(job.spec.get("runtimeEnvYAML", "{}")).get("working_dir", "")
+        return Driver(
+            pod.name, group.ray_container["name"], (report.get("runtime_env") or {}).get("working_dir") or written
+        )
 
     def hidden(self, job: JobRecord, text: str) -> str:
         known: str = Scrubber(secrets_in(job.document)).scrub(text)

@@ -11,10 +11,11 @@ from ..._manifest.raycluster.model import Settings, cluster_spec
 from ..._reconcile.actions import CHANGED
 from ..._render.job_service import job_service_name, render_job_service
 from ..._render.redis_cleanup import render_redis_cleanup
+from ..._store.code import code_ref
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..owner import steps
-from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncServices
+from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
 from . import rules
 from .observe import JobView
 from .status import as_ray_has_it, stopped
@@ -30,6 +31,10 @@ class JobPolicy(OwnerPolicy):
     stops: bool = False
     #: Whether the job's uploaded code is at hand.
     has_package: bool = False
+    #: Whether that code fits a ConfigMap.
+    stores_code: bool = False
+    #: Whether the task has somewhere to put the job's artifacts.
+    fetches: bool = False
     #: The attempt that may be made again although its cluster did not start.
     retries: str = ""
 
@@ -63,6 +68,17 @@ class HandOver(Step):
     cluster: ClusterRecord | None
 
 
+@dataclass(frozen=True)
+class StoreCode(Step):
+    job: JobRecord
+
+
+@dataclass(frozen=True)
+class FetchArtifacts(Step):
+    job: JobRecord
+    cluster: ClusterRecord | None
+
+
 class JobPlanner:
     def __init__(self, view: JobView, policy: JobPolicy, suffix: str, now: float) -> None:
         """`view` is of the previous attempt if there is one. `suffix` names the next attempt if one is needed."""
@@ -70,6 +86,7 @@ class JobPlanner:
         self._policy = policy
         self._suffix = suffix
         self._now = now
+        self._makes_cluster = False
 
     def plan(self, job: JobRecord) -> Iterator[Step]:
         previous = rules.previous_attempt(job)
@@ -88,12 +105,33 @@ class JobPlanner:
             job = yield from self._stop_if_due(job)
         if rules.phase(job) in (rules.RETRYING, rules.SUSPENDED):
             job = yield from self._retry(job)
+        if rules.phase(job) in (rules.INITIALIZING, rules.RUNNING):
+            job = yield from self._assign(job)
         if rules.phase(job) == rules.INITIALIZING:
             job = yield from self._launch(job)
         if rules.phase(job) == rules.RUNNING and self._policy.wait:
             job = yield from self._follow(job)
         if rules.is_finished(job):
-            yield HandOver(job, self._view.cluster)
+            yield from self._finish(job)
+        elif rules.phase(job) != rules.RUNNING:
+            yield steps.Assign(is_needed=False)
+
+    def _assign(self, job: JobRecord) -> Stage:
+        yield steps.Assign(is_needed=True)
+        if self._policy.stores_code and job.has_keeper and job.state.stored_code != job.state.package:
+            yield StoreCode(job)
+            job = yield from self._store(job.with_state(stored_code=job.state.package))
+        return job
+
+    def _finish(self, job: JobRecord) -> Iterator[Step]:
+        yield HandOver(job, self._view.cluster)
+        if job.state.artifacts and self._policy.fetches:
+            yield FetchArtifacts(job, self._view.cluster)
+            job = yield from self._store(job.with_state(fetched=True))
+        if job.state.stored_code and self._policy.builds:
+            yield SyncObjects((), [code_ref(job)])
+            job = yield from self._store(job.with_state(stored_code=""))
+        if not (rules.awaits_fetch(job) and self._view.cluster):
             yield from self._clean_up(job)
 
     def _store(self, job: JobRecord) -> Stage:
@@ -155,7 +193,7 @@ class JobPlanner:
         return (yield from self._start_over(job, self._suffix))
 
     def _has_code(self, job: JobRecord) -> Generator[Step, None, bool]:
-        has_code = not job.state.package or self._policy.has_package
+        has_code = job.state.package in ("", job.state.stored_code) or self._policy.has_package
         if not has_code and self._policy.attended:
             advice = f"RayJob {job.name} runs from an uploaded folder, and has to be submitted. Set working_dir again."
             yield steps.Fail(RayOpsError(advice))
@@ -170,7 +208,8 @@ class JobPlanner:
             spec = cluster_spec(document, Settings.from_json(job.state.settings))
             yield GiveWay(f"deploy {job.state.attempt}", parse_time(job.status["startTime"]))
             yield steps.DeployCluster(document, job.state.settings)
-            yield SyncServices([render_job_service(job.name, job.labels(), spec)])
+            self._makes_cluster = True
+            yield SyncObjects([render_job_service(job.name, job.labels(), spec)])
         elif self._view.silence and not self._view.is_gone:
             yield AwaitRay(self._view.silence)
         yield GiveWay(f"submit {job.state.attempt}")
@@ -202,13 +241,19 @@ class JobPlanner:
             if cleanup == "DeleteSelf":
                 yield from self._delete(job)
                 return
-            yield SyncServices((), [job_service_name(job.name)])
+            yield SyncObjects((), steps.services([job_service_name(job.name)]))
         job = yield from self._store(job.with_state(cleaned=cleanup or job.state.cleaned))
-        if rules.pending_cleanups(job) and not self._policy.attended:
-            yield Await(max(rules.pending_cleanups(job)[0].due - self._now, 0.0))
+        pending = rules.pending_cleanups(job)
+        has_cluster = (self._own_cluster(job) or self._makes_cluster) and job.state.cleaned != "DeleteCluster"
+        yield steps.Assign(is_needed=bool(pending or has_cluster))
+        if pending and not self._policy.attended:
+            yield Await(max(pending[0].due - self._now, 0.0))
 
     def _delete(self, job: JobRecord) -> Iterator[Step]:
-        yield SyncServices((), [job_service_name(job.name)])
+        # The keeper needs its rights to the end, and leaves what the record owns to the garbage collector.
+        if self._policy.attended:
+            yield SyncObjects((), steps.services([job_service_name(job.name)]))
+            yield steps.Assign(is_needed=False)
         yield steps.DeleteRecord(job)
 
     def _leave_to_garbage_collector(self, job: JobRecord, cleanup: str) -> Iterator[Step]:

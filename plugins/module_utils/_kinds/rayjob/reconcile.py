@@ -12,15 +12,16 @@ from ..._ray.jobs import SubmissionRefused
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
 from ..._reconcile.contract import Context, Wait, no_such, read_again
+from ..._store.code import read_code, render_code
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
 from ..owner.reconcile import OwnerReconciler
-from ..owner.steps import DeployCluster, Step
+from ..owner.steps import DeployCluster, Step, SyncObjects
 from ..raycluster.apply import random_suffix
 from . import rules
 from .observe import JobObserver, JobView
-from .plan import AwaitRay, HandOver, JobPlanner, JobPolicy, Stop, Submit
+from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, Stop, StoreCode, Submit
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
 _TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
@@ -66,20 +67,31 @@ class JobReconciler(OwnerReconciler[JobRecord]):
     def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
         """A task saves the log."""
 
+    def fetch_artifacts(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
+        """A task brings the job's files back."""
+
     def take(self, step: Step) -> Wait | None:
         try:
             if isinstance(step, Stop):
                 return self._stop(step)
             if isinstance(step, Submit):
                 return self._submit(step.job)
+            if isinstance(step, FetchArtifacts):
+                self.fetch_artifacts(step.job, step.cluster)
+                return None
         except RayUnreachable as error:
             return self._await_ray(str(error))
         if isinstance(step, AwaitRay):
             return self._await_ray(step.silence)
+        if isinstance(step, StoreCode):
+            return self.take(SyncObjects([render_code(step.job, step.job.state.package, self._code(step.job))]))
         if isinstance(step, HandOver):
             self.hand_over(step.job, step.cluster)
             return None
         return self._deploy(step) if isinstance(step, DeployCluster) else super().take(step)
+
+    def _code(self, job: JobRecord) -> bytes:
+        return self._package() if self._package else read_code(self.client, job, job.state.package)
 
     def _lasted(self, what: str) -> float:
         return time.monotonic() - self._since.setdefault(what, time.monotonic())
@@ -139,7 +151,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         wait = self._free_the_id(job, cluster)
         if wait:
             return wait
-        jobs, package = self.observer.jobs(cluster), self._package() if self._package and job.state.package else b""
+        jobs, package = self.observer.jobs(cluster), self._code(job) if job.state.package else b""
         uri = jobs.upload(f"_ray_pkg_{job.state.package}.zip", package) if package else ""
         # An upload takes time, in which another task may have stored other code.
         self.record = read_again(self.client, self.record)

@@ -55,6 +55,10 @@ def has_own_cluster(job: JobRecord) -> bool:
     return "clusterSelector" not in job.spec
 
 
+def awaits_fetch(job: JobRecord) -> bool:
+    return bool(job.state.artifacts) and not job.state.fetched
+
+
 def identity(spec: Json, package: str) -> str:
     """Stored, so it must never change for the same input: a different value runs the job anew."""
     inputs: Json = {field: spec[field] for field in _IDENTITY if spec.get(field)}
@@ -74,7 +78,7 @@ def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
         "observedGeneration": job.generation,
     }
     return dataclasses.replace(job, status=status, logs="").with_state(
-        attempt=suffix, cleaned="", log_offset=0, stopping={}
+        attempt=suffix, cleaned="", log_offset=0, fetched=False, stopping={}
     )
 
 

@@ -3,47 +3,53 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import time
 from collections.abc import Callable
-from functools import partial
 
 from ..._common.errors import RayOpsError
+from ..._common.words import listed
 from ..._diagnose.diagnoser import Stuck
+from ..._ray.artifacts import fetch_artifacts
 from ..._reconcile.contract import Context, Wait
 from ..._reconcile.edit import RecordEdit
 from ..._reconcile.others import plan_others
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
-from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
 from ..raycluster.apply import random_suffix
 from . import rules
-from .edit import edit_job
+from .edit import JobChange
 from .observe import JobView
-from .plan import JobPolicy
+from .plan import REQUESTED, JobPolicy
 from .reconcile import JobReconciler
 
 _MOST_LINES_AT_ONCE = 500
 
 
 def begin_job(
-    context: Context, name: str, change: OwnerChange, package: str, policy: JobPolicy, *, rerun: bool, check_mode: bool
-) -> tuple[JobRecord, JobPolicy]:
-    """Returns the job as it is stored or, in check mode, would be, and the policy for the passes to come."""
-    client = context.client
+    context: Context,
+    name: str,
+    edit: JobChange,
+    make_task: Callable[[Context, JobRecord], JobTask],
+    *,
+    check_mode: bool,
+) -> JobRecord:
+    """Returns the job as it is stored or, in check mode, would be."""
+    client, change = context.client, edit.change
     live = read_record(client, JobRecord, name)
-    if not live and (not change.document or policy.stops):
+    if not live and (not change.document or change.state == "stopped"):
         raise RayOpsError(
             f"There is no RayJob {name} in namespace {client.namespace}. Check the name, or give a manifest, or "
             "cluster and entrypoint."
         )
     job = live or JobRecord(change.document or {})
-    if not policy.stops:
-        job = edit_job(job, change, package, random_suffix(), client.now(), rerun=rerun)
-    policy = dataclasses.replace(policy, retries=job.state.attempt if rules.phase(job) == rules.SUSPENDED else "")
-    edit = RecordEdit(live, job, plan_others(client, change.others))
-    return begin(context, edit, partial(JobReconciler, policy=policy), check_mode=check_mode), policy
+    if change.state != "stopped":
+        job = edit.apply(job, random_suffix(), client.now())
+    elif edit.artifacts:
+        job = edit.with_artifacts(job)
+    return begin(context, RecordEdit(live, job, plan_others(client, change.others)), make_task, check_mode=check_mode)
 
 
 class JobTask(JobReconciler):
@@ -55,14 +61,21 @@ class JobTask(JobReconciler):
         package: Callable[[], bytes] | None,
         wait_timeout: float,
         on_log: Callable[..., None] | None = None,
+        artifacts_dest: str = "",
     ) -> None:
         """`on_log(text, is_whole=...)` gets a finished job's log before any cleanup."""
-        super().__init__(context, job, policy, package)
+        retries = job.state.attempt if rules.phase(job) == rules.SUSPENDED else ""
+        fetches = bool(artifacts_dest) and not (job.state.fetched and os.path.isdir(artifacts_dest))
+        super().__init__(context, job, dataclasses.replace(policy, retries=retries, fetches=fetches), package)
+        #: The files that this task has brought back.
+        self.artifacts: list[str] = []
+        self._as_found = job
         self._wait_timeout = wait_timeout
         self._deadline = time.monotonic() + wait_timeout
         self._on_log = on_log
+        self._artifacts_dest = artifacts_dest
         self._shown = ("", 0)
-        self._handed_over = ""
+        self._handed_over = self._fetched = ""
 
     def run_pass(self) -> Wait | None:
         wait, job = super().run_pass(), self.record
@@ -81,7 +94,7 @@ class JobTask(JobReconciler):
         self._show(job, view.log, 0, is_whole=not view.runs)
 
     def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
-        if self._handed_over == job.state.attempt:
+        if self.previews or self._handed_over == job.state.attempt:
             return
         self._show(job, job.logs, job.state.log_offset, is_whole=True)
         if rules.phase(job) == rules.RETRYING:
@@ -90,6 +103,31 @@ class JobTask(JobReconciler):
             whole = self.observer.whole_log(job, cluster)
             self._on_log(job.logs if whole is None else whole, is_whole=whole is not None)
         self._handed_over = job.state.attempt
+
+    def fetch_artifacts(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
+        context, patterns = self.context, job.state.artifacts
+        if self._fetched == job.state.attempt:
+            return
+        if self.previews:
+            if (cluster and not cluster.deleting) or not rules.is_finished(self._as_found):
+                context.log.add("fetch", "Artifacts", REQUESTED, job.name)
+            return
+        driver = self.observer.driver(job, cluster) if cluster and not cluster.deleting else None
+        if driver:
+            context.say(f"{job.name}: fetching its artifacts from {driver.pod}")
+            self.artifacts, unmatched = fetch_artifacts(self.client, driver, patterns, self._artifacts_dest)
+            if not self.artifacts and job.status.get("jobStatus") == "SUCCEEDED":
+                raise RayOpsError(
+                    f"RayJob {job.name} succeeded, but no file in its working folder matches {listed(unmatched)}. "
+                    "Nothing was cleaned up. Correct artifacts, or leave it out, and run again."
+                )
+            context.warnings += [f"artifacts: no file of RayJob {job.name} matches {pattern}." for pattern in unmatched]
+            context.log.add("fetch", "Artifacts", REQUESTED, job.name)
+        else:
+            context.warnings.append(
+                f"The artifacts of RayJob {job.name} cannot be fetched: no Pod that ran it is left."
+            )
+        self._fetched, self._deadline = job.state.attempt, time.monotonic() + self._wait_timeout
 
     def _show(self, job: JobRecord, log: str, first_line: int, *, is_whole: bool) -> None:
         """Prints the lines that this task has not printed. Until the log is whole, its last line may be half."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import partial
 
 from ..._common.words import listed
@@ -18,7 +19,7 @@ from ..owner.reconcile import begin
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy
 from .reconcile import ServiceReconciler
-from .target import choose_cluster
+from .target import choose_cluster, target_of
 
 
 def begin_service(
@@ -60,4 +61,6 @@ def _edited(client: Client, live: ServiceRecord, change: OwnerChange) -> tuple[S
         if not found or service.owns(found.metadata):
             break
         state = choose_cluster(service, state.without([state.pending]), clusters).state
+    if state.pending and live.uid and live.state.target == state.active and state.active in clusters:
+        state = dataclasses.replace(state, active_config=target_of(live, clusters).config)
     return service.with_clusters(state), fields

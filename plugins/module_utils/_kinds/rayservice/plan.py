@@ -25,7 +25,7 @@ from ..._render.service_endpoints import render_stable_services, stable_service_
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..owner import steps
-from ..owner.steps import Await, Fail, GiveWay, Note, OwnerPolicy, RemoveCluster, Step, Store, SyncServices
+from ..owner.steps import Await, Fail, GiveWay, Note, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
 from .status import ClusterView, service_status
 from .target import Target, target_of
 
@@ -91,18 +91,25 @@ class ServicePlanner:
     def plan(self, service: ServiceRecord) -> Iterator[Step]:
         if service.deleting:
             yield from map(RemoveCluster, service.state.names)
-            yield SyncServices((), service.state.services)
+            yield SyncObjects((), steps.services(service.state.services))
+            yield steps.Assign(is_needed=False)
             yield steps.DeleteRecord(service)
             return
         service = dataclasses.replace(service, status=service_status(service, self._views, self._now, acted=True))
         yield Store(service)
         if service.spec.get("suspend"):
-            yield SyncServices((), service.state.services)
+            yield SyncObjects((), steps.services(service.state.services))
+        else:
+            yield steps.Assign(is_needed=True)
+        if service.state.active_config and not self._policy.attended:
+            yield from self._keep_serving(service)
         # Before a build, which may need their quota.
         service = yield from self._remove(service, service.state.due(self._now))
         if service.state.target:
             service = yield from self._deploy(service, target_of(service, self._clusters))
         yield from self._retire(service)
+        if service.spec.get("suspend"):
+            yield steps.Assign(is_needed=False)
         view = self._views.get(service.state.active)
         if view and self._policy.wait and self._policy.attended and any(map(_is_starting, view.snapshot.pods)):
             yield AwaitSpareWorkers(service.state.active)
@@ -117,13 +124,22 @@ class ServicePlanner:
         if is_new:
             yield GiveWay(f"switch {target.name}")
         names = stable_service_names(service.document)
-        yield SyncServices(render_stable_services(service.document, target.spec()), service.state.services)
+        yield SyncObjects(
+            render_stable_services(service.document, target.spec()), steps.services(service.state.services)
+        )
         state = service.state.promoting(target.name, self._now, service.deletion_delay)
         service = service.with_clusters(state).with_state(services=tuple(names))
         yield Store(service)
         if is_new:
             yield Await(line=f"{service.name}: {names[-1]} now leads to {target.name}")
         return service
+
+    def _keep_serving(self, service: ServiceRecord) -> Iterator[Step]:
+        """The active cluster has the traffic for as long as an upgrade takes, so nothing here holds that up."""
+        for step in self._serve(service, service.state.active, service.state.active_config, waits=False):
+            if isinstance(step, (Fail, AwaitServe, GiveWay)):
+                break
+            yield step
 
     def _serve(self, service: ServiceRecord, name: str, config: Json, *, waits: bool) -> Stage:
         view, last_sent = self._views.get(name), service.state.sent.get(name)
@@ -162,7 +178,8 @@ class ServicePlanner:
     def _retire(self, service: ServiceRecord) -> Iterator[Step]:
         for due, name in sorted((due, name) for name, due in service.state.retired.items()):
             if due > self._now and not self._policy.wait:
-                yield Note(f"RayCluster {name} takes no new traffic. The first run after {timestamp(due)} removes it.")
+                who = "The keeper, or a run" if service.has_keeper else "The first run"
+                yield Note(f"RayCluster {name} takes no new traffic. {who} after {timestamp(due)} removes it.")
                 continue
             if due > self._now:
                 yield Await(min(due - self._now, 3.0), f"{name}: finishing its requests until {timestamp(due)}")

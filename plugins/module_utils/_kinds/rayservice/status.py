@@ -35,7 +35,7 @@ def service_status(service: ServiceRecord, views: Mapping[str, ClusterView], now
         ready, upgrade = Condition("Ready", False, reason), Condition("UpgradeInProgress", False, reason)
     else:
         reason = "NotSuspended"
-        ready, upgrade = _ready(active, endpoints), _upgrade(state)
+        ready, upgrade = _ready(active, endpoints, views.get(state.active)), _upgrade(state)
     conditions = [
         ready,
         upgrade,
@@ -75,11 +75,14 @@ def _endpoints(view: ClusterView | None) -> int:
     return len(ready_workers(view.snapshot.pods)) + bool(head and head.ready and head.serves)
 
 
-def _ready(active: Json, endpoints: int) -> Condition:
+def _ready(active: Json, endpoints: int, view: ClusterView | None) -> Condition:
     if not active:
         return Condition("Ready", False, "Initializing", "No cluster has taken traffic yet")
     if not endpoints:
         return Condition("Ready", False, "ZeroServeEndpoints", "No Pod behind the serve Service is Ready")
+    head = view.snapshot.pods.head if view else None
+    if not (head and head.ready):
+        return Condition("Ready", False, "HeadNotReady", "The head is not Ready. Replicas on workers may still answer")
     applications = active["applicationStatuses"]
     behind = [f"{name} is {item['status']}" for name, item in sorted(applications.items()) if item["status"] != RUNNING]
     if behind or not applications:

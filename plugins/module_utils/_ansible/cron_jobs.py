@@ -1,0 +1,114 @@
+"""The modules ray_cron_job and ray_cron_job_info."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._common.redact import redacted, secrets_in
+from .._keeper.install import KeeperStart
+from .._kinds.owner.reconcile import begin
+from .._kinds.raycronjob.edit import edit_cron_job
+from .._kinds.raycronjob.plan import with_fresh_status
+from .._kinds.raycronjob.reconcile import CronReconciler, own_jobs
+from .._kinds.rayjob.plan import JobPolicy
+from .._manifest.raycluster.model import Settings
+from .._manifest.raycronjob.spec import validate_cron_job
+from .._ray.package import content_digest
+from .._reconcile.contract import Context, no_such
+from .._reconcile.edit import RecordEdit
+from .._reconcile.others import plan_others
+from .._store.code import MOST_CODE_BYTES
+from .._store.raycronjob import CronRecord
+from .._store.records import list_records, read_record
+from .jobs import packer
+from .options import given_keeper, given_settings
+from .owners import owner_change, tear_down
+from .session import Session
+
+_TIMES_SHOWN = 3
+
+
+def ray_cron_job(session: Session) -> Json:
+    params, manifest = session.params, session.manifest(CronRecord.KIND)
+    metadata = manifest.document["metadata"] if manifest else {"name": params["name"]}
+    name, context = metadata["name"], session.connect(metadata["name"], metadata.get("namespace"))
+    client, policy = context.client, JobPolicy(timeout=params["wait_timeout"], record=params["record"])
+    if params["state"] == "absent":
+        tear_down(session, context, CronRecord, name, partial(CronReconciler, policy=policy))
+        return {"cron_job": None, "jobs": []}
+    if given_keeper(params).get("enabled") is False:
+        raise RayOpsError("keeper is false, but only the keeper starts a cron job's jobs. Leave the option out.")
+    document = {**manifest.document, "metadata": {**metadata, "namespace": client.namespace}} if manifest else None
+    if document:
+        session.warnings += validate_cron_job(document, Settings.from_json(given_settings(params)))
+    stored = read_record(client, CronRecord, name)
+    if not document and not stored:
+        raise no_such(CronRecord.KIND, client, name)
+    first = stored or CronRecord(document or {})
+    package = _package(params["working_dir"], (document or first.document)["spec"]["jobTemplate"])
+    change, reconciler = (
+        owner_change(session, document, manifest, client.namespace),
+        partial(CronReconciler, policy=policy, package=package),
+    )
+    options = {option: params[option] for option in ("concurrency", "history_limit") if params[option] is not None}
+
+    def store() -> CronRecord:
+        live = read_record(client, CronRecord, name)
+        digest = content_digest(package()) if package else ""
+        cron = edit_cron_job(live or CronRecord(document or first.document), change, digest, options, client.now())
+        edit = RecordEdit(live, cron, plan_others(client, change.others))
+        return begin(context, edit, reconciler, check_mode=session.check_mode)
+
+    cron = session.until_done(store)
+    if not session.check_mode:
+        session.until_done(reconciler(context, cron).run_pass)
+    if params["wait"] and not session.check_mode:
+        session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+    result = _shown(session, context, cron)
+    times = result["cron_job"]["status"]["nextScheduleTimes"]
+    outlook = f"RayCronJob {name} " + (f"runs next at {', '.join(times)}." if times else "is suspended.")
+    context.notes.append(outlook)
+    context.diff += f"{outlook}\n" if context.diff else ""
+    return result
+
+
+def ray_cron_job_info(session: Session) -> Json:
+    name = session.params["name"]
+    context = session.connect(name)
+    shown = [_shown(session, context, cron) for cron in list_records(context.client, CronRecord, name)]
+    return {
+        "cron_jobs": [entry["cron_job"] for entry in shown],
+        "cron_job": shown[0]["cron_job"] if name and shown else None,
+        "jobs": [job for entry in shown for job in entry["jobs"]],
+    }
+
+
+def _package(folder: str | None, template: Json) -> Callable[[], bytes] | None:
+    package = packer(folder, template) if folder else None
+    if package and len(package()) > MOST_CODE_BYTES:
+        raise RayOpsError(
+            f"working_dir packs to {len(package()):,} bytes, and the keeper can store {MOST_CODE_BYTES:,}. Leave files "
+            "out with .rayignore, put the code in the image, or give a URL as the runtime environment's working_dir."
+        )
+    return package
+
+
+def _shown(session: Session, context: Context, cron: CronRecord) -> Json:
+    jobs = own_jobs(context.client, cron)
+    cron = with_fresh_status(cron, jobs).with_status(nextScheduleTimes=_next_times(cron, context.client.now()))
+    session.scrubber.add(secrets_in([record.readable() for record in (cron, *jobs)]))
+    return {"cron_job": redacted(cron.as_object()), "jobs": [redacted(job.as_object()) for job in jobs]}
+
+
+def _next_times(cron: CronRecord, now: float) -> list[str]:
+    """In the cron job's time zone."""
+    schedule, since, times = cron.schedule(), cron.state.settled_until, []
+    since = schedule.latest(since, now) or since
+    for _ in range(0 if cron.spec.get("suspend") else _TIMES_SHOWN):
+        since = schedule.after(since)
+        times.append(datetime.fromtimestamp(since, cron.zone()).isoformat())
+    return times

@@ -1,0 +1,102 @@
+"""Plans an assignment, with its Role and what it changes in the keeper's installation."""
+
+from __future__ import annotations
+
+import hashlib
+
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGER, Json, Ref
+from .._kinds.raycluster.desired import desired_objects
+from .._kinds.raycluster.edits import ClusterChange
+from .._kinds.raycluster.holder import with_platform, with_record_kind
+from .._kube.client import Client
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT
+from .._ray.pods import PodIndex
+from .._reconcile.contract import Duty
+from .._reconcile.live import read_objects, resource_of
+from .._reconcile.objects import ObjectChange, plan_objects, with_owners
+from .._render.keeper_rights import KEEPER, render_owner_rights, rules_to_build, rules_to_submit
+from .._render.redis_cleanup import render_redis_cleanup
+from .._store.assignment import ASSIGNMENT_LABEL, Assignment, assignment_ref, decode_assignment, list_assignments
+from .._store.code import code_ref
+from .._store.encoding import compact
+from .._store.raycluster import ClusterRecord
+from .._store.raycronjob import CronRecord
+from .._store.record import IN_RAYCLUSTER, Record
+from .._store.records import list_records, read_record
+from .deployment import like_head
+from .install import keeper_owners, plan_keeper, reference, refuse_another_account
+
+
+def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[ObjectChange] | None:
+    """A new assignment comes first, and the rest has to be planned again once it has a UID."""
+    ref = assignment_ref(owner.KIND, owner.name)
+    live = client.get(CONFIG_MAP, ref.name)
+    is_ours = bool(live and ASSIGNMENT_LABEL in live["metadata"].get("labels", {}))
+    if not duty and not is_ours:
+        return []
+    if live and not is_ours:
+        raise RayOpsError(f"ConfigMap {ref.name} was not made by {MANAGER}, whose keeper needs that name. Remove it.")
+    forbidden: set[Ref] = set()
+    rights = read_objects(client, map(Ref.of, render_owner_rights(ref.name, ())), forbidden=forbidden)
+    clusters = list_records(client, ClusterRecord)
+    others = [one for one in list_assignments(client) if one.ref != ref]
+    if not duty:
+        shared = plan_keeper(client, keeper_owners(clusters, others))
+        return [*shared, *plan_objects((), {ref: live or {}, **rights})]
+    cluster, has_account = _cluster_of(client, owner, duty), bool(owner.state.keeper.get("service_account"))
+    if not cluster or (forbidden and not live and not has_account):
+        return None
+    assignment = _assignment(client, owner, cluster, duty, live)
+    owners = keeper_owners(clusters, [*others, assignment])
+    refuse_another_account(ref, owners)
+    # A retired cluster may have objects that the manifest no longer asks for.
+    earlier = [rule for obj in rights.values() for rule in obj.get("rules") or ()]
+    roles = (
+        [] if forbidden or has_account else render_owner_rights(ref.name, [*earlier, *_rules(client, owner, cluster)])
+    )
+    metadata = {"name": ref.name, "labels": {**owner.labels(), ASSIGNMENT_LABEL: owner.KIND.lower()}}
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": assignment.data()}
+    desired = [
+        with_owners(config_map, [owner.owner_reference()] if owner.uid else []),
+        *(with_owners(role, [reference(ref, live["metadata"])] if live else []) for role in roles),
+    ]
+    return [*plan_objects(desired, {**({ref: live} if live else {}), **rights}), *plan_keeper(client, owners)]
+
+
+def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | None:
+    """The selected cluster, or one like those that the owner makes."""
+    if owner.selected_cluster:
+        return read_record(client, ClusterRecord, owner.selected_cluster)
+    document = owner.child_document("RayCluster", f"{owner.name}-00000", owner.cluster_fields())
+    cluster = ClusterChange(document, owner.state.settings, keeper={"enabled": False}).apply(None, PodIndex({})).record
+    return with_platform(client, with_record_kind(client, None, cluster, duty.record))
+
+
+def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Duty, live: Json | None) -> Assignment:
+    edition = hashlib.sha256(compact({"of": [owner.intent(), owner.state.keeper]}).encode()).hexdigest()[:12]
+    earlier = decode_assignment(live) if live else None
+    if earlier and earlier.edition == edition:
+        return earlier
+    # A keeper that works stays on its image: the manifest's new one is yet to prove itself.
+    works = (client.get(DEPLOYMENT, KEEPER) or {}).get("status", {}).get("readyReplicas")
+    return Assignment(
+        owner.KIND,
+        owner.name,
+        edition,
+        {key: owner.state.keeper[key] for key in ("image", "service_account") if owner.state.keeper.get(key)},
+        earlier.like_head if earlier and works else like_head(cluster.spec.head),
+        "custom_resource" if cluster.holder == IN_RAYCLUSTER else "configmap",
+        duty.timeout,
+        live["metadata"] if live else {},
+    )
+
+
+def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
+    is_raycluster = cluster.holder == IN_RAYCLUSTER
+    if owner.selected_cluster:
+        own = [ref.name for ref in (owner.ref, code_ref(owner), assignment_ref(owner.KIND, owner.name))]
+        return rules_to_submit(cluster.spec, [] if isinstance(owner, CronRecord) else own, is_raycluster=is_raycluster)
+    objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
+    plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
+    return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

@@ -1,0 +1,26 @@
+"""How a task changes a RayCronJob's record."""
+
+from __future__ import annotations
+
+import base64
+
+from ..._common.objects import Json
+from ..._manifest.raycronjob.spec import zone_rules
+from ..._store.raycronjob import CronRecord
+from ..owner.edit import OwnerChange
+
+
+def edit_cron_job(live: CronRecord, change: OwnerChange, package: str, options: Json, now: float) -> CronRecord:
+    """`package` is the digest of the task's working_dir."""
+    cron = change.apply(live, stays_suspended=bool(live.uid and live.spec.get("suspend")))
+    cron = cron.with_state(options={**cron.state.options, **options})
+    if package or change.document:
+        cron = cron.with_state(package=package)
+    if cron.generation != live.generation and change.document:
+        cron = cron.with_state(zone_rules=base64.b64encode(zone_rules(cron.spec.get("timeZone", ""))).decode())
+    if not live.uid or any(
+        cron.spec.get(field) != live.spec.get(field) for field in ("schedule", "timeZone", "suspend")
+    ):
+        # A tick of the new schedule that lies in the past, or in a suspension, was not missed.
+        cron = cron.with_state(settled_until=max(int(now), cron.state.settled_until))
+    return cron.with_status(observedGeneration=cron.generation)
