@@ -98,11 +98,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         try:
             options = self._connection_options(written)
             connection = connect(options)
-            if not connection.verify:
-                self.display.warning(
-                    f"The certificate of {connection.host} is not verified, so anyone on the way can read the "
-                    "credentials. Set ca_cert and turn validate_certs on."
-                )
+            for warning in connection.warnings:
+                self.display.warning(warning)
             pods = self._pods(path, connection, self._namespaces(written, connection), may_reuse=cache)
         except RayOpsError as error:
             raise AnsibleParserError(str(error)) from None

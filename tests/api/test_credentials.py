@@ -190,6 +190,29 @@ def test_awxs_variables_and_the_warning_about_unverified_tls(run, who, server, e
     assert "is not verified" in run("ray_cluster_info", kubeconfig=None)["warnings"][0]
 
 
+@pytest.mark.parametrize("named_by", ["variable", "option", "context"])
+def test_awxs_token_beside_a_kubeconfig_is_never_chosen_in_silence(
+    run, who, config, server, editor, audit, tmp_path, monkeypatch, named_by
+):
+    path = tmp_path / "kubeconfig"
+    monkeypatch.setenv("K8S_AUTH_HOST", f"{server.url}/")
+    monkeypatch.setenv("K8S_AUTH_API_KEY", editor.token)
+    monkeypatch.setenv("K8S_AUTH_KUBECONFIG" if named_by == "variable" else "KUBECONFIG", str(path))
+    options = {"kubeconfig": str(path) if named_by == "option" else None}
+    options["context"] = "here" if named_by == "context" else None
+
+    path.write_text(json.dumps(config({"token": "staging"}, server="https://127.0.0.1:1")))
+    refusal = run.failing("ray_cluster", name="demo", state="absent", **options)["msg"]
+    assert f"are for {server.url}, and the kubeconfig is for https://127.0.0.1:1" in refusal
+    assert audit.requests() == []
+    # The option is a choice, as for a tunnel to the kubeconfig's server.
+    assert who(host=server.url, **options) == {editor.user}
+
+    path.write_text(json.dumps(config({"token": "staging"})))
+    assert who(**options) == {editor.user}
+    assert "K8S_AUTH_API_KEY is used" in run("ray_cluster_info", **options)["warnings"][0]
+
+
 def test_a_certificate_for_another_name_is_refused(run, config, editor, audit):
     mark = audit.mark()
     other = config({"token": editor.token}, **{"tls-server-name": "other.example.com"})

@@ -108,6 +108,8 @@ def connection_options(params: Mapping[str, Any]) -> Json:
             elif value and spec["type"] == "list":
                 value = [item.strip() for item in value.split(",")]
         options[name] = value
+    # How AWX's bearer token arrives, whatever other credential the job has.
+    options["has_ambient_token"] = all(options[name] and not params.get(name) for name in ("host", "api_key"))
     return options
 
 

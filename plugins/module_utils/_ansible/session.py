@@ -91,11 +91,7 @@ class Session:
         self._hide(re.findall(r"://[^/:@]*:([^/]+)@", options["proxy"] or ""))
         self._hide([options["proxy_headers"][key] for key in ("proxy_basic_auth", "basic_auth")])
         connection = connect(options)
-        if not connection.verify:
-            self.warnings.append(
-                f"The certificate of {connection.host} is not verified, so anyone on the way can read the "
-                "credentials. Set ca_cert and turn validate_certs on."
-            )
+        self.warnings += connection.warnings
         return Transport(connection)
 
     def manifest(self, kind: str) -> Manifest | None:

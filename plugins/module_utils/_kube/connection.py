@@ -44,6 +44,8 @@ class Connection:
     proxy: str | None = field(default=None, repr=False)
     proxy_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     impersonation: Headers = ()
+    #: For the user, about how these credentials were put together.
+    warnings: tuple[str, ...] = ()
 
     def headers(self, identity: Identity) -> Headers:
         return (

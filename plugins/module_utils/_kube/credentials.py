@@ -19,6 +19,7 @@ def connect(options: Mapping[str, Any]) -> Connection:
     given = {name: value for name, value in options.items() if value not in (None, "", [], {})}
     _refuse_halves(given)
     connection = _base(given)
+    warnings = _settle_two_credentials(given, connection)
     changes: dict[str, Any] = {"host": given.get("host", connection.host)}
     changes["verify"] = given.get("validate_certs", connection.verify or "ca_cert" in given)
     if "ca_cert" in given:
@@ -30,13 +31,37 @@ def connect(options: Mapping[str, Any]) -> Connection:
         identity = _identity(given)
         changes["identity"] = lambda _renew: identity
     connection = dataclasses.replace(connection, **changes)
-    host = connection.host.rstrip("/") if "://" in connection.host else f"https://{connection.host.rstrip('/')}"
+    host = _as_url(connection.host)
+    if not connection.verify:
+        warnings.append(
+            f"The certificate of {host} is not verified, so anyone on the way can read the credentials. Set ca_cert "
+            "and turn validate_certs on."
+        )
     return dataclasses.replace(
         connection,
         host=host,
         proxy=_proxy(host, given.get("proxy") or connection.proxy, given.get("no_proxy")),
         proxy_headers=_proxy_headers(given.get("proxy_headers", {})),
+        warnings=tuple(warnings),
     )
+
+
+def _as_url(host: str) -> str:
+    return host.rstrip("/") if "://" in host else f"https://{host.rstrip('/')}"
+
+
+def _settle_two_credentials(given: Mapping[str, Any], named: Connection) -> list[str]:
+    """The token wins, as in kubernetes.core, but must not take a run to another server than the kubeconfig's."""
+    if not (given.get("has_ambient_token") and ("kubeconfig" in given or "context" in given)):
+        return []
+    tokens, kubeconfigs = _as_url(given["host"]), _as_url(named.host)
+    if tokens.lower().removesuffix(":443") != kubeconfigs.lower().removesuffix(":443"):
+        raise RayOpsError(
+            f"There are two credentials: K8S_AUTH_HOST and K8S_AUTH_API_KEY are for {tokens}, and the kubeconfig is "
+            f"for {kubeconfigs}. Nothing was sent to either. Remove one; in AWX, launch with a credential of the "
+            "template's own type."
+        )
+    return [f"There are two credentials for {tokens}. K8S_AUTH_API_KEY is used, and the kubeconfig's user is not."]
 
 
 def _has_identity(given: Mapping[str, Any]) -> bool:
