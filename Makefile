@@ -4,6 +4,9 @@ DIST ?= dist
 # For test-versions. Python decides the release of ansible-core: see requirements-dev.txt.
 OTHER_PYTHON ?= 3.12
 OTHER_KUBERNETES ?= 33.1.0
+# For test-ansible: the series in tests/support/ansible_core.py, and the tests that start Ansible's own programs.
+OLD_ANSIBLE ?= 2.15 2.16 2.18
+PLAYBOOK_TESTS := $(patsubst %,tests/api/test_%.py,awx_definitions awx_jobs files fleet inventory playbooks secrets task_keywords)
 VENV := .venv/.installed
 OTHER_VENV := .venv-python$(OTHER_PYTHON)-kubernetes$(OTHER_KUBERNETES)
 # uv takes seconds where pip takes minutes.
@@ -15,7 +18,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Real Kubernetes and Ray have deadlines of their own, which a starved machine misses. See docs/testing.md.
 WITH_SECOND_TRY = $(1) || { test "$$CI" = true && $(1) --last-failed; }
 
-.PHONY: help venv lint test test-unit test-api test-packaging test-e2e test-extended test-versions bench dist demo clean
+.PHONY: help venv lint test test-unit test-api test-packaging test-e2e test-extended test-versions test-ansible bench dist demo clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -73,6 +76,9 @@ test-extended: $(VENV) ## Run the real-Ray tests that `make test` leaves out
 
 test-versions: $(OTHER_VENV)/.installed ## Run the API tests with the newest ansible-core and the oldest client
 	PATH="$(CURDIR)/$(OTHER_VENV)/bin:$$PATH" $(OTHER_VENV)/bin/pytest tests/api --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+
+test-ansible: $(VENV) ## Run the API tests of the playbooks on older releases of ansible-core
+	for series in $(OLD_ANSIBLE); do RAYOPS_ANSIBLE=$$series .venv/bin/pytest $(PLAYBOOK_TESTS) --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS) || exit; done
 
 bench: $(VENV) ## Run the benchmarks
 	.venv/bin/python -m tests.benchmarks
