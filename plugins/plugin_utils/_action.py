@@ -26,11 +26,11 @@ _DEPENDENCIES = ("kubernetes", "urllib3", "websocket")
 
 
 class RayAction(ActionBase):  # type: ignore[misc]
-    _supports_async = True
-    _supports_check_mode = True
     module = ""
 
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        # Not on the class: ansible-core 2.15 sets it anew on each instance.
+        self._supports_async = True
         super().run(tmp, task_vars)
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         try:
@@ -43,6 +43,9 @@ class RayAction(ActionBase):  # type: ignore[misc]
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         # ansible-core 2.19 echoes the arguments at -vvv, and a manifest may hold credentials.
         result["invocation"] = {}
+        if self._task.no_log and result.get("warnings"):
+            # Ansible prints warnings whatever no_log says.
+            result["warnings"] = ["no_log hides this task's warnings."]
         return result
 
     def prepare(self, arguments: Json) -> Json:

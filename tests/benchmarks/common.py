@@ -34,6 +34,8 @@ class Timing(NamedTuple):
     #: Of the largest process in the run.
     megabytes: float
     output: str
+    #: Of all its processes.
+    processor_seconds: float
 
 
 def say(text):
@@ -71,7 +73,8 @@ def time_playbook(bench, playbook, **variables):
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.monotonic() - started, status
         output.seek(0)
-        timing = Timing(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, output.read())
+        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        timing = Timing(seconds, megabytes, output.read(), usage.ru_utime + usage.ru_stime)
     if status:
         sys.exit(f"A benchmark's playbook failed:\n{timing.output[-3000:]}")
     return timing

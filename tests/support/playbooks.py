@@ -44,12 +44,12 @@ class PlaybookResult:
 
 
 class RunningPlaybook:
-    def __init__(self, argv: list[str], env: dict[str, str], log: Path, check_rc: bool) -> None:
+    def __init__(self, argv: list[str], env: dict[str, str], log: Path, check_rc: bool, stdout: Path | None) -> None:
         self._log = log
         self._check_rc = check_rc
-        with log.open("w") as file:
+        with log.open("a") as file, (stdout or log).open("a") as out:
             self._process = subprocess.Popen(
-                argv, cwd=PROJECT_ROOT, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file, process_group=0
+                argv, cwd=PROJECT_ROOT, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=file, process_group=0
             )
 
     @property
@@ -70,6 +70,13 @@ class RunningPlaybook:
             raise AssertionError(f"The playbook did not end within {timeout} s:\n{self.output}") from None
         assert rc == 0 or not self._check_rc, f"The playbook ended with status {rc}:\n{self.output}"
         return PlaybookResult(rc, self.output)
+
+    def signal_only_the_parent(self, number: int) -> set[int]:
+        """Ends ansible-playbook itself, and returns the process groups that it had, where a worker might live on."""
+        groups = _process_groups_under(self._process.pid)
+        self._process.send_signal(number)
+        self._process.wait(timeout=60)
+        return groups
 
     def kill(self) -> None:
         """End the run as a crash would, with no chance to clean up."""
@@ -104,6 +111,7 @@ class PlaybookRunner:
         *cli_args: str,
         env: dict[str, str] | None = None,
         check_rc: bool = True,
+        stdout: Path | None = None,
         **extra_vars: Any,
     ) -> RunningPlaybook:
         folder = Path(tempfile.mkdtemp(prefix="playbook-", dir=self._folder))
@@ -120,7 +128,7 @@ class PlaybookRunner:
             **(env or {}),
         }
         argv = [str(self.programs / "ansible-playbook"), _locate(playbook, folder), f"-e@{folder / 'vars.json'}"]
-        self._runs.append(RunningPlaybook([*argv, *cli_args], environment, folder / "output.log", check_rc))
+        self._runs.append(RunningPlaybook([*argv, *cli_args], environment, folder / "output.log", check_rc, stdout))
         return self._runs[-1]
 
     def close(self) -> None:
@@ -146,3 +154,8 @@ def _process_groups_under(root: int) -> set[int]:
         groups.update(children.values())
         parents = set(children)
     return groups
+
+
+def is_any_alive(groups: set[int]) -> bool:
+    listing = subprocess.check_output(["ps", "-A", "-o", "pgid=,stat="], text=True, timeout=30)
+    return any(int(group) in groups and state[0] != "Z" for group, state in map(str.split, listing.splitlines()))

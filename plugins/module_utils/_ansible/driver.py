@@ -38,7 +38,8 @@ class Driver:
     def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
         patience, failures = Patience(), 0
         try:
-            while not self._is_abandoned():
+            while True:
+                self.stop_if_abandoned()
                 self._changed.clear()
                 try:
                     outcome = run_pass()
@@ -55,7 +56,10 @@ class Driver:
         finally:
             self._used.clear()
             self._watch_what_was_used()
-        raise RayOpsError("The playbook has ended. Run it again to finish the change.")
+
+    def stop_if_abandoned(self) -> None:
+        if self._is_abandoned():
+            raise RayOpsError("The playbook has ended. Run it again to finish the change.")
 
     def _wait(self, wait: Wait) -> None:
         if wait.line and wait.line != self._last_line:

@@ -71,6 +71,8 @@ class Session:
             self._show(self.scrubber.scrub(f"{namespace}/{line}"))
 
         self._driver = Driver(client, say, self._is_abandoned)
+        # One pass can make thousands of Pods.
+        client = client.fenced(self._driver.stop_if_abandoned)
         self._context = Context(
             client,
             self._driver.pods,

@@ -28,7 +28,7 @@ class Client:
         self.namespace = namespace
         self.page_size = PAGE_SIZE
         self._dry_run = False
-        self._fence: Callable[[], None] | None = None
+        self._fences: tuple[Callable[[], None], ...] = ()
         self._discovered: dict[str, list[Json]] = {}
 
     def dry_run(self) -> Client:
@@ -40,8 +40,12 @@ class Client:
     def fenced(self, check: Callable[[], None]) -> Client:
         """A client that calls `check`, which may raise, before each try of each write."""
         client = copy.copy(self)
-        client._fence = check
+        client._fences = (*self._fences, check)
         return client
+
+    def _pass_fences(self) -> None:
+        for check in self._fences:
+            check()
 
     def in_namespace(self, namespace: str) -> Client:
         client = copy.copy(self)
@@ -66,6 +70,14 @@ class Client:
             if entry["kind"] == kind and "/" not in entry["name"]:
                 return Resource(api_version, kind, entry["name"], entry["namespaced"])
         return None
+
+    def may(self, verb: str, resource: Resource) -> bool:
+        """Whether these credentials have that right in the namespace. Anyone may ask, and nothing is stored."""
+        group = resource.api_version.rpartition("/")[0]
+        right = {"namespace": self.namespace, "verb": verb, "group": group, "resource": resource.plural}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = self.request("POST", path, "a review of these rights", {"spec": {"resourceAttributes": right}})
+        return bool(review["status"]["allowed"])
 
     def get(self, resource: Resource, name: str) -> Json | None:
         return self._unless_missing("GET", resource.path(self.namespace, name), f"{resource.kind} {name}")
@@ -139,7 +151,7 @@ class Client:
                 body=None if body is None else json.dumps(body, separators=(",", ":")).encode(),
                 headers={"Accept": "application/json", "Content-Type": content_type},
                 patience=PATIENCE if patience is None else patience,
-                before_try=self._fence if writes else None,
+                before_try=self._pass_fences if writes else None,
             )
             answer = parse_object(response.data)
             if response.status < 300 and answer is not None:

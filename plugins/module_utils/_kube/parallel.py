@@ -18,11 +18,11 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         return [work(item) for item in items]
     results: dict[int, Result] = {}
     failures: list[Exception] = []
-    remaining = iter(range(len(items)))
+    remaining, has_ended = iter(range(len(items))), threading.Event()
 
     def serve() -> None:
         for index in remaining:
-            if failures:
+            if failures or has_ended.is_set():
                 return
             try:
                 results[index] = work(items[index])
@@ -30,10 +30,14 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[R
                 failures.append(error)
 
     threads = [threading.Thread(target=serve, daemon=True) for _ in range(min(MAX_PARALLEL, len(items)))]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        # A task's timeout interrupts only the calling thread.
+        has_ended.set()
     if failures:
         raise failures[0]
     return [results[index] for index in range(len(items))]
