@@ -23,13 +23,13 @@ runpy.run_path(sys.argv.pop(1), run_name="__main__")
 
 
 class RunningKeeper:
-    def __init__(self, kube, folder):
+    def __init__(self, kube, folder, host):
         self.process = None
         self._kube = kube
         self._folder = folder
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.address = f"127.0.0.1:{probe.getsockname()[1]}"
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.bind((host.strip("[]"), 0))
+            self.address = f"{host}:{probe.getsockname()[1]}"
 
     def page(self, path):
         try:
@@ -54,12 +54,12 @@ class RunningKeeper:
 
 
 @contextmanager
-def running_keeper(server, kube, folder: Path, python=sys.executable):
+def running_keeper(server, kube, folder: Path, python=sys.executable, host="127.0.0.1"):
     program = folder / "keeper.zip"
     program.write_bytes(base64.b64decode(kube.get("configmaps", "rayops-keeper")["binaryData"]["keeper.zip"]))
     shutil.copy(server.ca_file, folder / "ca.crt")
     (folder / "namespace").write_text(kube.namespace)
-    keeper, url = RunningKeeper(kube, folder), urlsplit(server.url)
+    keeper, url = RunningKeeper(kube, folder, host), urlsplit(server.url)
     keeper.rotate_token()
     container = kube.get("deployments", "rayops-keeper")["spec"]["template"]["spec"]["containers"][0]
     environment = {variable["name"]: variable["value"] for variable in container["env"]}

@@ -1,4 +1,4 @@
-"""A mutating admission webhook on loopback, as a service mesh has one."""
+"""A mutating admission webhook on loopback, as a service mesh or GKE Autopilot has one."""
 
 import base64
 import ipaddress
@@ -16,16 +16,15 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.support.objects import plain_pod
 from tests.support.waiting import eventually
 
-PATCH = [
-    {"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh-proxy", "image": "mesh"}},
-    {"op": "add", "path": "/metadata/labels/mesh", "value": "on"},
-]
+SIDECAR = {"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh-proxy", "image": "mesh"}}
+_MARK = {"op": "add", "path": "/metadata/labels/mesh", "value": "on"}
 
 
 class _Injector(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        patch = base64.b64encode(json.dumps(PATCH).encode()).decode()
+        operations = [*self.server.mutate(review["request"]["object"]), _MARK]
+        patch = base64.b64encode(json.dumps(operations).encode()).decode()
         review["response"] = {
             "uid": review.pop("request")["uid"],
             "allowed": True,
@@ -60,10 +59,18 @@ def loopback_certificate(folder):
     return context, certificate
 
 
-@contextmanager
 def sidecar_webhook(kube, folder):
+    return mutating_webhook(kube, folder, lambda _pod: [SIDECAR])
+
+
+@contextmanager
+def mutating_webhook(kube, folder, mutate, deployments=False):
+    """`mutate` gives the JSON patch for a new Pod and, if asked for, for each write of a Deployment."""
+    rules = [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}]
+    rules += [{"apiGroups": ["apps"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]}] * deployments
     context, certificate = loopback_certificate(folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Injector) as server:
+        server.mutate = mutate
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         webhook = {
@@ -71,7 +78,7 @@ def sidecar_webhook(kube, folder):
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": kube.namespace}},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+            "rules": [{**rule, "apiVersions": ["v1"]} for rule in rules],
             "clientConfig": {
                 "url": f"https://127.0.0.1:{server.server_port}/",
                 "caBundle": base64.b64encode(certificate).decode(),

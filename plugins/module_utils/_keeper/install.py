@@ -16,7 +16,7 @@ from .._kube.client import Client
 from .._kube.resources import DEPLOYMENT, POD
 from .._ray.pods import PodIndex, read_pod
 from .._reconcile.contract import Context, Wait
-from .._reconcile.live import needs_admin, read_objects
+from .._reconcile.live import changes_nothing, needs_admin, read_objects
 from .._reconcile.objects import ObjectChange, plan_object, plan_objects, with_owners
 from .._render.keeper_rights import KEEPER, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
@@ -96,7 +96,9 @@ def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectCha
     else:
         changes = [_converge(obj, ours.get(ref), owners) for ref, obj in desired.items() if ref not in forbidden]
         changes += plan_objects((), {ref: obj for ref, obj in ours.items() if ref not in desired})
-    return [change for change in changes if change]
+    # A record that is not stored yet is missing from the owners, so an update of those may only seem empty.
+    settled = all(owner.metadata.get("uid") for owner in owners)
+    return [c for c in changes if c and not (settled and c.ref == _DEPLOYMENT and changes_nothing(client, c))]
 
 
 class KeeperStart:

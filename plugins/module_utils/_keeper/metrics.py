@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -47,5 +48,17 @@ def serve(address: tuple[str, int], pages: Mapping[str, Callable[[], str | None]
         def log_message(self, *_: object, **__: object) -> None:
             """Probes would fill the log."""
 
-    server = ThreadingHTTPServer(address, Handler)
+    # With no host it listens on both families, since a Pod may have only one of them.
+    host, port = address[0].strip("[]"), address[1]
+    is_dual_stack = not host and socket.has_dualstack_ipv6()
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if is_dual_stack or ":" in host else socket.AF_INET
+
+        def server_bind(self) -> None:
+            if is_dual_stack:
+                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+            super().server_bind()
+
+    server = Server((host, port), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()

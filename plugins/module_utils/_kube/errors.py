@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
+import shlex
+
 from .._common.errors import RayOpsError
 
 #: A new namespace gets its default ServiceAccount, and a new quota its status, a moment after it is made.
 _EARLY_SECONDS = 10.0
+_NO_LEASES = re.compile(r'User "([^"]+)" cannot \w+ resource "leases" .* in the namespace "([^"]+)"')
 
 
 class ConnectionFailed(RayOpsError):
@@ -48,6 +53,8 @@ class ApiError(RayOpsError):
     def _next_step(self) -> str:
         if self.status == 401:
             return "The API server does not accept these credentials: log in again, or check the kubeconfig or api_key."
+        if self.is_permission and (refused := _NO_LEASES.search(self.message)):
+            return _grant_leases(*refused.groups())
         if self.is_permission:
             return "A permission is missing: ask for the built-in edit role in this namespace, or for the one named."
         if self.is_quota:
@@ -65,3 +72,15 @@ class Conflict(ApiError):
     """The object changed, or appeared, since it was read: observe again."""
 
     patience = 120.0
+
+
+def _grant_leases(user: str, namespace: str) -> str:
+    """Not "ask for edit": the access policy of that name on EKS lacks Leases."""
+    # A Role for each user, so that the command also works for the second of them.
+    name = f"rayops-leases-{hashlib.sha256(user.encode()).hexdigest()[:6]}"
+    create = f"kubectl -n {shlex.quote(namespace)} create"
+    return (
+        "A Lease keeps two runs from changing a cluster at once. An administrator has to run, once: "
+        f"{create} role {name} --resource=leases.coordination.k8s.io --verb=get,create,update,delete && "
+        f"{create} rolebinding {name} --role={name} --user={shlex.quote(user)}"
+    )

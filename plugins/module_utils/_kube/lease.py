@@ -57,6 +57,14 @@ def refuse_foreign(lease: Json | None) -> None:
         )
 
 
+def try_lease(client: Client, name: str) -> None:
+    """Raises what taking the lock would, and writes nothing."""
+    try:
+        client.dry_run().create(LEASE, lease_body(name, None))
+    except Conflict:
+        refuse_foreign(client.get(LEASE, name))
+
+
 class Lock:
     """Never waits. It remembers how long another's Lease has stood still, so that a later try can take it over."""
 

@@ -13,6 +13,7 @@ from .._kube.errors import ApiError, Conflict
 from .._kube.parallel import in_parallel
 from .._kube.resources import Resource
 from .actions import ActionLog
+from .fields import FIELDS
 from .objects import ObjectChange
 
 _ABSENT = re.compile(r'"([^"]+)" not found|no PriorityClass with name (\S+)')
@@ -107,3 +108,14 @@ def try_create(create: Callable[[], Json], coming: Collection[Ref]) -> Json | No
         if isinstance(error, Conflict) or (absent and any(ref.name == (absent[1] or absent[2]) for ref in coming)):
             return None
         raise
+
+
+def changes_nothing(client: Client, change: ObjectChange) -> bool:
+    """Defaults and webhooks can make an object look different for ever; the server knows whether an update is one."""
+    return change.verb == "update" and _content(try_object(client, change)) == _content(change.live or {})
+
+
+def _content(live: Json) -> Json:
+    metadata = live.get("metadata", {})
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != FIELDS}
+    return {**live, "status": None, "metadata": [metadata.get("labels"), annotations, metadata.get("ownerReferences")]}

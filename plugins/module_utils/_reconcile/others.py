@@ -11,8 +11,7 @@ from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.parallel import in_parallel
 from .._store.record import AnyRecord
-from .fields import FIELDS
-from .live import resource_of, try_object
+from .live import changes_nothing, resource_of, try_object
 from .objects import ObjectChange, plan_object
 
 _SET_BY_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields", "ownerReferences")
@@ -49,8 +48,7 @@ def _plan(client: Client, document: Json) -> ObjectChange | None:
     change = plan_object(_as_stored(document), live, is_generated=False)
     if change and live:
         del change.body["metadata"]["resourceVersion"]
-        # Defaults and webhooks can make any kind look different for ever; the server knows whether it is.
-        if _content(try_object(client, change)) == _content(live):
+        if changes_nothing(client, change):
             return None
     return change and change._replace(namespace=client.namespace)
 
@@ -63,9 +61,3 @@ def _as_stored(document: Json) -> Json:
         encoded = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
         stored["data"] = {**(stored.get("data") or {}), **encoded}
     return stored
-
-
-def _content(live: Json) -> Json:
-    metadata = live.get("metadata", {})
-    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != FIELDS}
-    return {**live, "status": None, "metadata": [metadata.get("labels"), annotations]}

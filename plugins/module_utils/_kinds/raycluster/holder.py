@@ -39,7 +39,10 @@ def with_record_kind(client: Client, live: ClusterRecord | None, target: Cluster
             f"{', but autoscaling needs a RayCluster' if autoscaling else ''}. Tear the cluster down and deploy it "
             "again, or deploy the new manifest under another name and move the work there."
         )
-    kind = kind or (IN_RAYCLUSTER if crd == "ours" else IN_CONFIG_MAP)
+    if not kind:
+        # Rights that do not come from RBAC, such as those of EKS's access policies, do not grow with the CRD.
+        usable = crd == "ours" and (autoscaling or client.may("create", RAY_CLUSTER))
+        kind = IN_RAYCLUSTER if usable else IN_CONFIG_MAP
     if crd and read_raycluster(client, target.name):
         raise RayOpsError(
             f"A RayCluster {target.name} exists in namespace {client.namespace} that {MANAGER} did not create, so "

@@ -8,10 +8,10 @@ from collections.abc import Collection
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._kube.client import Client
-from ..._kube.errors import ApiError, Conflict
-from ..._kube.lease import lease_body, refuse_foreign
+from ..._kube.errors import ApiError
+from ..._kube.lease import try_lease
 from ..._kube.quota import quota_problems
-from ..._kube.resources import LEASE, POD, RESOURCE_QUOTA
+from ..._kube.resources import POD, RESOURCE_QUOTA
 from ..._kube.usage import usage_source
 from ..._manifest.raycluster.model import GroupSpec
 from ..._reconcile.live import try_create, try_object
@@ -37,11 +37,7 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
     plan, record, trial = forecast.plan, forecast.snapshot.record, client.dry_run()
     created = {*also_created, *(change.ref for change in plan.objects if change.verb == "create")}
     for_pods = {ref for ref in created if ref.kind in POD_PREREQUISITES}
-    lease = config_map_name(record.KIND, record.name)
-    try:
-        trial.create(LEASE, lease_body(lease, None))
-    except Conflict:
-        refuse_foreign(client.get(LEASE, lease))
+    try_lease(client, config_map_name(record.KIND, record.name))
     would_be = {
         change.ref: try_object(client, as_sent(change, record), created)
         for change in plan.objects

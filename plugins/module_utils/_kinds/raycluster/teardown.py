@@ -7,7 +7,7 @@ import time
 from ..._common.objects import Json, Ref
 from ..._common.words import plural
 from ..._kube.client import Client
-from ..._kube.lease import Lock
+from ..._kube.lease import Lock, try_lease
 from ..._ray.pods import Pod
 from ..._reconcile.actions import TEARDOWN, ActionLog
 from ..._reconcile.contract import Context, Wait
@@ -46,6 +46,7 @@ class Teardown:
     def preview(self, log: ActionLog) -> None:
         """Makes every check, and adds to `log` what the passes will do."""
         context, record = self._context, self._record
+        try_lease(self._client, config_map_name(record.KIND, record.name))
         for pod in self._snapshot().pods:
             if not pod.terminating:
                 log.add("delete", "Pod", TEARDOWN, pod.name, pod.group)
