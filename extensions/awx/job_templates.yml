@@ -363,7 +363,7 @@
     - *service_timeout
 
 - name: Install the Ray CRD
-  description: Installs the CRD that autoscaling needs. Takes a cluster administrator
+  description: Installs the optional RayCluster CRD. Takes a cluster administrator
   playbook: playbooks/install_ray_crd.yml
   needs_admin: true
   survey:

@@ -131,7 +131,8 @@ options:
     description:
       - V(true), V(false) or V(auto), for whether a small Deployment replaces lost Pods between runs, sees a job
         to its end, and keeps a RayService serving.
-      - V(auto), which a new cluster has, turns it on for autoscaling. If omitted, the stored choice stays.
+      - V(auto), which a new cluster has, turns it on for autoscaling and idle clusters.
+        If omitted, the stored choice stays.
       - It needs the namespace's C(admin) role, or O(keeper_service_account).
     type: raw
   keeper_image:

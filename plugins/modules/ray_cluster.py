@@ -39,6 +39,12 @@ options:
     type: str
     choices: [auto, manifest, live]
     default: auto
+  suspend_when_idle:
+    description:
+      - Seconds after which the keeper suspends a cluster that has no job, task, user's actor or Serve application.
+      - It is stored, turns the keeper on, and wins over the manifest's C(idleTerminationOptions). V(0) removes it.
+      - M(rayops.k8s.ray_job) resumes such a cluster, and so does O(state=present).
+    type: int
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
@@ -125,6 +131,7 @@ ARGUMENTS = {
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
     "allow_head_restart": {"type": "bool", "default": False},
+    "suspend_when_idle": {"type": "int"},
     "replicas_from": {"type": "str", "choices": ["auto", "manifest", "live"], "default": "auto"},
 }
 TASK = Task(ray_cluster, ARGUMENTS, MANIFEST_RULES)

@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: ray_crd
 version_added: 0.1.0
 author: The rayops.k8s authors (!UNKNOWN)
-short_description: Install the RayCluster CRD that Ray's autoscaler needs
+short_description: Install the optional RayCluster CRD
 description:
   - Installs a small RayCluster CRD, and ClusterRoles that add RayClusters to C(view), C(edit) and C(admin).
   - It needs a cluster administrator, once. New clusters are then recorded as RayClusters.

@@ -66,7 +66,10 @@ def test_a_manifest_passes_check_mode_or_is_refused_for_its_mode(run, audit, pat
             {"definition": ray_job(rayClusterSpec=ray_cluster(groups={"headgroup": 1})["spec"])},
             "spec.rayClusterSpec.workerGroupSpecs[0]",
         ),
-        ({"definition": ray_job(rayClusterSpec=ray_cluster(enableInTreeAutoscaling=True)["spec"])}, "install_ray_crd"),
+        (
+            {"definition": ray_job(rayClusterSpec=ray_cluster(enableInTreeAutoscaling=True)["spec"]), "keeper": False},
+            "install_ray_crd",
+        ),
     ],
 )
 def test_bad_input_is_refused_before_any_write(run, audit, options, words):

@@ -89,19 +89,12 @@ def test_with_our_crd_a_cluster_is_a_raycluster(ray_crd, run, playbook, server, 
     assert kube.get(CRDS, NAME) is None
 
 
-def test_autoscaling_without_the_crd_says_what_an_administrator_has_to_run(run, audit):
-    mark = audit.mark()
-    assert "install_ray_crd" in run.failing("ray_cluster", definition=AUTOSCALED)["msg"]
-    assert audit.writes(since=mark) == []
-
-
 def test_a_cluster_keeps_its_kind_of_record_and_a_strangers_raycluster_is_left_alone(ray_crd, run, kube, audit):
     run("ray_cluster", definition=ray_cluster())
     ray_crd()
     theirs, mark = kube.create(ray_cluster(name="theirs")), audit.mark()
     assert not run("ray_cluster", definition=ray_cluster())["changed"]
-    for options in ({"definition": ray_cluster(), "record": "custom_resource"}, {"definition": AUTOSCALED}):
-        assert "Tear the cluster down" in run.failing("ray_cluster", **options)["msg"]
+    assert "Tear the cluster down" in run.failing("ray_cluster", name="demo", record="custom_resource")["msg"]
     assert "did not create" in run.failing("ray_cluster", definition=ray_cluster(name="theirs"))["msg"]
     assert not run("ray_cluster", name="theirs", state="absent")["changed"]
     assert names(run("ray_cluster_info")["clusters"]) == ["demo"]
@@ -112,8 +105,7 @@ def test_another_crd_is_never_touched_and_is_used_only_on_request(ray_crd, run, 
     theirs = kube.create(another_crd())["spec"]
     assert "left as it is" in ray_crd()["warnings"][0]
     eventually(lambda: "rayclusters" in kube.kubectl("api-resources", "--api-group=ray.io"))
-    assert "record: custom_resource" in run.failing("ray_cluster", definition=AUTOSCALED)["msg"]
-    run("ray_cluster", definition=ray_cluster(name="plain"))
+    run("ray_cluster", definition={**AUTOSCALED, "metadata": {"name": "plain"}}, wait=False)
     run("ray_cluster", definition=ray_cluster(), record="custom_resource")
     assert names(kube.list("rayclusters")) == ["demo"]
 

@@ -5,11 +5,24 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.clusters import condition, is_ready, names, pods, uids, with_container, with_group
+from tests.api.test_raycluster_record import CRDS, NAME, another_crd
+from tests.support.clusters import condition, is_ready, names, pods, stored, uids, with_container, with_group
 from tests.support.long_task import finish_task, start_long_tasks
 from tests.support.manifests import ray_cluster
 from tests.support.ray import exec_in_head, pod_that_runs_a_task, run_driver
 from tests.support.waiting import eventually
+
+HOLDER = "@ray.remote(num_cpus=0)\nclass Holder: pass\n"
+# Its own cluster, that cluster's image, and another cluster read and scaled.
+TRIALS = """
+import os, requests
+folder = "/var/run/secrets/kubernetes.io/serviceaccount/"
+url = "https://{KUBERNETES_SERVICE_HOST}/apis/ray.io/v1/namespaces/{RAY_CLUSTER_NAMESPACE}/".format(**os.environ)
+given = {"headers": {"Authorization": "Bearer " + open(folder + "token").read()}, "verify": folder + "ca.crt"}
+for name, field in [("demo", ""), ("demo", "template/spec/containers/0/image"), ("other", ""), ("other", "replicas")]:
+    patch = field and [{"op": "replace", "path": "/spec/workerGroupSpecs/0/" + field, "value": 1}]
+    print(requests.request("PATCH" if field else "GET", url + "rayclusters/" + name, json=patch, **given).status_code)
+"""
 
 
 @pytest.fixture
@@ -18,11 +31,17 @@ def editor(account):
 
 
 @pytest.fixture
-def crd(run, server, kube):
-    """Removed again, or the other tests' clusters would be recorded as RayClusters."""
-    run("ray_crd", kubeconfig=server.kubeconfig)
-    yield
+def crd(run, server, kube, request):
+    """ "ours", "another" or "none". It is removed again, or other tests' clusters would be recorded as RayClusters."""
+    if request.param == "ours":
+        run("ray_crd", kubeconfig=server.kubeconfig)
+    elif request.param == "another":
+        kube.create(another_crd())
+        eventually(lambda: "rayclusters" in kube.kubectl("api-resources", "--api-group=ray.io"))
+    yield request.param
     run("ray_cluster", name="demo", state="absent")
+    kube.delete(CRDS, NAME)
+    eventually(lambda: not kube.get(CRDS, NAME))
     run("ray_crd", kubeconfig=server.kubeconfig, state="absent")
 
 
@@ -44,23 +63,36 @@ def autoscaled(server, version):
 
 
 def record(kube):
-    return kube.get("rayclusters", "demo")
+    if not kube.get("configmaps", "demo-raycluster"):
+        return kube.get("rayclusters", "demo")
+    manifest, generation, status = (stored(kube, key) for key in ("manifest", "generation", "status"))
+    return {**manifest, "metadata": {"generation": generation}, "status": status}
 
 
 def pod_deletions(audit, mark):
     return [write.name for write in audit.writes(since=mark) if (write.verb, write.resource) == ("delete", "pods")]
 
 
-@pytest.mark.usefixtures("crd")
-@pytest.mark.parametrize("version", [pytest.param("v1", marks=pytest.mark.extended), "v2"])
-def test_the_autoscaler_scales_up_and_takes_exactly_the_idle_worker(run, server, kube, audit, version):
+@pytest.mark.parametrize(
+    ("version", "crd"),
+    [
+        ("v2", "none"),
+        *(
+            pytest.param(*pair, marks=pytest.mark.extended)
+            for pair in [("v1", "none"), ("v2", "another"), ("v1", "ours"), ("v2", "ours")]
+        ),
+    ],
+    indirect=["crd"],
+)
+def test_the_autoscaler_scales_up_and_takes_exactly_the_idle_worker(run, server, kube, audit, version, crd):
     manifest = autoscaled(server, version)
     run("ray_cluster", definition=manifest)
     mark = audit.mark()
 
     (first, second), outcomes = start_long_tasks(kube, count=2)
     eventually(lambda: record(kube)["status"]["readyWorkerReplicas"] == 2)
-    assert kube.kubectl("get", "rayclusters", "--no-headers").split()[1:4] == ["2", "2", "2"]
+    if crd == "ours":
+        assert kube.kubectl("get", "rayclusters", "--no-headers").split()[1:4] == ["2", "2", "2"]
     assert not run("ray_cluster", definition=manifest)["changed"]
     assert record(kube)["spec"]["workerGroupSpecs"][0]["replicas"] == 2
 
@@ -75,9 +107,40 @@ def test_the_autoscaler_scales_up_and_takes_exactly_the_idle_worker(run, server,
     eventually(lambda: (now := record(kube))["status"]["observedGeneration"] == now["metadata"]["generation"] > 3)
 
 
-@pytest.mark.usefixtures("crd")
 @pytest.mark.extended
-def test_a_full_group_of_busy_workers_rolls_without_losing_a_task(run, server, kube, audit):
+def test_with_no_crd_it_outlasts_the_keeper_and_its_credential_does_nothing_else(run, server, kube):
+    run("ray_cluster", definition=autoscaled(server, "v1"))
+    run("ray_cluster", definition={**autoscaled(server, "v1"), "metadata": {"name": "other"}}, state="suspended")
+    (head,) = names(pods(kube, "headgroup"))
+    assert kube.exec(head, "python", "-c", TRIALS, container="autoscaler").split() == ["200", "403", "403", "403"]
+
+    with ThreadPoolExecutor(1) as pool:
+        started = pool.submit(start_long_tasks, kube, count=2)
+        eventually(lambda: record(kube)["spec"]["workerGroupSpecs"][0]["replicas"], timeout=120, interval=0.05)
+        kube.delete("pods", names(kube.list("pods", "app.kubernetes.io/name=rayops-keeper"))[0], grace=0)
+        busy, outcomes = started.result()
+    for name in busy:
+        finish_task(kube, name)
+    assert outcomes.result() == [f"finished on {name}" for name in busy]
+    eventually(lambda: not pods(kube, "workers"), timeout=120)
+
+
+@pytest.mark.extended
+def test_an_idle_cluster_is_suspended_once_its_actor_has_gone_and_a_job_resumes_it(run, server, kube):
+    run("ray_cluster", definition=ray_cluster(image=server.image, groups={}, rayVersion=server.ray_version))
+    run_driver(kube, HOLDER + 'Holder.options(name="holder", namespace="ml", lifetime="detached").remote(); result = 1')
+    run("ray_cluster", name="demo", suspend_when_idle=5)
+    kube.exec(names(pods(kube))[0], "sleep", "15")
+    assert not stored(kube, "manifest")["spec"].get("suspend")
+
+    run_driver(kube, 'ray.kill(ray.get_actor("holder", namespace="ml")); result = 1')
+    eventually(lambda: not pods(kube))
+    assert "woken" in run("ray_job", name="job", cluster="demo", entrypoint="echo woken")["logs"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("crd", ["none", "ours"], indirect=True)
+def test_a_full_group_of_busy_workers_rolls_without_losing_a_task(run, server, kube, audit, crd):
     manifest = autoscaled(server, "v2")
     manifest["spec"]["autoscalerOptions"]["idleTimeoutSeconds"] = 600
     run("ray_cluster", definition=manifest)

@@ -27,9 +27,11 @@ class RunningKeeper:
         self.process = None
         self._kube = kube
         self._folder = folder
-        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.socket(family) as probe, socket.socket(family) as other:
             probe.bind((host.strip("[]"), 0))
-            self.address = f"{host}:{probe.getsockname()[1]}"
+            other.bind((host.strip("[]"), 0))
+            self.address, self.api_port = f"{host}:{probe.getsockname()[1]}", other.getsockname()[1]
 
     def page(self, path):
         try:
@@ -66,6 +68,10 @@ def running_keeper(server, kube, folder: Path, python=sys.executable, host="127.
     environment |= {"KUBERNETES_SERVICE_HOST": url.hostname, "KUBERNETES_SERVICE_PORT": str(url.port)}
     environment |= {"PYTHONPATH": str(IMAGE), "STAND_IN_PORT_FILE": str(server.folder / PORT_FILE)}
     argv = [python, "-c", _BARE, program, "--credentials", folder, "--listen", keeper.address]
+    argv += ["--tls", folder / "tls", "--api-port", str(keeper.api_port)]
+    for name, content in (kube.get("secrets", "rayops-keeper-api") or {"data": {}})["data"].items():
+        (folder / "tls").mkdir(exist_ok=True)
+        (folder / "tls" / name).write_bytes(base64.b64decode(content))
     keeper.process = subprocess.Popen(argv, env=environment, cwd=folder)
     try:
         eventually(lambda: keeper.page("/readyz") or keeper.process.poll() is not None)

@@ -40,7 +40,14 @@ def ray_cluster(session: Session) -> Json:
         # Before the edit reorders groups, so that paths in messages match the file.
         validate_cluster(cluster_spec(document, Settings.from_json(settings)))
     request = Request(
-        ClusterChange(document, settings, params["state"], params["replicas_from"], given_keeper(params)).apply,
+        ClusterChange(
+            document,
+            settings,
+            params["state"],
+            params["replicas_from"],
+            given_keeper(params),
+            params["suspend_when_idle"],
+        ).apply,
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
@@ -51,7 +58,12 @@ def ray_cluster(session: Session) -> Json:
     record = snapshot.record
     if record.has_keeper and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
-    if record.spec.suspended:
+    if record.state.idle_suspension:
+        context.notes.append(
+            f"RayCluster {name} is suspended, as it was {record.state.idle_suspension}. A ray_job on it resumes it, "
+            "and so does state: present."
+        )
+    elif record.spec.suspended:
         context.notes += (
             [] if params["state"] else [f"RayCluster {name} is suspended. To resume it, set state: present."]
         )

@@ -91,6 +91,7 @@ _NEVER_NEGATIVE = (
     "min_replicas",
     "max_replicas",
     "history_limit",
+    "suspend_when_idle",
 )
 
 

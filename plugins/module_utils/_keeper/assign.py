@@ -69,7 +69,11 @@ def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | No
     if owner.selected_cluster:
         return read_record(client, ClusterRecord, owner.selected_cluster)
     document = owner.child_document("RayCluster", f"{owner.name}-00000", owner.cluster_fields())
-    cluster = ClusterChange(document, owner.state.settings, keeper={"enabled": False}).apply(None, PodIndex({})).record
+    cluster = (
+        ClusterChange(document, owner.state.settings, keeper={"enabled": True, "with_owner": True})
+        .apply(None, PodIndex({}))
+        .record
+    )
     return with_platform(client, with_record_kind(client, None, cluster, duty.record))
 
 
@@ -86,6 +90,7 @@ def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Dut
         edition,
         {key: owner.state.keeper[key] for key in ("image", "service_account") if owner.state.keeper.get(key)},
         earlier.like_head if earlier and works else like_head(cluster.spec.head),
+        bool(earlier and earlier.needs_api) or cluster.spec.settings.autoscaler_via_keeper,
         "custom_resource" if cluster.holder == IN_RAYCLUSTER else "configmap",
         duty.timeout,
         live["metadata"] if live else {},

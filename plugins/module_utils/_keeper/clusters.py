@@ -5,8 +5,11 @@ from __future__ import annotations
 import dataclasses
 import time
 
+from .._common.errors import RayOpsError
+from .._kinds.raycluster.idle import IdleWatch
 from .._kinds.raycluster.model import HEAL, UPKEEP
 from .._kinds.raycluster.reconcile import Reconciler
+from .._kinds.raycluster.snapshot import Snapshot
 from .._kube.client import Client
 from .._manifest.raycluster.validate import validate_cluster
 from .._reconcile.contract import Superseded
@@ -31,6 +34,7 @@ class ClusterUpkeep(Upkeep):
         self.record = record
         self._reconciler = Reconciler(self.context, record.name, self._read)
         self._backoff = RepairBackoff()
+        self._idle_watch = IdleWatch(self.context)
         self._suspects: dict[str, float] = {}
         self._validated: object = None
 
@@ -51,9 +55,20 @@ class ClusterUpkeep(Upkeep):
         policy = dataclasses.replace(policy, suspects=frozenset(list(self._suspects)), hands_off=hands_off)
         done = self._reconciler.run_pass(snapshot, policy)
         self._backoff.note(done.plan, client.now())
+        seconds = _IDLE_SECONDS if all(pod.ready for pod in done.snapshot.pods) else _IDLE_SECONDS / 4
         if self._suspects or hands_off or done.plan.deferred or done.plan.has_work:
-            return _WATCHFUL_SECONDS
-        return _IDLE_SECONDS if all(pod.ready for pod in done.snapshot.pods) else _IDLE_SECONDS / 4
+            seconds = _WATCHFUL_SECONDS
+        return min(seconds, self._look_for_idleness(done.snapshot)) if record.idle_seconds else seconds
+
+    def _look_for_idleness(self, snapshot: Snapshot) -> float:
+        try:
+            return self._idle_watch.run_pass(snapshot)
+        except RayOpsError as error:
+            if error.patience:
+                raise
+            # Without the backoff of a failed pass, which would hold up repairs.
+            self.report_error(error)
+            return _IDLE_SECONDS / 4
 
     def _read(self) -> ClusterRecord:
         record = read_record(self.context.client, ClusterRecord, self.record.name, self.record.holder)

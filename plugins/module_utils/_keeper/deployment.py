@@ -1,12 +1,13 @@
-"""The keeper's ConfigMap and Deployment."""
+"""The keeper's ConfigMap, Deployment and Service."""
 
 from __future__ import annotations
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import GroupSpec
+from .._render.autoscaler_link import KEEPER_API, KEEPER_API_PORT
 from .._render.keeper_rights import KEEPER
 from .._render.labels import APP_NAME
-from .main import PORT
+from .main import PORT, TLS_FOLDER
 
 #: The collection's version; a test holds it against galaxy.yml.
 VERSION = "0.1.0"
@@ -27,6 +28,16 @@ def render_config_map(code: str) -> Json:
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": _metadata(code)}
 
 
+def render_api() -> list[Json]:
+    """The Secret, without its certificate, and the Service through which autoscalers ask the keeper."""
+    metadata = {"name": KEEPER_API, "labels": LABELS}
+    port = {"name": "https", "port": 443, "targetPort": KEEPER_API_PORT, "protocol": "TCP"}
+    return [
+        {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "Opaque"},
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": LABELS, "ports": [port]}},
+    ]
+
+
 def like_head(head: GroupSpec) -> Json:
     """What the keeper's Pod takes from a head's."""
     pod_spec, ray = head.pod_spec, head.ray_container
@@ -37,10 +48,10 @@ def like_head(head: GroupSpec) -> Json:
     }
 
 
-def render_deployment(code: str, image: str, account: str, head: Json, *, openshift: bool) -> Json:
+def render_deployment(code: str, image: str, account: str, head: Json, *, openshift: bool, serves_api: bool) -> Json:
     """`head` comes from `like_head`."""
     user = head["user"]
-    container = {
+    container: Json = {
         "name": "keeper",
         **(head["container"] if image in ("", head["container"]["image"]) else {"image": image}),
         "command": ["sh", "-c", f'exec "$(command -v python || command -v python3)" /keeper/{PROGRAM}'],
@@ -61,6 +72,11 @@ def render_deployment(code: str, image: str, account: str, head: Json, *, opensh
         },
         "volumeMounts": [{"name": "program", "mountPath": "/keeper", "readOnly": True}],
     }
+    volumes: list[Json] = [{"name": "program", "configMap": {"name": KEEPER}}]
+    if serves_api:
+        container["ports"].append({"name": "api", "containerPort": KEEPER_API_PORT})
+        container["volumeMounts"].append({"name": "tls", "mountPath": str(TLS_FOLDER), "readOnly": True})
+        volumes.append({"name": "tls", "secret": {"secretName": KEEPER_API}})
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -78,7 +94,7 @@ def render_deployment(code: str, image: str, account: str, head: Json, *, opensh
                     "automountServiceAccountToken": True,
                     "terminationGracePeriodSeconds": 5,
                     "containers": [container],
-                    "volumes": [{"name": "program", "configMap": {"name": KEEPER}}],
+                    "volumes": volumes,
                 },
             },
         },

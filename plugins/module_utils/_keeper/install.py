@@ -18,16 +18,28 @@ from .._ray.pods import PodIndex, read_pod
 from .._reconcile.contract import Context, Wait
 from .._reconcile.live import changes_nothing, needs_admin, read_objects
 from .._reconcile.objects import ObjectChange, plan_object, plan_objects, with_owners
+from .._render.autoscaler_link import keeper_host
 from .._render.keeper_rights import KEEPER, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.record import Record
 from .._store.records import list_records
 from . import program
-from .deployment import CODE_KEY, LABELS, PROGRAM, VERSION, VERSION_KEY, like_head, render_config_map, render_deployment
+from .certificate import fresh_certificate
+from .deployment import (
+    CODE_KEY,
+    LABELS,
+    PROGRAM,
+    VERSION,
+    VERSION_KEY,
+    like_head,
+    render_api,
+    render_config_map,
+    render_deployment,
+)
 
 _CODE, _DEPLOYMENT = Ref("v1", "ConfigMap", KEEPER), Ref(DEPLOYMENT.api_version, DEPLOYMENT.kind, KEEPER)
-_REFS = [*map(Ref.of, render_namespace_rights()), _CODE, _DEPLOYMENT]
+_REFS = [*map(Ref.of, [*render_namespace_rights(), *render_api()]), _CODE, _DEPLOYMENT]
 #: A Deployment that no controller has noticed by then never will be.
 _NOTICED_WITHIN = 3.0
 
@@ -40,19 +52,29 @@ class KeeperOwner(NamedTuple):
     metadata: Json
     options: Json
     like_head: Json
+    #: Whether an autoscaler of its asks the keeper.
+    needs_api: bool
 
 
 def keeper_owners(clusters: Iterable[ClusterRecord], assignments: Sequence[Assignment]) -> list[KeeperOwner]:
     """Oldest first."""
     assigned = {owner_uid({"metadata": one.metadata}) for one in assignments} - {""}
     owners = [
-        KeeperOwner(f"{one.KIND} {one.name}", one.ref, one.metadata, one.state.keeper, like_head(one.spec.head))
+        KeeperOwner(
+            f"{one.KIND} {one.name}",
+            one.ref,
+            one.metadata,
+            one.state.keeper,
+            like_head(one.spec.head),
+            one.spec.settings.autoscaler_via_keeper,
+        )
         for one in clusters
         if one.has_keeper
         and not (one.deleting or one.is_kept_with_its_owner or owner_uid({"metadata": one.metadata}) in assigned)
     ]
     owners += [
-        KeeperOwner(f"{one.kind} {one.name}", one.ref, one.metadata, one.options, one.like_head) for one in assignments
+        KeeperOwner(f"{one.kind} {one.name}", one.ref, one.metadata, one.options, one.like_head, one.needs_api)
+        for one in assignments
     ]
     return sorted(owners, key=lambda owner: (owner.metadata.get("creationTimestamp", "~"), owner.ref.name))
 
@@ -94,7 +116,9 @@ def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectCha
         # A newer keeper stays as it is; only its owners change.
         changes = [_update(ref, {}, obj, owners) for ref, obj in ours.items()]
     else:
-        changes = [_converge(obj, ours.get(ref), owners) for ref, obj in desired.items() if ref not in forbidden]
+        changes = [
+            _converge(client, obj, ours.get(ref), owners) for ref, obj in desired.items() if ref not in forbidden
+        ]
         changes += plan_objects((), {ref: obj for ref, obj in ours.items() if ref not in desired})
     # A record that is not stored yet is missing from the owners, so an update of those may only seem empty.
     settled = all(owner.metadata.get("uid") for owner in owners)
@@ -139,20 +163,28 @@ def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
         next(filter(None, (owner.options.get(option) for owner in owners)), "")
         for option in ("image", "service_account")
     )
-    code = program.digest()
-    deployment = render_deployment(code, image, account or KEEPER, owners[0].like_head, openshift=is_openshift(client))
-    return [*([] if account else render_namespace_rights()), render_config_map(code), deployment]
+    code, serves_api = program.digest(), any(owner.needs_api for owner in owners)
+    deployment = render_deployment(
+        code, image, account or KEEPER, owners[0].like_head, openshift=is_openshift(client), serves_api=serves_api
+    )
+    rights = [] if account else render_namespace_rights()
+    return [*rights, *(render_api() if serves_api else []), render_config_map(code), deployment]
 
 
-def _converge(desired: Json, live: Json | None, owners: Sequence[KeeperOwner]) -> ObjectChange | None:
-    ref = Ref.of(desired)
-    code = desired["metadata"].get("annotations", {}).get(CODE_KEY)
-    has_code = (
-        live and live["metadata"].get("annotations", {}).get(CODE_KEY) == code and PROGRAM in live.get("binaryData", {})
-    )
-    data = (
-        {"binaryData": {PROGRAM: base64.b64encode(program.archive()).decode()}} if ref == _CODE and not has_code else {}
-    )
+def _content(client: Client, desired: Json, live: Json) -> Json:
+    """What is made only when it has to be written."""
+    if desired["kind"] == "Secret":
+        data = fresh_certificate(live.get("data", {}), keeper_host(client.namespace), client.now())
+        return {"data": data} if data else {}
+    if desired["kind"] != "ConfigMap":
+        return {}
+    is_current = live.get("metadata", {}).get("annotations", {}).get(CODE_KEY) == program.digest()
+    has_code = is_current and PROGRAM in live.get("binaryData", {})
+    return {} if has_code else {"binaryData": {PROGRAM: base64.b64encode(program.archive()).decode()}}
+
+
+def _converge(client: Client, desired: Json, live: Json | None, owners: Sequence[KeeperOwner]) -> ObjectChange | None:
+    ref, data = Ref.of(desired), _content(client, desired, live or {})
     change = plan_object(desired, live)
     body = {**(change.body if change else {}), **data}
     if live:

@@ -21,10 +21,12 @@ from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from .._ray.dashboard import use_pod_network
 from .._ray.pod_cache import RAY_NODES
 from .._ray.pods import read_pod
+from .._render.autoscaler_link import KEEPER_API_PORT
 from .._store import config_map, custom_resource
 from .._store.assignment import ASSIGNMENT_LABEL, Assignment, decode_assignment
 from .._store.encoding import RECORD_LABEL
 from .._store.raycluster import ClusterRecord
+from .autoscaler_api import AutoscalerApi, serve_api
 from .cache import RayPods
 from .clusters import ClusterUpkeep
 from .informer import Informer
@@ -33,6 +35,7 @@ from .owners import OwnerUpkeep
 from .queue import WorkQueue
 
 PORT = 8080
+TLS_FOLDER = Path("/keeper-tls")
 #: A page of raw Pods is the most that is ever in memory.
 _PAGE_SIZE = 100
 _PODS = f"{MANAGED_BY}={MANAGER},{RAY_NODES}"
@@ -69,6 +72,9 @@ class Keeper:
         pods.synced.wait()
         for thread in (*self._queue.workers, *(informer.thread for informer in others)):
             thread.start()
+
+    def cluster(self, name: str) -> ClusterRecord | None:
+        return next((one.record for one in list(self._clusters.values()) if one.record.name == name), None)
 
     def pages(self) -> dict[str, Callable[[], str | None]]:
         threads = [*self._queue.workers, *(informer.thread for informer in self._informers)]
@@ -196,6 +202,8 @@ def main() -> None:
         "--credentials", type=Path, default=SERVICE_ACCOUNT, help="folder of token, ca.crt and namespace"
     )
     parser.add_argument("--listen", default=f":{PORT}", help="HOST:PORT of the health and metrics endpoints")
+    parser.add_argument("--tls", type=Path, default=TLS_FOLDER, help="folder of tls.crt and tls.key")
+    parser.add_argument("--api-port", type=int, default=KEEPER_API_PORT, help="port for autoscalers, on that host")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     connection = in_cluster(options.credentials)
@@ -203,9 +211,12 @@ def main() -> None:
         sys.exit("The keeper needs its ServiceAccount's token. Turn automountServiceAccountToken on.")
     # As process 1 it would otherwise ignore the signal. A Lease that it holds simply expires.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    keeper = Keeper(Client(Transport(connection, f"{USER_AGENT}-keeper"), connection.namespace))
+    client = Client(Transport(connection, f"{USER_AGENT}-keeper"), connection.namespace)
+    keeper = Keeper(client)
     host, _, port = options.listen.rpartition(":")
     serve((host, int(port)), keeper.pages())
+    if options.tls.is_dir():
+        serve_api((host, options.api_port), options.tls, AutoscalerApi(client, keeper.cluster))
     keeper.start()
     _log.info("Watching namespace %s", connection.namespace)
     threading.Event().wait()

@@ -48,6 +48,10 @@ def serve(address: tuple[str, int], pages: Mapping[str, Callable[[], str | None]
         def log_message(self, *_: object, **__: object) -> None:
             """Probes would fill the log."""
 
+    listen(address, Handler)
+
+
+def listen(address: tuple[str, int], handler: type[BaseHTTPRequestHandler]) -> None:
     # With no host it listens on both families, since a Pod may have only one of them.
     host, port = address[0].strip("[]"), address[1]
     is_dual_stack = not host and socket.has_dualstack_ipv6()
@@ -60,5 +64,5 @@ def serve(address: tuple[str, int], pages: Mapping[str, Callable[[], str | None]
                 self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             super().server_bind()
 
-    server = Server((host, port), Handler)
+    server = Server((host, port), handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -14,6 +14,7 @@ from .._kinds.rayservice.plan import ServicePolicy
 from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._kube.client import Client
 from .._kube.errors import ApiError
+from .._kube.resources import POD
 from .._reconcile.contract import Duty
 from .._reconcile.objects import ObjectChange
 from .._store.assignment import Assignment
@@ -81,11 +82,7 @@ class OwnerUpkeep(Upkeep):
 
     def _may_build(self) -> bool:
         """An account that was made beforehand may have only the rights to heal."""
-        client = self.context.client
-        attributes = {"namespace": client.namespace, "verb": "update", "resource": "pods", "subresource": "proxy"}
-        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        review = client.request("POST", path, "a review of its rights", {"spec": {"resourceAttributes": attributes}})
-        return bool(review["status"]["allowed"])
+        return self.context.client.may("update", POD, "proxy")
 
     def _plan_assignment(self, _client: Client, record: Record, duty: Duty | None) -> Sequence[ObjectChange]:
         """The garbage collector removes what the assignment owns."""

@@ -20,7 +20,7 @@ from .._store.record import Record
 from .cache import RayPods
 from .metrics import Metrics
 
-_PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained", "skip": "Skipped"}
+_PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained", "skip": "Skipped", "suspend": "Suspended"}
 _log = logging.getLogger("keeper")
 
 
@@ -35,7 +35,7 @@ class Upkeep:
         self._caches: dict[str, PodCache] = {}
         self._metrics = metrics
         self._patience = Patience()
-        self._failures = 0
+        self._failures = self._errors = 0
         self._last_error = ""
 
     def run_pass(self) -> float:
@@ -44,10 +44,12 @@ class Upkeep:
 
     def run(self) -> tuple[float, float]:
         """The shortest and the longest time until the next pass."""
+        errors = self._errors
         try:
             longest = self.run_pass()
             shortest = 0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 2000
-            self._patience, self._failures, self._last_error = Patience(), 0, ""
+            self._patience, self._failures = Patience(), 0
+            self._last_error = self._last_error if self._errors > errors else ""
             self._count("passes_total")
         except Exception as error:  # noqa: BLE001 - a broken record must not end a worker
             shortest = longest = 0.3
@@ -56,7 +58,7 @@ class Upkeep:
             if not isinstance(error, Superseded) and not self._patience.bears(error):
                 self._failures += 1
                 shortest = longest = min(0.5 * 2 ** min(self._failures, 10), self.LONGEST_BACKOFF)
-                self._report_error(error)
+                self.report_error(error)
         self._caches.clear()
         self.context.warnings.clear()
         self.context.notes.clear()
@@ -99,8 +101,9 @@ class Upkeep:
             owner = self.record.KIND.removeprefix("Ray").lower()
             self._metrics.count(name, amount, **{owner: self.record.name}, **labels)
 
-    def _report_error(self, error: Exception) -> None:
+    def report_error(self, error: Exception) -> None:
         self._count("errors_total")
+        self._errors += 1
         text = str(error) if isinstance(error, RayOpsError) else f"Unexpected {error!r}"
         text = Scrubber(secrets_in(self.record.readable()) if self.record else ()).scrub(text)
         # Pod names differ from try to try, so only the end tells whether it is news.

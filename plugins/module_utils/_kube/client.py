@@ -71,10 +71,11 @@ class Client:
                 return Resource(api_version, kind, entry["name"], entry["namespaced"])
         return None
 
-    def may(self, verb: str, resource: Resource) -> bool:
+    def may(self, verb: str, resource: Resource, subresource: str = "") -> bool:
         """Whether these credentials have that right in the namespace. Anyone may ask, and nothing is stored."""
         group = resource.api_version.rpartition("/")[0]
         right = {"namespace": self.namespace, "verb": verb, "group": group, "resource": resource.plural}
+        right["subresource"] = subresource
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         review = self.request("POST", path, "a review of these rights", {"spec": {"resourceAttributes": right}})
         return bool(review["status"]["allowed"])

@@ -17,6 +17,11 @@ _LIMIT = 10_000  # the most that Ray returns
 Parsed = TypeVar("Parsed")
 
 
+def listing(kind: str, state: str, predicate: str = "=", **more: str) -> str:
+    query = {"filter_keys": "state", "filter_predicates": predicate, "filter_values": state, "limit": _LIMIT}
+    return f"/api/v0/{kind}?{urlencode({**query, **more})}"
+
+
 def ask_ray(dashboard: Dashboard | None) -> RayView:
     def fetch(path: str) -> Json:
         if not dashboard:
@@ -24,25 +29,21 @@ def ask_ray(dashboard: Dashboard | None) -> RayView:
         answer: Json = dashboard.get_json(path)
         return answer
 
-    def listing(kind: str, state: str, predicate: str = "=", **more: str) -> Json:
-        query = {"filter_keys": "state", "filter_predicates": predicate, "filter_values": state, "limit": _LIMIT}
-        return fetch(f"/api/v0/{kind}?{urlencode({**query, **more})}")
-
     def nodes() -> Nodes:
         # The dashboard caches this by URL, and a node that has just joined must not be missed.
         return parse_nodes(fetch(f"/nodes?view=summary&nocache=1&unique={secrets.token_hex(4)}"))
 
     def work() -> Work:
         return parse_work(
-            tasks=listing("tasks", "RUNNING"),
-            placement_groups=listing("placement_groups", "REMOVED", "!=", detail="true"),
-            actors=listing("actors", "DEAD", "!="),
+            tasks=fetch(listing("tasks", "RUNNING")),
+            placement_groups=fetch(listing("placement_groups", "REMOVED", "!=", detail="true")),
+            actors=fetch(listing("actors", "DEAD", "!=")),
         )
 
-    return RayView(lambda: _understood(nodes), lambda: _understood(work))
+    return RayView(lambda: understood(nodes), lambda: understood(work))
 
 
-def _understood(read: Callable[[], Parsed]) -> Parsed:
+def understood(read: Callable[[], Parsed]) -> Parsed:
     try:
         return read()
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -90,11 +91,11 @@ def parse_work(tasks: Json, actors: Json, placement_groups: Json) -> Work:
             for node_id in {*running, *holders, *serving}
             if node_id
         },
-        frozenset(kind for kind, result in results.items() if _is_truncated(result)),
+        frozenset(kind for kind, result in results.items() if is_truncated(result)),
     )
 
 
-def _is_truncated(result: Json) -> bool:
+def is_truncated(result: Json) -> bool:
     return bool(
         result.get("partial_failure_warning")
         or result["num_after_truncation"] < result["total"]

@@ -7,6 +7,7 @@ import shlex
 from .._common.objects import Json
 from .._manifest.raycluster.autoscaling import AUTOSCALER, COMMAND_VARIABLE, V2_VARIABLE, autoscaler_options, runs_v2
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .autoscaler_link import keeper_variables, mount_credential, restarting
 from .autoscaler_rbac import head_account
 from .canonical import canonical
 from .command import beside_ray
@@ -29,7 +30,6 @@ _CONTAINER_FIELDS = (
 _FIELD_PATHS = {
     "RAY_CLUSTER_NAME": f"metadata.labels['{CLUSTER}']",
     "RAY_CLUSTER_NAMESPACE": "metadata.namespace",
-    "RAY_HEAD_POD_NAME": "metadata.name",
 }
 
 
@@ -40,20 +40,30 @@ def add_autoscaler(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     if not (spec.autoscaling and group.is_head):
         return
     options = autoscaler_options(spec)
-    pod_spec["serviceAccountName"] = head_account(spec)
+    via_keeper = spec.settings.autoscaler_via_keeper
+    if not via_keeper:
+        pod_spec["serviceAccountName"] = head_account(spec)
     if "version" in options:
         default_variables(pod_spec["containers"][0], literals({V2_VARIABLE: str(options["version"] == "v2").lower()}))
     command = _start_command(spec)
+    # With its head's name, Ray would ask for that Pod only to make sure of a fresh list, which the keeper's always is.
+    link = keeper_variables(spec) if via_keeper else field_references({"RAY_HEAD_POD_NAME": "metadata.name"})
     container = {
         "name": AUTOSCALER,
         "image": group.ray_container["image"],
         "imagePullPolicy": "IfNotPresent",
-        **beside_ray(spec, group, f"exec {command}"),
-        "env": [*field_references(_FIELD_PATHS), *literals({"KUBERAY_CRD_VER": "v1", COMMAND_VARIABLE: command})],
+        **beside_ray(spec, group, restarting(command) if via_keeper else f"exec {command}"),
+        "env": [
+            *field_references(_FIELD_PATHS),
+            *link,
+            *literals({"KUBERAY_CRD_VER": "v1", COMMAND_VARIABLE: command}),
+        ],
         "resources": fitted(fixed_resources("500m", "512Mi"), spec.settings.limit_ranges),
         **{field: options[field] for field in _CONTAINER_FIELDS if options.get(field)},
     }
     add_sidecar(pod_spec, spec, group, container, options.get("env", []))
+    if via_keeper:
+        mount_credential(pod_spec, pod_spec["containers"][-1], spec)
 
 
 def autoscaler_inputs(spec: ClusterSpec, group: GroupSpec) -> Json:

@@ -15,7 +15,7 @@ def head_account(spec: ClusterSpec) -> str:
 
 
 def render_autoscaler_rbac(spec: ClusterSpec) -> list[Json]:
-    if not spec.autoscaling:
+    if not spec.autoscaling or spec.settings.autoscaler_via_keeper:
         return []
     role = {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": _metadata(spec), "rules": _rules(spec)}
     binding = {

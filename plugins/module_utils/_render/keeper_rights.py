@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
 from .auth import token_variable
+from .autoscaler_link import credential_name
 from .labels import object_metadata
 from .names import head_service_name
 from .pod import render_pod
@@ -35,7 +36,10 @@ def render_namespace_rights() -> list[Json]:
     return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, *_granted(metadata, rules)]
 
 
-def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_raycluster: bool) -> list[Json]:
+def render_cluster_rights(
+    spec: ClusterSpec, objects: Sequence[Json], *, is_raycluster: bool, deletes: bool
+) -> list[Json]:
+    """`deletes` says that the keeper is to delete the cluster once it is idle."""
     record = f"{spec.name}-raycluster"
     rules = [
         _rule("coordination.k8s.io", "leases", "get update delete", record),
@@ -49,19 +53,21 @@ def render_cluster_rights(spec: ClusterSpec, objects: Sequence[Json], *, is_rayc
         ]
     else:
         rules.append(_rule("", "configmaps", "get update", record))
-    secrets = _token_secret(spec)
+    secrets = _token_secret(spec) | ({credential_name(spec.name)} if spec.settings.autoscaler_via_keeper else set())
+    own_record = (
+        ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
+    )
     if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
         # To hide their values in the log that it stores.
         secrets.update(secret_names(render_pod(spec, spec.head)["spec"]))
-        own_record = (
-            ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
-        )
         rules += [
             _rule("", "configmaps", "get update delete", f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"),
             _rule(*own_record),
             # To stop the job at its deadline.
             _rule("", "pods/proxy", "create"),
         ]
+    elif deletes:
+        rules.append(_rule(*own_record))
     rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
     rules += [
         _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
@@ -77,11 +83,12 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
 def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool) -> list[Json]:
     """For jobs on a cluster that is not theirs. Without names, for any ConfigMap, and for new ones."""
     secrets = {*_token_secret(spec), *secret_names(render_pod(spec, spec.head)["spec"])}
-    record = ("ray.io", "rayclusters", "get", spec.name) if is_raycluster else ()
+    # The update resumes a cluster that was suspended for being idle.
+    record = ("ray.io", "rayclusters", "get update", spec.name) if is_raycluster else ()
     own = [_rule("", "configmaps", "get update delete", name) for name in config_maps]
     return [
         _rule("", "pods/proxy", "create update delete"),
-        _rule(*record) if record else _rule("", "configmaps", "get", f"{spec.name}-raycluster"),
+        _rule(*record) if record else _rule("", "configmaps", "get update", f"{spec.name}-raycluster"),
         *(own or [_rule("", "configmaps", _MANAGE)]),
         *(_rule("", "secrets", "get", name) for name in sorted(secrets)),
     ]

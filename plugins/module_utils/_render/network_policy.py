@@ -8,6 +8,7 @@ from typing import Any
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.raycluster.network_policy import policy_types, written_rules
+from .autoscaler_link import egress_rule
 from .labels import CLUSTER, GROUP, cluster_labels, object_metadata
 
 
@@ -26,6 +27,7 @@ def _policy(spec: ClusterSpec, group: GroupSpec) -> Json:
         own = [_as_stored(rule) for rule in written.get("egressRules", ())]
         has_dns = any(port.get("port") in (53, 5353) for rule in own for port in rule.get("ports", ()))
         body["egress"] = [{"to": copy.deepcopy(peers)}, *([] if has_dns else [_dns_rule(spec)]), *own]
+        body["egress"] += [egress_rule()] if group.is_head and spec.settings.autoscaler_via_keeper else []
     name = f"{spec.name}-head" if group.is_head else f"{spec.name}-workers-{group.name}"
     metadata = object_metadata(spec, name, {GROUP: group.name})
     return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": body}

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec
 from .auth import render_token_secret
+from .autoscaler_link import render_credential
 from .autoscaler_rbac import render_autoscaler_rbac
 from .disruption_budget import render_disruption_budget
 from .gcs_volume import render_gcs_claim
@@ -25,6 +26,7 @@ def render_objects(spec: ClusterSpec, addresses: Mapping[str, Sequence[str]] | N
     """In creation order. `addresses` maps "head" and "worker" to the live Pod IPs that certificates must list."""
     rendered = (
         *render_autoscaler_rbac(spec),
+        render_credential(spec),
         render_token_secret(spec),
         *render_network_policies(spec),
         render_head_service(spec),

@@ -27,6 +27,8 @@ class Assignment(NamedTuple):
     options: Json
     #: What the keeper's Pod takes from the head's.
     like_head: Json
+    #: Whether its clusters' autoscalers ask the keeper.
+    needs_api: bool
     #: What holds a new cluster's record, configmap or custom_resource, and how long it may take to start.
     record: str
     timeout: float

@@ -26,6 +26,12 @@ class ClusterState(State):
     proven: Json = field(default_factory=dict)
     #: By group, the maxReplicas to store once its surplus is drained; null to remove the group.
     pending_bounds: Json = field(default_factory=dict)
+    #: The option suspend_when_idle.
+    suspend_when_idle: int = 0
+    #: The manifest's idleTerminationOptions. They are kept out of the spec, where Ray's autoscaler would act on them.
+    idle_termination: Json = field(default_factory=dict)
+    #: Why the keeper has suspended it, if it has.
+    idle_suspension: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,26 @@ class ClusterRecord(Record):
     def spec(self) -> ClusterSpec:
         document = {**self.wanted().document, "metadata": {**self.document["metadata"], "uid": self.uid}}
         return cluster_spec(document, Settings.from_json(self.state.settings))
+
+    @property
+    def idle_seconds(self) -> int:
+        """After how long the keeper ends an idle cluster; 0 for never."""
+        return int(self.state.suspend_when_idle or self.state.idle_termination.get("timeoutSeconds", 0))
+
+    @property
+    def is_deleted_when_idle(self) -> bool:
+        return not self.state.suspend_when_idle and self.state.idle_termination.get("policy") == "Delete"
+
+    @property
+    def has_keeper(self) -> bool:
+        return super().has_keeper or (bool(self.idle_seconds) and self.state.keeper.get("enabled") is None)
+
+    def readable(self) -> Json:
+        idle = {
+            "suspend_when_idle": self.state.suspend_when_idle,
+            "idleTerminationOptions": self.state.idle_termination,
+        }
+        return {**self.document, **{key: value for key, value in idle.items() if value}}
 
     def cluster_fields(self) -> Json:
         return dict(self.document["spec"])

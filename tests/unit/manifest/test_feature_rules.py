@@ -146,7 +146,7 @@ def test_bad_settings(settings):
         validate_cluster(cluster(**settings))
 
 
-def test_idle_termination_never_reaches_the_record():
+def test_idle_termination_without_a_timeout_is_dropped_with_a_warning():
     normalised, (warning,) = normalise_cluster(document({"spec.idleTerminationOptions.policy": "Delete"}))
     assert field_of(warning) == "spec.idleTerminationOptions"
     assert "idleTerminationOptions" not in normalised["spec"]

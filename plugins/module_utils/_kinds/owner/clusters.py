@@ -19,6 +19,7 @@ from ..raycluster.begin import Begun, Request
 from ..raycluster.converge import Convergence
 from ..raycluster.desired import RETAIN, is_marked
 from ..raycluster.edits import ClusterChange
+from ..raycluster.idle import resumed
 from ..raycluster.model import HEAL, SUSPENDED
 from ..raycluster.reconcile import Reconciler
 from ..raycluster.teardown import Teardown
@@ -29,6 +30,8 @@ _HEAL_EVERY = 15.0
 
 
 class Clusters:
+    is_preview = False
+
     def __init__(self, context: Context, policy: OwnerPolicy, owner: Callable[[], Record], assigner: Assigner) -> None:
         # A copy, so that a cluster's diff does not replace its owner's.
         self._context = dataclasses.replace(context, notes=[])
@@ -63,6 +66,15 @@ class Clusters:
         if document != cluster.document:
             write_record(self._context.client, cluster.with_document(document))
         return None
+
+    def resume(self, cluster: ClusterRecord) -> None:
+        """It need not be the owner's. Only the keeper suspends an idle cluster, and it goes on healing this one."""
+        if self._policy.attended:
+            request = Request(ClusterChange(state="present").apply, HEAL, wait=False, check_mode=self.is_preview)
+            Convergence(self._context, cluster.name, request).run_pass()
+        else:
+            write_record(self._context.client, resumed(cluster))
+            self._context.log.add("update", cluster.ref.kind, CHANGED, cluster.ref.name)
 
     def finish(self, name: str) -> None:
         """The next deploy of this cluster begins anew."""
@@ -110,6 +122,8 @@ class Clusters:
 
 class ClustersPreview(Clusters):
     """Makes every check, and logs what the clusters' passes will do."""
+
+    is_preview = True
 
     def __init__(
         self,

@@ -100,9 +100,10 @@ class _Attempt:
     def run(self) -> Begun:
         request, context, live, client = self._request, self._context, self._live, self._client
         edit = self._edit()
-        context.warnings += [*edit.warnings, *validate_cluster(edit.record.spec)]
-        policy = self._policy(edit)
-        snapshot = self._observe(self._as_stored(edit.record), policy)
+        validate_cluster(edit.record.spec)
+        policy, target = self._policy(edit), self._as_stored(edit.record)
+        context.warnings += [*edit.warnings, *validate_cluster(target.spec)]
+        snapshot = self._observe(target, policy)
         forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
         target = self._with_bookkeeping(snapshot.record, forecast)
         record_edit = RecordEdit(live, target, plan_others(client, request.others))

@@ -29,5 +29,7 @@ def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Jso
             addresses["head" if pod.is_head else "worker"].append(pod.ip)
     objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
     if record.has_keeper and not record.state.keeper.get("service_account") and not record.is_kept_with_its_owner:
-        objects += render_cluster_rights(spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER)
+        objects += render_cluster_rights(
+            spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER, deletes=record.is_deleted_when_idle
+        )
     return objects

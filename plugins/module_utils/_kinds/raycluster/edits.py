@@ -14,6 +14,7 @@ from ..._manifest.raycluster.model import Settings
 from ..._manifest.raycluster.normalise import normalise_cluster
 from ..._ray.pods import PodIndex
 from ..._store.raycluster import ClusterRecord
+from .idle import with_idle_rules
 from .named import resolve_names
 
 #: KubeRay's CRD defaults; Ray's autoscaler relies on finding them.
@@ -39,12 +40,17 @@ class ClusterChange:
     replicas_from: str = "auto"
     #: Like `settings`, only what was given; None or "" restores a default.
     keeper: Json = dataclasses.field(default_factory=dict)
+    suspend_when_idle: int | None = None
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         document = copy.deepcopy(self.document or require(live).document)
         record, spec = live or ClusterRecord(document), document["spec"]
         stored = live.document["spec"] if live else {}
-        _set_suspend(spec, stored, self.state)
+        idle_termination = spec.pop("idleTerminationOptions", {}) if self.document else None
+        # A manifest's `suspend: false` would have every scheduled deploy resume an idle cluster.
+        _set_suspend(spec, stored, self.state or ("suspended" if record.state.idle_suspension else None))
+        if self.state == "suspended":
+            record = record.with_state(idle_suspension="")
         _drop_bookkeeping(document["metadata"])
         unknown: list[str] = []
         if self.document:
@@ -67,7 +73,8 @@ class ClusterChange:
         keeper = {
             key: value for key, value in {**record.state.keeper, **self.keeper}.items() if value not in (None, "")
         }
-        return Edit(record.with_state(settings=settings, keeper=keeper), None, tuple(unknown))
+        record = record.with_state(settings=settings, keeper=keeper)
+        return Edit(with_idle_rules(record, self.suspend_when_idle, idle_termination), None, tuple(unknown))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER
 from ..._kube.client import Client
 from ..._kube.resources import RAY_CLUSTER
+from ..._manifest.raycluster.autoscaling import RESIZE_ANNOTATION, resizes_in_place
+from ..._manifest.raycluster.images import running_release
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_CONFIG_MAP, IN_RAYCLUSTER
 from ..._store.records import read_raycluster
@@ -15,6 +17,7 @@ from ..._store.records import read_raycluster
 #: Marks the collection's own CRD. Discovery shows categories to anyone; the CRD itself only to administrators.
 CRD_CATEGORY = "rayops"
 _KINDS = {"configmap": IN_CONFIG_MAP, "custom_resource": IN_RAYCLUSTER}
+_FIRST_RAY_WITH_A_HOST = (2, 41)
 _INSTALL = "A cluster administrator has to run, once: ansible-playbook rayops.k8s.install_ray_crd"
 
 
@@ -25,36 +28,48 @@ def installed_crd(client: Client) -> str:
 
 
 def with_record_kind(client: Client, live: ClusterRecord | None, target: ClusterRecord, option: str) -> ClusterRecord:
+    target = dataclasses.replace(target, holder=_holder(client, live, target, option))
+    settings = {key: value for key, value in target.state.settings.items() if key != "autoscaler_via_keeper"}
+    if target.spec.autoscaling and target.holder == IN_CONFIG_MAP:
+        _check_the_keeper_can_answer(target)
+        settings["autoscaler_via_keeper"] = True
+    return target.with_state(settings=settings)
+
+
+def _holder(client: Client, live: ClusterRecord | None, target: ClusterRecord, option: str) -> str:
     kind = live.holder if live and option == "auto" else _KINDS.get(option)
-    autoscaling = target.spec.autoscaling
-    if live and kind == live.holder and (kind == IN_RAYCLUSTER or not autoscaling):
-        return target
+    if live and kind == live.holder:
+        return live.holder
     crd = installed_crd(client)
-    if (autoscaling or kind == IN_RAYCLUSTER) and not crd:
-        why = "Ray's autoscaler reads and patches a RayCluster object" if autoscaling else "record is custom_resource"
-        raise RayOpsError(f"{why}, and this Kubernetes cluster has no RayCluster CRD. {_INSTALL}")
+    if kind == IN_RAYCLUSTER and not crd:
+        raise RayOpsError(f"record is custom_resource, and this Kubernetes cluster has no RayCluster CRD. {_INSTALL}")
     if live:
         raise RayOpsError(
-            f"RayCluster {live.name} is recorded in a {live.holder}, and a cluster keeps its kind of record"
-            f"{', but autoscaling needs a RayCluster' if autoscaling else ''}. Tear the cluster down and deploy it "
-            "again, or deploy the new manifest under another name and move the work there."
+            f"RayCluster {live.name} is recorded in a {live.holder}, and a cluster keeps its kind of record. Tear the "
+            "cluster down and deploy it again, or deploy the new manifest under another name and move the work there."
         )
-    if not kind:
-        # Rights that do not come from RBAC, such as those of EKS's access policies, do not grow with the CRD.
-        usable = crd == "ours" and (autoscaling or client.may("create", RAY_CLUSTER))
-        kind = IN_RAYCLUSTER if usable else IN_CONFIG_MAP
     if crd and read_raycluster(client, target.name):
         raise RayOpsError(
             f"A RayCluster {target.name} exists in namespace {client.namespace} that {MANAGER} did not create, so "
             "it is left alone. Choose another name, or delete that one first."
         )
-    if autoscaling and kind == IN_CONFIG_MAP:
-        fix = "Set record: custom_resource"
-        fix += (
-            "." if crd == "ours" else ", but only if no KubeRay operator watches this namespace: the CRD is not ours."
+    # Rights that do not come from RBAC, such as those of EKS's access policies, do not grow with the CRD.
+    return kind or (IN_RAYCLUSTER if crd == "ours" and client.may("create", RAY_CLUSTER) else IN_CONFIG_MAP)
+
+
+def _check_the_keeper_can_answer(target: ClusterRecord) -> None:
+    spec, why = target.spec, ""
+    if (running_release(spec) or _FIRST_RAY_WITH_A_HOST) < _FIRST_RAY_WITH_A_HOST:
+        why = "Before Ray 2.41 the autoscaler can ask only the API server itself"
+    elif resizes_in_place(spec):
+        why = f"The annotation {RESIZE_ANNOTATION} has the autoscaler patch Pods"
+    elif not target.has_keeper:
+        why = "With keeper: false, nothing answers Ray's autoscaler"
+    if why:
+        raise RayOpsError(
+            f"{why}, so RayCluster {spec.name} would need a RayCluster object as its record. Change that, or deploy "
+            f"a new cluster with record: custom_resource. For that, the CRD must be there. {_INSTALL}"
         )
-        raise RayOpsError(f"Ray's autoscaler reads and patches a RayCluster object, not a ConfigMap. {fix}")
-    return dataclasses.replace(target, holder=kind)
 
 
 def with_platform(client: Client, target: ClusterRecord) -> ClusterRecord:

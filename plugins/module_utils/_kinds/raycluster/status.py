@@ -54,6 +54,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
     outdated = sum(pod.revision != current.get(pod.group) for pod in snapshot.pods if not pod.terminating)
     ready = _ready(spec, snapshot)
     suspended = spec.suspended and not snapshot.pods
+    idle = snapshot.record.state.idle_suspension
     conditions = [
         ready,
         Condition("UpToDate", True, "AllPodsUpToDate")
@@ -62,7 +63,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
         _head_ready(snapshot.pods.head),
         _provisioned(previous, ready.holds, suspended),
         Condition("RayClusterSuspending", spec.suspended and not suspended, "RayClusterSuspending"),
-        Condition("RayClusterSuspended", suspended, "RayClusterSuspended"),
+        Condition("RayClusterSuspended", suspended, "RayClusterSuspended", ready.message if suspended and idle else ""),
         *filter(None, [failure if acted or ready.holds else _stored_failure(previous)]),
     ]
     state = "suspended" if suspended else "ready" if ready.holds else ""
@@ -108,7 +109,10 @@ def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:
     if snapshot.record.deleting:
         return Condition("Ready", False, "Deleting", "The cluster is being torn down")
     if spec.suspended:
-        return Condition("Ready", False, "Suspended", "The cluster is suspended")
+        idle = snapshot.record.state.idle_suspension
+        return Condition(
+            "Ready", False, "Suspended", f"The cluster is suspended{f', as it was {idle}' if idle else ''}"
+        )
     head = snapshot.pods.head
     if not head or not head.ready:
         return Condition("Ready", False, "HeadNotReady", "The head is not Ready" if head else "There is no head Pod")

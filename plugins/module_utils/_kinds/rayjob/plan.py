@@ -69,6 +69,13 @@ class HandOver(Step):
 
 
 @dataclass(frozen=True)
+class ResumeCluster(Step):
+    """For a selected cluster that was suspended for being idle."""
+
+    cluster: ClusterRecord
+
+
+@dataclass(frozen=True)
 class StoreCode(Step):
     job: JobRecord
 
@@ -210,6 +217,9 @@ class JobPlanner:
             yield steps.DeployCluster(document, job.state.settings)
             self._makes_cluster = True
             yield SyncObjects([render_job_service(job.name, job.labels(), spec)])
+        elif self._view.cluster and self._view.cluster.state.idle_suspension:
+            yield ResumeCluster(self._view.cluster)
+            yield Await()
         elif self._view.silence and not self._view.is_gone:
             yield AwaitRay(self._view.silence)
         yield GiveWay(f"submit {job.state.attempt}")

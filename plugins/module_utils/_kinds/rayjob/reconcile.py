@@ -21,7 +21,7 @@ from ..owner.steps import DeployCluster, Step, SyncObjects
 from ..raycluster.apply import random_suffix
 from . import rules
 from .observe import JobObserver, JobView
-from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, Stop, StoreCode, Submit
+from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, ResumeCluster, Stop, StoreCode, Submit
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
 _TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
@@ -83,6 +83,9 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             return self._await_ray(str(error))
         if isinstance(step, AwaitRay):
             return self._await_ray(step.silence)
+        if isinstance(step, ResumeCluster):
+            self.clusters.resume(step.cluster)
+            return None
         if isinstance(step, StoreCode):
             return self.take(SyncObjects([render_code(step.job, step.job.state.package, self._code(step.job))]))
         if isinstance(step, HandOver):
@@ -96,9 +99,14 @@ class JobReconciler(OwnerReconciler[JobRecord]):
     def _lasted(self, what: str) -> float:
         return time.monotonic() - self._since.setdefault(what, time.monotonic())
 
+    def _tasks_patience(self) -> float:
+        """A selected cluster may be starting."""
+        is_starting = rules.phase(self.record) == rules.INITIALIZING
+        return max(_TASKS_PATIENCE, self.policy.timeout if is_starting else 0)
+
     def _await_ray(self, silence: str) -> Wait:
         self._is_silent, name = True, self.record.name
-        if self._lasted("silence") > (_TASKS_PATIENCE if self.policy.attended else _KEEPERS_PATIENCE):
+        if self._lasted("silence") > (self._tasks_patience() if self.policy.attended else _KEEPERS_PATIENCE):
             if not self.policy.attended:
                 raise RayOpsError(f"RayJob {name} needs a run for its deadlines and cleanup: {silence}")
             raise RayOpsError(
@@ -140,7 +148,9 @@ class JobReconciler(OwnerReconciler[JobRecord]):
     def _submit(self, job: JobRecord) -> Wait | None:
         name, job_id = job.status["rayClusterName"], job.status["jobId"]
         cluster = read_record(self.client, ClusterRecord, name)
-        if cluster and cluster.spec.suspended and not rules.has_own_cluster(job):
+        if cluster and cluster.state.idle_suspension and not self.previews:
+            return Wait()
+        if cluster and cluster.spec.suspended and not (rules.has_own_cluster(job) or cluster.state.idle_suspension):
             raise RayOpsError(f"RayCluster {name} is suspended. Resume it, then run the job.")
         if self.previews and (rules.has_own_cluster(job) or (cluster and not cluster.deleting)):
             # An id that is drawn will be another one in the real run.

@@ -104,7 +104,7 @@ def _check_head(spec: ClusterSpec, findings: Findings) -> None:
         findings.refuse(f"{_PATH}.version", f"cannot be combined with the head's {V2_VARIABLE}. Remove the variable.")
     if AUTOSCALER in container_names(head.pod_spec):
         findings.refuse(f"{_HEAD_POD}.containers", f"has one named {AUTOSCALER}, like the generated one. Rename it.")
-    if head.pod_spec.get("automountServiceAccountToken") is False:
+    if head.pod_spec.get("automountServiceAccountToken") is False and not spec.settings.autoscaler_via_keeper:
         findings.warn(
             f"{_HEAD_POD}.automountServiceAccountToken",
             f"leaves the autoscaler with no credentials. Remove it, or mount a token through {_PATH}.volumeMounts.",

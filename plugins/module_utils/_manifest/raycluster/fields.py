@@ -28,7 +28,6 @@ from ..schema import (
 from . import feature_fields as features
 from .images import running_release
 from .model import Settings, cluster_spec
-from .unsupported import idle_termination
 
 
 def _ray_version(value: Any, path: str, findings: Findings) -> str | None:
@@ -96,6 +95,20 @@ _AUTOSCALER_OPTIONS = record(
         "volumeMounts": kubernetes.VOLUME_MOUNTS,
     }
 )
+_IDLE_TERMINATION = record({"timeoutSeconds": integer, "policy": one_of("Suspend", "Delete")})
+
+
+def _idle_termination(value: Any, path: str, findings: Findings) -> Json | None:
+    options: Json | None = _IDLE_TERMINATION(value, path, findings)
+    if options and path != "spec.idleTerminationOptions":
+        findings.warn(path, "is ignored: this cluster ends with its job or service. Remove it.")
+    elif options and options.get("timeoutSeconds", 0) <= 0:
+        findings.warn(path, "is ignored without a timeoutSeconds above 0. Give one.")
+    else:
+        return options or None
+    return None
+
+
 _CLUSTER_SPEC = record(
     {
         "rayVersion": _ray_version,
@@ -110,7 +123,9 @@ _CLUSTER_SPEC = record(
         "tlsOptions": features.TLS,
         "networkPolicy": features.NETWORK_POLICY,
         "historyServerOptions": features.HISTORY_SERVER,
-        **dict.fromkeys(("idleTerminationOptions", "idleSuspend"), idle_termination),
+        "idleTerminationOptions": _idle_termination,
+        # Ray writes it under KubeRay, so it is in a manifest only by export.
+        "idleSuspend": ignored,
         "headGroupSpec": _HEAD_GROUP,
         "workerGroupSpecs": list_of(WORKER_GROUP),
     },

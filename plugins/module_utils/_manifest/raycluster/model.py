@@ -14,7 +14,7 @@ FAULT_TOLERANCE_ANNOTATION = "ray.io/ft-enabled"
 ORIGIN_KIND_LABEL = "ray.io/originated-from-crd"
 ORIGIN_NAME_LABEL = "ray.io/originated-from-cr-name"
 #: Settings that only a run can know.
-LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy")
+LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy", "autoscaler_via_keeper")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Settings:
     limit_ranges: Sequence[Json] = ()
     #: Serve runs no proxy on the workers.
     head_only_proxy: bool = False
+    #: The record is a ConfigMap, so the keeper answers Ray's autoscaler in the API server's place.
+    autoscaler_via_keeper: bool = False
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:

@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..findings import Findings
 from .model import ClusterSpec
 
 _KUEUE_PREFIX = "kueue.x-k8s.io/"
-
-
-def idle_termination(value: Any, path: str, findings: Findings) -> None:
-    """A schema rule. The field must not reach the record, where Ray's autoscaler would act on it."""
-    if value:
-        findings.warn(path, "is ignored: idle clusters are not suspended or deleted. Schedule a suspend or a teardown.")
 
 
 def check_supported(spec: ClusterSpec, findings: Findings) -> None:

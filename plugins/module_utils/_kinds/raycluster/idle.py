@@ -1,0 +1,84 @@
+"""How an edit changes what happens to an idle cluster, and how the keeper ends one."""
+
+from __future__ import annotations
+
+import time
+
+from ..._common.errors import RayOpsError
+from ..._common.objects import Json
+from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL
+from ..._ray.activity import read_activity
+from ..._ray.dashboard import Dashboard
+from ..._ray.nodes import RayUnreachable
+from ..._reconcile.contract import Context
+from ..._render.ports import dashboard_port
+from ..._store.raycluster import ClusterRecord
+from ..._store.records import delete_record, write_record
+from .snapshot import Snapshot
+
+
+def with_idle_rules(record: ClusterRecord, option: int | None, written: Json | None) -> ClusterRecord:
+    """None keeps what is stored."""
+    state, owner = record.state, record.document["metadata"].get("labels", {}).get(ORIGIN_KIND_LABEL)
+    if option and record.metadata.get("ownerReferences") and owner:
+        raise RayOpsError(f"RayCluster {record.name} ends with its {owner}. Leave suspend_when_idle out.")
+    record = record.with_state(
+        suspend_when_idle=state.suspend_when_idle if option is None else option,
+        idle_termination=state.idle_termination if written is None else written,
+        idle_suspension=state.idle_suspension if record.document["spec"].get("suspend") else "",
+    )
+    if record.idle_seconds and not record.has_keeper:
+        raise RayOpsError(
+            "Only the keeper can tell that a cluster is idle, and keeper is false. Turn it on, or set "
+            "suspend_when_idle to 0 and remove spec.idleTerminationOptions."
+        )
+    return record
+
+
+def resumed(record: ClusterRecord) -> ClusterRecord:
+    spec = {key: value for key, value in record.document["spec"].items() if key != "suspend"}
+    return record.with_document({**record.document, "spec": spec}).with_state(idle_suspension="")
+
+
+class IdleWatch:
+    """Its clock starts anew with the keeper, which can only make a cluster last longer."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._dashboard: Dashboard | None = None
+        #: What had run when the cluster was first seen idle, and when that was.
+        self._idle: tuple[object, float] | None = None
+
+    def run_pass(self, snapshot: Snapshot) -> float:
+        """Returns the seconds until the next look."""
+        record, head = snapshot.record, snapshot.pods.head
+        seconds, pause = record.idle_seconds, min(max(record.idle_seconds / 10, 1.0), 30.0)
+        before, self._idle = self._idle, None
+        if not head or not head.ready or record.spec.suspended:
+            return pause
+        if not self._dashboard or self._dashboard.head.uid != head.uid:
+            self._dashboard = Dashboard(self._context.client, head, dashboard_port(record.spec))
+        try:
+            activity = read_activity(self._dashboard)
+        except RayUnreachable as error:
+            raise RayOpsError(f"Cannot tell whether RayCluster {record.name} is idle, so it stays: {error}") from error
+        if activity.is_busy:
+            return pause
+        # A job that came and went between two looks shows in the history.
+        history = (head.uid, activity.history)
+        self._idle = before if before and before[0] == history else (history, time.monotonic())
+        left = self._idle[1] + seconds - time.monotonic()
+        if left > 0:
+            return min(left, pause)
+        self._end(record, f"idle for {seconds} s, with no job, task, actor or Serve application")
+        self._idle = None
+        return pause
+
+    def _end(self, record: ClusterRecord, why: str) -> None:
+        client, document = self._context.client, record.document
+        if record.is_deleted_when_idle:
+            delete_record(client, record)
+        else:
+            suspended = record.with_document({**document, "spec": {**document["spec"], "suspend": True}})
+            write_record(client, suspended.with_state(idle_suspension=why))
+        self._context.log.add("delete" if record.is_deleted_when_idle else "suspend", record.KIND, why, record.name)
