@@ -1,4 +1,4 @@
-"""Records every change to a cluster's Pods and record, and holds the whole history against the rules."""
+"""Records every change to a namespace's Pods, records and Services, and holds the whole history against the rules."""
 
 import json
 import threading
@@ -6,6 +6,8 @@ from pathlib import Path
 
 import urllib3
 
+from tests.support.clusters import is_ready
+from tests.support.objects import config_map, plain_pod
 from tests.support.waiting import eventually
 
 
@@ -16,7 +18,7 @@ class History:
         token = json.loads(Path(server.kubeconfig).read_text())["users"][0]["user"]["token"]
         pool = urllib3.PoolManager(ca_certs=server.ca_file, headers={"Authorization": f"Bearer {token}"}, timeout=900)
         self._streams = []
-        for resource in ("pods", "configmaps"):
+        for resource in ("pods", "configmaps", "services"):
             version = kube.request("GET", kube.path(resource))["metadata"]["resourceVersion"]
             url = f"{server.url}{kube.path(resource)}?watch=true&timeoutSeconds=900&resourceVersion={version}"
             self._streams.append(pool.request("GET", url, preload_content=False))
@@ -32,9 +34,10 @@ class History:
             # end() shuts TLS down in mid-read. A stream that breaks earlier makes end() time out.
             return
 
-    def end(self, last_pod, last_config_map):
-        """Changes in the order in which they were stored, up to the two objects that were made last."""
-        marks = {last_pod["metadata"]["uid"], last_config_map["metadata"]["uid"]}
+    def end(self):
+        """Changes in the order in which they were stored, up to one last object of each kind."""
+        service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "end"}, "spec": {"clusterIP": "None"}}
+        marks = {self._kube.create(last)["metadata"]["uid"] for last in (plain_pod("end"), config_map("end"), service)}
         eventually(lambda: marks <= {event["object"]["metadata"].get("uid") for event in list(self._events)})
         for stream in self._streams:
             stream.shutdown()
@@ -72,8 +75,11 @@ def _may_go(pod, pods, spec, state):
     )
 
 
-def check_history(events, *, surge, lost, late):
-    """`lost` are UIDs of Pods that the test deleted, and `late` names of Pods whose create outlived its run."""
+def check_history(events, *, surge, lost, late, drained=()):
+    """`lost` are UIDs of Pods that the test deleted, and `late` names of Pods whose create outlived its run.
+
+    `drained` names the Pods whose drain Ray has taken. That is final, whatever spec is stored afterwards.
+    """
     pods, spec, state, spent_names = {}, None, {}, set()
     for event in events:
         obj, metadata = event["object"], event["object"]["metadata"]
@@ -90,7 +96,7 @@ def check_history(events, *, surge, lost, late):
         uid, name, group = metadata["uid"], metadata["name"], metadata["labels"]["ray.io/group"]
         leaves = event["type"] == "DELETED" or "deletionTimestamp" in metadata
         if leaves and uid in pods and "deletionTimestamp" not in pods[uid]["metadata"] and uid not in lost:
-            assert _may_go(pods[uid], pods, spec, state), f"{name} was deleted outside the plan"
+            assert name in drained or _may_go(pods[uid], pods, spec, state), f"{name} was deleted outside the plan"
         pods[uid] = obj
         if event["type"] == "DELETED":
             del pods[uid]
@@ -106,3 +112,20 @@ def check_history(events, *, surge, lost, late):
         assert len([head for head in _living(pods, "headgroup") if head["status"]["phase"] != "Failed"]) <= 1, (
             "two heads"
         )
+
+
+def check_serve_service(events, name):
+    """From the moment that it is made, the Service stays, and selects a Pod that is Ready and not being deleted."""
+    pods, selector = {}, None
+    for event in events:
+        obj, metadata = event["object"], event["object"]["metadata"]
+        is_gone = event["type"] == "DELETED" or "deletionTimestamp" in metadata
+        if obj["kind"] == "Pod":
+            pods[metadata["uid"]] = metadata.get("labels", {}) if is_ready(obj) and not is_gone else {}
+        elif (obj["kind"], metadata["name"]) == ("Service", name):
+            assert not is_gone, f"{name} was deleted"
+            selector = obj["spec"]["selector"]
+        assert not selector or any(selector.items() <= labels.items() for labels in pods.values()), (
+            f"{name} selects no Pod once {obj['kind']} {metadata['name']} is {event['type']}"
+        )
+    assert selector, f"{name} was never made"
