@@ -16,6 +16,10 @@ from tests.sandbox.commands import SYSTEM_PATH, progress, run
 RAY_VERSION = "2.61.0"
 #: For the tests of workers whose Ray differs from the head's.
 OLDER_RAY = "2.52.1"
+#: The oldest release that the collection supports.
+OLDEST_RAY = "2.34.0"
+# An old Ray sets no upper bounds and fails with today's libraries. Its public image has those of its own time.
+LIBRARIES_AS_OF = {OLDEST_RAY: "2024-08-15"}
 # Part of every cache name here and of the image store's: raise it when the images' contents change.
 RECIPE = 1
 PAUSE_IMAGE = "localhost/pause:sandbox"
@@ -88,7 +92,8 @@ def _install_ray(root: Path, version: str) -> None:
     install = [find_uv_bin(), "pip", "install", "--no-cache", "--only-binary=:all:", f"--python={sys.executable}"]
     system = f"{platform.machine()}-manylinux_2_{GLIBC_MINOR}"
     for_the_image = [f"--target={site}", f"--python-version={PYTHON_VERSION}", f"--python-platform={system}"]
-    run(*install, *for_the_image, f"ray[default,serve]=={version}", "pip", timeout=1800)
+    dated = [f"--exclude-newer={LIBRARIES_AS_OF[version]}"] if version in LIBRARIES_AS_OF else []
+    run(*install, *for_the_image, *dated, f"ray[default,serve]=={version}", "pip", timeout=1800)
     (site / ".lock").unlink(missing_ok=True)
     for name in ("ray", "serve", "pip"):
         # uv wrote the path of this machine's interpreter, in a line or three, above the first import.

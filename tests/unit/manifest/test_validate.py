@@ -54,6 +54,8 @@ def test_refusals_name_the_field(edits, field):
         ({f"{WORKER_RAY}.env": [{"name": "RAY_AUTH_TOKEN", "value": "x"}]}, "env"),
         ({"spec.authOptions": {}, f"{HEAD_RAY}.image": "rayproject/ray:2.46.0"}, "authOptions"),
         ({"spec.rayVersion": "2.55.0", f"{HEAD_RAY}.image": "rayproject/ray:2.46.0"}, "rayVersion"),
+        ({"spec.rayVersion": "2.9.0"}, "rayVersion"),
+        ({"spec.rayVersion": "2.34.0", f"{HEAD_RAY}.image": "rayproject/ray:2.33.0"}, "containers[0].image"),
     ],
 )
 def test_warnings_name_the_field(edits, field):
@@ -67,6 +69,13 @@ def test_warnings_name_the_field(edits, field):
 )
 def test_valid_clusters_pass_quietly(edits):
     assert validate_cluster(cluster(edits)) == ()
+
+
+@pytest.mark.parametrize(
+    ("declared", "image"), [("2.34.0", "own:1"), ("2.9.0", "ray:2.34.0"), ("nightly", "own:2.1.0")]
+)
+def test_only_a_ray_known_to_be_too_old_draws_a_warning(declared, image):
+    assert validate_cluster(cluster({"spec.rayVersion": declared, f"{HEAD_RAY}.image": image})) == ()
 
 
 def test_settings_are_checked_too():

@@ -9,6 +9,7 @@ from ..findings import Findings
 from ..version import ray_release
 from .model import ClusterSpec, GroupSpec
 
+OLDEST_RELEASE = (2, 34)
 # Only for images named after Ray: the tag of any other is its own version.
 _RAY_IMAGE = re.compile(r"(?:.*/)?ray(?:-ml|-llm)?:v?(2\.[0-9]{1,6}\.[0-9]{1,6})(?![0-9])[^/]*")
 
@@ -46,6 +47,12 @@ def set_image(spec: Json, image: str, findings: Findings) -> None:
 def check_images(spec: ClusterSpec, findings: Findings) -> None:
     head = tagged_version(spec.head)
     tagged, declared = ray_release(head), ray_release(spec.ray_version)
+    if (tagged or declared or OLDEST_RELEASE) < OLDEST_RELEASE:
+        findings.warn(
+            "spec.headGroupSpec.template.spec.containers[0].image" if tagged else "spec.rayVersion",
+            f"names Ray {head or spec.ray_version}, on which drains, jobs and services may fail. "
+            f"Use Ray {OLDEST_RELEASE[0]}.{OLDEST_RELEASE[1]} or later.",
+        )
     if tagged and declared and tagged < (2, 53) <= declared:
         findings.warn("spec.rayVersion", f"picks probes that the image's Ray {head} cannot answer. Make them agree.")
     for path, group in spec.groups_by_path().items():
