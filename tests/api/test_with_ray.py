@@ -1,14 +1,15 @@
 """Jobs, services and drains from end to end, against the stand-in for Ray."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.clusters import names, pods
+from tests.support.clusters import condition, names, pods, summary, uids
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
-from tests.support.services import cluster_names, edited, example_service, selected_cluster
+from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
 from tests.support.waiting import eventually
 
 OWN = {"rayClusterSpec": ray_cluster()["spec"]}
@@ -49,6 +50,36 @@ def test_traffic_moves_only_once_the_new_cluster_serves(run, kube, ray):
         upgrade.result()
 
     assert (selected_cluster(kube), cluster_names(kube)) == (new, {new})
+
+
+def test_a_broken_upgrade_leaves_the_old_version_serving_until_it_is_corrected(run, kube, ray):
+    code, service = example_service()
+    run("ray_service", definition=[code, service])
+    first, secret = selected_cluster(kube), "correct-horse-battery"
+    serving = uids(pods(kube, cluster=first))
+
+    upgraded = edited(service, {"rayClusterConfig.headGroupSpec.rayStartParams.num-cpus": "2"})
+    breakage = {"import_path": "broken:app", "runtime_env": {"env_vars": {"API_TOKEN": secret}}}
+    broken = edited(upgraded, {f"serveConfigV2.applications.0.{key}": value for key, value in breakage.items()})
+    ray.fail_serve(f"RuntimeError: no model for {secret}")
+    failure = run.failing("ray_service", definition=broken)
+    assert "RuntimeError: no model for ********" in failure["msg"]
+    assert f"Traffic stays on RayCluster {first}" in failure["msg"]
+    status = stored_service(kube, "status")
+    assert secret not in json.dumps([failure, status, run("ray_service_info")])
+    assert status["pendingServiceStatus"]["applicationStatuses"]["greeter"]["status"] == "DEPLOY_FAILED"
+    assert [condition(status, name)["status"] for name in ("Ready", "UpgradeInProgress")] == ["True", "True"]
+    (second,) = cluster_names(kube) - {first}
+
+    # A failed application is tried once more in each run.
+    assert summary(run.failing("ray_service", definition=broken)) == {("update", "ServeConfig", "", "deploy failed"): 1}
+    assert (selected_cluster(kube), uids(pods(kube, cluster=first)), ray.serves(first)) == (first, serving, True)
+
+    # Corrected, it takes the traffic on the cluster that was already built.
+    ray.release_serve()
+    run("ray_service", definition=upgraded, wait=False)
+    assert selected_cluster(kube) == selected_cluster(kube, "greeter-head-svc") == second
+    assert [sent.cluster for sent in ray.serve_configs] == [first, second, second, second]
 
 
 def test_a_scale_down_takes_the_idle_worker_and_waits_for_the_busy_one(run, kube, ray, connection):

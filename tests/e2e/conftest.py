@@ -18,7 +18,7 @@ Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "extended: left to `make test-extended`, to keep `make test` short")
-    config.addinivalue_line("markers", "first: starts something slow, which goes on while the last other file runs")
+    config.addinivalue_line("markers", "first: starts something slow, which goes on during the last three other files")
     config.addinivalue_line("markers", "last: checks what a test marked `first` started")
 
 
@@ -26,7 +26,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     first, last = ([item for item in items if item.get_closest_marker(name)] for name in ("first", "last"))
     others = [item for item in items if item not in first + last]
-    beside = [item for item in others if item.path == others[-1].path]
+    last_files = list(dict.fromkeys(item.path for item in others))[-3:]
+    beside = [item for item in others if item.path in last_files]
     items[:] = [item for item in others if item not in beside] + first + beside + last
 
 

@@ -18,7 +18,6 @@ while True:
 """
 APPLICATION = "serveConfigV2.applications.0"
 WORKER = "rayClusterConfig.workerGroupSpecs.0"
-SECRET = "correct-horse-battery"
 
 
 def start_client(kube, image):
@@ -37,7 +36,6 @@ def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
     server, kube, run, playbook, audit, tmp_path
 ):
     code, service = example_service(server.image, rayClusterDeletionDelaySeconds=4)
-    code["data"]["broken.py"] = "import os\nraise RuntimeError('no model for ' + os.environ['API_TOKEN'])\n"
     src = tmp_path / "rayservice.json"
     src.write_text(json.dumps([code, service]))
     where = {"rayservice_src": src, "rayservice_namespace": kube.namespace}
@@ -64,25 +62,10 @@ def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
     assert [write.verb for write in audit.writes(since=mark) if write.subresource == "proxy"] == ["update"]
     await_answer(kube, f"Howdy from {first}-")
 
-    # An upgrade to a broken application leaves the old version serving.
+    # A new cluster takes the traffic.
     upgraded = edited(service, {f"{WORKER}.template.spec.containers.0.env.1": {"name": "RELEASE", "value": "2"}})
-    breakage = {"import_path": "broken:app", "runtime_env": {"env_vars": {"API_TOKEN": SECRET}}}
-    broken = edited(upgraded, {f"{APPLICATION}.{key}": value for key, value in breakage.items()})
-    failure = run.failing("ray_service", definition=broken)
-    assert "RuntimeError: no model for ********" in failure["msg"]
-    assert f"Traffic stays on RayCluster {first}" in failure["msg"]
-    status = stored_service(kube, "status")
-    assert SECRET not in json.dumps([failure, status, run("ray_service_info")])
-    assert status["pendingServiceStatus"]["applicationStatuses"]["greeter"]["status"] == "DEPLOY_FAILED"
-    assert [condition(status, name)["status"] for name in ("Ready", "UpgradeInProgress")] == ["True", "True"]
-    await_answer(kube, f"Howdy from {first}-")
-    (second,) = cluster_names(kube) - {first}
-
-    # A failed application is tried once more in each run.
-    assert summary(run.failing("ray_service", definition=broken)) == {("update", "ServeConfig", "", "deploy failed"): 1}
-
-    # Corrected, it takes the traffic on the cluster that was already built.
     switched = run("ray_service", definition=upgraded, wait=False)
+    (second,) = cluster_names(kube) - {first}
     assert any(f"RayCluster {first} takes no new traffic" in note for note in switched["notes"])
     assert selected_cluster(kube) == selected_cluster(kube, "greeter-head-svc") == second
     await_answer(kube, f"Howdy from {second}-")

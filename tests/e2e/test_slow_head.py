@@ -1,4 +1,4 @@
-"""A head that takes three minutes to start Ray. Another test runs while it sleeps."""
+"""A head that takes three minutes to start Ray. Other tests run while it sleeps."""
 
 from collections.abc import Iterator
 from datetime import datetime

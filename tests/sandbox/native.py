@@ -15,7 +15,7 @@ from tests.sandbox.cache import cache_dir, locked, locked_if_free
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.commands import progress, run, wait_until
 from tests.sandbox.errors import SandboxError
-from tests.sandbox.image import ARCHITECTURES, OLDER_RAY, RAY_VERSION, pause_archive, ray_archive, ray_image
+from tests.sandbox.image import ARCHITECTURES, RAY_VERSION, pause_archive, ray_archive, ray_image
 from tests.sandbox.image_store import ImageStore
 from tests.sandbox.isolation import NODE_NAME, UNSHARE
 
@@ -93,9 +93,8 @@ def stop() -> None:
 
 
 def build() -> None:
-    """Fill the cache with all that tests/e2e needs."""
+    """Fill the cache with all that `make test` needs. Images of other Ray versions are built on first use."""
     _prepare()
-    ray_archive(OLDER_RAY)
 
 
 def _prepare() -> None:
