@@ -68,8 +68,10 @@ def running_keeper(server, kube, folder: Path, python=sys.executable, host="127.
     environment |= {"KUBERNETES_SERVICE_HOST": url.hostname, "KUBERNETES_SERVICE_PORT": str(url.port)}
     environment |= {"PYTHONPATH": str(IMAGE), "STAND_IN_PORT_FILE": str(server.folder / PORT_FILE)}
     argv = [python, "-c", _BARE, program, "--credentials", folder, "--listen", keeper.address]
-    argv += ["--tls", folder / "tls", "--api-port", str(keeper.api_port)]
-    for name, content in (kube.get("secrets", "rayops-keeper-api") or {"data": {}})["data"].items():
+    certificate = kube.get("secrets", "rayops-keeper-api")
+    # The first release's keeper, which has no such Secret, knows neither option.
+    argv += ["--tls", folder / "tls", "--api-port", str(keeper.api_port)] if certificate else []
+    for name, content in certificate["data"].items() if certificate else ():
         (folder / "tls").mkdir(exist_ok=True)
         (folder / "tls" / name).write_bytes(base64.b64decode(content))
     keeper.process = subprocess.Popen(argv, env=environment, cwd=folder)
