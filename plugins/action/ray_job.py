@@ -5,18 +5,20 @@ from __future__ import annotations
 from ..module_utils._common.objects import Json
 from ..module_utils._ray.package import pack
 from ..plugin_utils._action import RayAction
-from ..plugin_utils._source import locate_folder
+from ..plugin_utils._source import locate_folder, users_folders
 
 
 class ActionModule(RayAction):
     module = "ray_job"
 
     def prepare(self, arguments: Json) -> Json:
-        arguments = super().prepare(arguments)
+        is_local = self._connection.transport == "local"
+        folders = users_folders(self._task.get_search_path()) if is_local else []
+        arguments = {**super().prepare(arguments), "_search_path": folders}
         if not arguments.get("working_dir") or arguments.get("state") in ("absent", "stopped"):
             return {**arguments, "working_dir": None}
         folder = locate_folder(self._loader, self._task.get_search_path(), str(arguments["working_dir"]))
-        if self._connection.transport == "local":
+        if is_local:
             return {**arguments, "working_dir": folder}
         runtime_env = arguments.get("runtime_env")
         excludes = runtime_env.get("excludes", ()) if isinstance(runtime_env, dict) else ()

@@ -35,6 +35,11 @@ options:
       - How many finished jobs are kept. Older ones are removed with their clusters.
       - A new cron job keeps 3. If omitted, the stored number stays.
     type: int
+  _search_path:
+    description: Internal. The action plugin passes the folders in which local paths are looked for.
+    type: list
+    elements: str
+    default: ["."]
   working_dir:
     description: A folder or a zip file on the control node that each job runs in. It must pack to 1 MB at most.
     type: path
@@ -110,6 +115,7 @@ ARGUMENTS = {
     "concurrency": {"type": "str", "choices": ["forbid", "replace", "allow"]},
     "history_limit": {"type": "int"},
     "working_dir": {"type": "path"},
+    "_search_path": {"type": "list", "elements": "str", "default": ["."]},
 }
 TASK = Task(ray_cron_job, ARGUMENTS, MANIFEST_RULES)
 

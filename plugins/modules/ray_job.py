@@ -24,8 +24,16 @@ options:
     description: The command, in place of the manifest's. Only the shell on the cluster reads it.
     type: str
   runtime_env:
-    description: Ray's runtime environment, as a mapping or as YAML text. Each of its keys replaces the manifest's.
+    description:
+      - Ray's runtime environment, as a mapping or as YAML text. Each of its keys replaces the manifest's.
+      - Local paths under C(pip), C(uv), C(conda) and C(py_modules) are looked for in O(working_dir), beside the
+        playbook, and in the current folder.
     type: raw
+  _search_path:
+    description: Internal. The action plugin passes the folders in which local paths are looked for.
+    type: list
+    elements: str
+    default: ["."]
   working_dir:
     description:
       - A folder or a zip file on the control node, which is uploaded and becomes the job's current folder.
@@ -154,6 +162,7 @@ ARGUMENTS = {
     "entrypoint": {"type": "str"},
     "runtime_env": {"type": "raw"},
     "working_dir": {"type": "path"},
+    "_search_path": {"type": "list", "elements": "str", "default": ["."]},
     "state": {"type": "str", "choices": ["present", "suspended", "stopped", "absent"]},
     "rerun": {"type": "bool", "default": False},
     "wait": WAIT["wait"],

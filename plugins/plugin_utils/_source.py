@@ -36,6 +36,12 @@ def locate_folder(loader: Any, search_path: list[str], path: str) -> str:
     return locate(loader, users, path)
 
 
+def users_folders(search_path: list[str]) -> list[str]:
+    """Where a relative path may start that is found only once the manifest has been read."""
+    users = [folder for folder in search_path if not _is_shipped(folder)]
+    return [*(path for folder in users for path in (folder, os.path.join(folder, "files"))), os.getcwd()]
+
+
 def _is_shipped(folder: str) -> bool:
     return any(Path(folder).resolve().is_relative_to(_COLLECTION / name) for name in ("roles", "playbooks"))
 

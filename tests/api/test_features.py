@@ -105,6 +105,18 @@ def test_on_openshift_the_dashboard_gets_a_route(run, server, kube):
         assert (len(kube.list("routes")), len(kube.list("ingresses"))) == (0, 1)
 
 
+def test_on_openshift_dns_is_allowed_without_an_ingress_and_a_route_gets_a_new_host_by_replacement(run, server, kube):
+    closed = ray_cluster(networkPolicy={"mode": "DenyAll"})
+    with third_party_kinds(kube, "route.openshift.io", "Route"):
+        run("ray_cluster", definition=closed)
+        assert all("openshift-dns" in str(policy["spec"]["egress"]) for policy in kube.list("networkpolicies"))
+        for host in ("a.example.test", "b.example.test"):
+            manifest = with_group(closed, "headgroup", enableIngress=True, ingressOptions={"host": host})
+            result = run("ray_cluster", definition=manifest, kubeconfig=server.kubeconfig)
+        assert ("replace", "Route", "", "changed") in summary(result)
+        assert [route["spec"]["host"] for route in kube.list("routes")] == ["b.example.test"]
+
+
 def test_a_retained_claim_outlives_its_cluster_and_is_taken_up_again(run, kube):
     def manifest(policy):
         return ray_cluster(gcsFaultToleranceOptions={"backend": "rocksdb", "storage": {"deletionPolicy": policy}})

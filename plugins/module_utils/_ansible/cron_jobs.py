@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
@@ -17,14 +17,14 @@ from .._kinds.raycronjob.reconcile import CronReconciler, own_jobs
 from .._kinds.rayjob.plan import JobPolicy
 from .._manifest.raycluster.model import Settings
 from .._manifest.raycronjob.spec import validate_cron_job
-from .._ray.package import content_digest
+from .._ray.jobs import LocalCode
 from .._reconcile.contract import Context, no_such
 from .._reconcile.edit import RecordEdit
 from .._reconcile.others import plan_others
 from .._store.code import MOST_CODE_BYTES
 from .._store.raycronjob import CronRecord
 from .._store.records import list_records, read_record
-from .jobs import packer
+from .jobs import read_local_code
 from .options import given_keeper, given_settings
 from .owners import owner_change, tear_down
 from .session import Session
@@ -49,7 +49,9 @@ def ray_cron_job(session: Session) -> Json:
     if not document and not stored:
         raise no_such(CronRecord.KIND, client, name)
     first = stored or CronRecord(document or {})
-    package = _package(params["working_dir"], (document or first.document)["spec"]["jobTemplate"])
+    folder, template = params["working_dir"], (document or first.document)["spec"]["jobTemplate"]
+    code = read_local_code(session, folder, template) if folder or document else None
+    package = _package(code)
     change, reconciler = (
         owner_change(session, document, manifest, client.namespace),
         partial(CronReconciler, policy=policy, package=package),
@@ -58,7 +60,7 @@ def ray_cron_job(session: Session) -> Json:
 
     def store() -> CronRecord:
         live = read_record(client, CronRecord, name)
-        digest = content_digest(package()) if package else ""
+        digest = code.digest if code else ""
         cron = edit_cron_job(live or CronRecord(document or first.document), change, digest, options, client.now())
         edit = RecordEdit(live, cron, plan_others(client, change.others))
         return begin(context, edit, reconciler, check_mode=session.check_mode)
@@ -87,8 +89,8 @@ def ray_cron_job_info(session: Session) -> Json:
     }
 
 
-def _package(folder: str | None, template: Json) -> Callable[[], bytes] | None:
-    package = packer(folder, template) if folder else None
+def _package(code: LocalCode | None) -> Callable[[], bytes] | None:
+    package = cache(code.packed) if code else None
     if package and len(package()) > MOST_CODE_BYTES:
         raise RayOpsError(
             f"working_dir packs to {len(package()):,} bytes, and the keeper can store {MOST_CODE_BYTES:,}. Leave files "

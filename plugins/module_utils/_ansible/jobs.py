@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -26,7 +26,8 @@ from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings
 from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, validate_job
 from .._ray.artifacts import check_patterns
-from .._ray.package import content_digest, pack
+from .._ray.jobs import LocalCode
+from .._ray.local_code import find, local_code
 from .._reconcile.contract import Context
 from .._store.code import MOST_CODE_BYTES
 from .._store.raycluster import ClusterRecord
@@ -54,11 +55,12 @@ def ray_job(session: Session) -> Json:
     if params["state"] == "absent":
         tear_down(session, context, JobRecord, name, partial(JobReconciler, policy=policy))
         return {"job": None, "logs": "", "cleanup": None, "artifacts": []}
-    document = _document(session, manifest, {**metadata, "namespace": namespace})
-    change, package = owner_change(session, document, manifest, namespace), _package(params, context, name, document)
+    document, folder = _document(session, manifest, {**metadata, "namespace": namespace})
+    change, code = owner_change(session, document, manifest, namespace), _code(session, context, name, document, folder)
+    package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])
-    edit = JobChange(change, content_digest(package()) if package else "", patterns, params["rerun"])
+    edit = JobChange(change, code.digest if code else "", patterns, params["rerun"])
     stores_code = bool(package and len(package()) <= MOST_CODE_BYTES)
     make_task = partial(
         JobTask,
@@ -98,25 +100,33 @@ def ray_job_info(session: Session) -> Json:
     return {"jobs": [entry["job"] for entry in shown], **one}
 
 
-def _package(params: Json, context: Context, name: str, document: Json | None) -> Callable[[], bytes] | None:
-    if not params["working_dir"] or params["state"] == "stopped":
+def _code(session: Session, context: Context, name: str, document: Json | None, folder: str | None) -> LocalCode | None:
+    params = session.params
+    if not (folder or document) or params["state"] == "stopped":
         return None
     stored = None if document else read_record(context.client, JobRecord, name)
     spec = stored.spec if stored else (document or {}).get("spec", {})
-    return packer(params["working_dir"], spec, [params["log_dest"], params["artifacts_dest"]])
+    if folder and not params["working_dir"]:
+        context.notes.append(f"The runtime environment's working_dir is the local folder {os.path.abspath(folder)}.")
+    return read_local_code(session, folder, spec, [params["log_dest"], params["artifacts_dest"]])
 
 
-def packer(folder: str, spec: Json, outputs: Sequence[str | None] = ()) -> Callable[[], bytes]:
+def read_local_code(
+    session: Session, folder: str | None, spec: Json, outputs: Sequence[str | None] = ()
+) -> LocalCode | None:
     """Leaves out `outputs`, or saving them would change the folder, and the next run would start the job anew."""
-    excludes = list(json.loads(spec.get("runtimeEnvYAML", "{}")).get("excludes", ()))
-    for output in filter(None, outputs):
-        inside = os.path.relpath(os.path.realpath(output), os.path.realpath(folder))
+    runtime_env = json.loads(spec.get("runtimeEnvYAML", "{}"))
+    excludes = list(runtime_env.get("excludes", ()))
+    for output in filter(None, outputs if folder else ()):
+        inside = os.path.relpath(os.path.realpath(output), os.path.realpath(folder or ""))
         if inside == ".":
             raise RayOpsError(
                 "artifacts_dest is the working_dir, so the job's files would count as new code. Give another folder."
             )
         excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
-    return cache(partial(pack, folder, excludes))
+    code = local_code(runtime_env, folder, excludes, session.params["_search_path"], session.warnings)
+    session.scrubber.add(secrets_in(code.runtime_env) if code else ())
+    return code
 
 
 def _artifacts(params: Json) -> tuple[str, ...] | None:
@@ -130,8 +140,8 @@ def _artifacts(params: Json) -> tuple[str, ...] | None:
     return None if patterns is None else tuple(patterns)
 
 
-def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Json | None:
-    """The manifest's job with the options over it; None where the stored one is meant."""
+def _document(session: Session, manifest: Manifest | None, metadata: Json) -> tuple[Json | None, str | None]:
+    """The manifest's job with the options over it, or None where the stored one is meant; and its local folder."""
     params, findings = session.params, Findings()
     given = {
         "entrypoint": params["entrypoint"],
@@ -140,10 +150,13 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Js
     }
     overrides = JOB_SPEC(given, "spec", findings)
     if not manifest and not overrides:
-        return None
+        return None, params["working_dir"]
     spec = dict(manifest.document["spec"]) if manifest else {}
     runtime_env = {**json.loads(spec.pop("runtimeEnvYAML", "{}")), **json.loads(overrides.pop("runtimeEnvYAML", "{}"))}
-    if params["working_dir"]:
+    folder, written = params["working_dir"], runtime_env.get("working_dir", "")
+    if not folder and written and not written.startswith("/") and (found := find(written, params["_search_path"])):
+        folder = str(found)
+    if folder:
         runtime_env.pop("working_dir", None)
     if params["cluster"]:
         spec.pop("rayClusterSpec", None)
@@ -151,7 +164,7 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> Js
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}
     session.scrubber.add(secrets_in([document, runtime_env]))
     session.warnings += [*findings.conclude(), *validate_job(document, Settings.from_json(given_settings(params)))]
-    return document
+    return document, folder
 
 
 def _shown(session: Session, job: JobRecord, live_log: str) -> Json:

@@ -136,6 +136,7 @@ class Session:
             result.update(actions=actions, notes=list(dict.fromkeys(context.notes if context else ())))
         if self._shows_diff and context and context.diff:
             result["diff"] = {"prepared": context.diff}
+        self.warnings += context.client.warnings if context else ()
         if self.warnings:
             result["warnings"] = list(dict.fromkeys(self.warnings))
         scrubbed: Json = self.scrubber.scrub(result)

@@ -8,7 +8,8 @@ from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, Ref
 from .._kinds.raycluster.desired import desired_objects
 from .._kinds.raycluster.edits import ClusterChange
-from .._kinds.raycluster.holder import with_platform, with_record_kind
+from .._kinds.raycluster.holder import with_record_kind
+from .._kinds.raycluster.surroundings import with_platform
 from .._kube.client import Client
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
 from .._ray.pods import PodIndex

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import GroupSpec
+from .._manifest.raycluster.user_command import user_command
+from .._manifest.variables import literal_value
 from .._render.autoscaler_link import KEEPER_API, KEEPER_API_PORT
 from .._render.keeper_rights import KEEPER
 from .._render.labels import APP_NAME
+from .._render.limit_range import fitted
+from .._render.python import find_python, named_pythons
 from .main import PORT, TLS_FOLDER
 
 #: The collection's version; a test holds it against galaxy.yml.
@@ -15,6 +21,8 @@ VERSION_KEY, CODE_KEY = "rayops.k8s/version", "rayops.k8s/code"
 PROGRAM = "keeper.zip"
 LABELS = {APP_NAME: KEEPER, MANAGED_BY: MANAGER}
 _RAY_USER = 1000
+_NO_PYTHON = "Set keeper_image to an image that has it, on Python 3.9 or later."
+_RESOURCES = {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
 #: What lets a Pod pull and run the head's image.
 _PLACEMENT = ("imagePullSecrets", "nodeSelector", "tolerations")
 
@@ -44,23 +52,31 @@ def like_head(head: GroupSpec) -> Json:
     return {
         "container": {key: ray[key] for key in ("image", "imagePullPolicy") if key in ray},
         "user": {**pod_spec.get("securityContext", {}), **ray.get("securityContext", {})}.get("runAsUser"),
+        # The keeper neither runs that container's command nor gets its variables, but they say where Python is.
+        "pythons": named_pythons(f"{user_command(ray).script} {literal_value(ray, 'PATH')}"),
         "pod": {key: pod_spec[key] for key in _PLACEMENT if pod_spec.get(key)},
     }
 
 
-def render_deployment(code: str, image: str, account: str, head: Json, *, openshift: bool, serves_api: bool) -> Json:
+def render_deployment(
+    code: str, image: str, account: str, head: Json, limits: Sequence[Json] = (), *, openshift: bool, serves_api: bool
+) -> Json:
     """`head` comes from `like_head`."""
     user = head["user"]
     container: Json = {
         "name": "keeper",
         **(head["container"] if image in ("", head["container"]["image"]) else {"image": image}),
-        "command": ["sh", "-c", f'exec "$(command -v python || command -v python3)" /keeper/{PROGRAM}'],
+        "command": [
+            "sh",
+            "-c",
+            f'{find_python("urllib3", head["pythons"], _NO_PYTHON)}exec "$python" /keeper/{PROGRAM}',
+        ],
         # glibc would otherwise keep a heap for each thread.
         "env": [{"name": "MALLOC_ARENA_MAX", "value": "2"}],
         "ports": [{"name": "metrics", "containerPort": PORT}],
         "livenessProbe": {**_probe("/healthz"), "failureThreshold": 6},
         "readinessProbe": {**_probe("/readyz"), "periodSeconds": 2},
-        "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}},
+        "resources": fitted(_RESOURCES, limits, alone=True),
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},

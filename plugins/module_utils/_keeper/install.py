@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_uid
 from .._diagnose.diagnoser import Diagnoser, Stuck
-from .._kinds.raycluster.holder import is_openshift
+from .._kinds.raycluster.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
 from .._kube.resources import DEPLOYMENT, POD
 from .._ray.pods import PodIndex, read_pod
@@ -164,8 +164,9 @@ def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
         for option in ("image", "service_account")
     )
     code, serves_api = program.digest(), any(owner.needs_api for owner in owners)
+    head, limits = owners[0].like_head, read_limit_ranges(client) or ()
     deployment = render_deployment(
-        code, image, account or KEEPER, owners[0].like_head, openshift=is_openshift(client), serves_api=serves_api
+        code, image, account or KEEPER, head, limits, openshift=is_openshift(client), serves_api=serves_api
     )
     rights = [] if account else render_namespace_rights()
     return [*rights, *(render_api() if serves_api else []), render_config_map(code), deployment]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ from .transport import PATIENCE, Transport, backoff
 PAGE_SIZE = 500
 _LIST_RESTARTS = 8
 _CONFLICT_TRIES = 8
+#: It ends where a name would, since a mistyped `password=...` becomes a key.
+_UNKNOWN_FIELD = re.compile(r'unknown field \\"([-\w./\[\]]+)')
 _VERBS = {"GET": "read", "POST": "create", "PUT": "update", "PATCH": "update", "DELETE": "delete"}
 
 Item = TypeVar("Item")
@@ -27,6 +30,8 @@ class Client:
         self.transport = transport
         self.namespace = namespace
         self.page_size = PAGE_SIZE
+        #: For the user, in order and once each. Copies of this client share them.
+        self.warnings: dict[str, None] = {}
         self._dry_run = False
         self._fences: tuple[Callable[[], None], ...] = ()
         self._discovered: dict[str, list[Json]] = {}
@@ -155,12 +160,19 @@ class Client:
                 before_try=self._pass_fences if writes else None,
             )
             answer = parse_object(response.data)
+            if writes and self._dry_run:
+                self._note_unknown_fields(what, response.headers.get("Warning", ""))
             if response.status < 300 and answer is not None:
                 return answer
             error = api_error(attempt, response.status, response.data, repeated=repeated or tries > 1)
             if tries == _CONFLICT_TRIES or not _is_servers_own_conflict(error, body or {}):
                 raise error
             time.sleep(backoff(tries))
+
+    def _note_unknown_fields(self, what: str, header: str) -> None:
+        for field in _UNKNOWN_FIELD.findall(header):
+            advice = "is not a field that this Kubernetes has, so it is dropped. Check its spelling and indentation."
+            self.warnings[f"In {what}, {field} {advice}"] = None
 
     def _unless_missing(self, method: str, path: str, what: str, body: Json | None = None) -> Json | None:
         try:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterable
+from typing import NamedTuple
 from urllib.parse import quote
 
 from .._common.errors import RayOpsError
@@ -20,6 +22,26 @@ _LINE_MARKS = (b"\\n", b"\\r", b" ")
 
 class SubmissionRefused(RayOpsError):
     """Ray will not take this job, however often it is sent."""
+
+
+class LocalCode(NamedTuple):
+    #: Of all that was read. It is part of the job's identity.
+    digest: str
+    #: The fields that replace the spec's.
+    runtime_env: Json
+    #: By the name that those fields use.
+    uploads: dict[str, bytes]
+
+    def packed(self) -> bytes:
+        """In one piece, for the keeper to store: a line of JSON, and then the uploads."""
+        sizes = [(name, len(content)) for name, content in self.uploads.items()]
+        return b"".join([json.dumps([self.digest, self.runtime_env, sizes]).encode(), b"\n", *self.uploads.values()])
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> LocalCode:
+        stream = io.BytesIO(packed)
+        digest, runtime_env, sizes = json.loads(stream.readline())
+        return cls(digest, runtime_env, {name: stream.read(size) for name, size in sizes})
 
 
 class Jobs:
@@ -60,14 +82,13 @@ class Jobs:
         if answer.status not in (200, 404):
             raise _unexpected("delete the earlier job", answer)
 
-    def upload(self, name: str, package: bytes) -> str:
-        """Returns its URI. Asking whether Ray has it also keeps Ray from dropping it before the job starts."""
+    def upload(self, name: str, package: bytes) -> None:
+        """Asking whether Ray has it also keeps Ray from dropping it before the job starts."""
         path = f"/api/packages/gcs/{name}"
         if self._dashboard.request("GET", path).status != 200:
             answer = self._dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
             if answer.status != 200:
                 raise _unexpected("take the working_dir", answer)
-        return f"gcs://{name}"
 
 
 def end_of_log(pieces: Iterable[bytes], most: int = _END_BYTES) -> bytes:

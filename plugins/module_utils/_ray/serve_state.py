@@ -73,7 +73,7 @@ def obstacle(serve: ServeState, pods: PodIndex, config: Json, *, head_excluded: 
     if not head_excluded and not (pods.head and pods.head.ready and serve.has_healthy_proxy(pods.head)):
         return "the head's proxy is not healthy"
     if config.get("proxy_location") == "HeadOnly":
-        # A worker is Ready only with a proxy of its own.
+        # No worker takes requests, and one that an earlier release made is never Ready.
         return ""
     unready = [pod.name for pod in pods if not pod.ready and any(node.is_pod(pod) for node in serve.replicas)]
     if unready:

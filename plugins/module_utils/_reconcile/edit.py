@@ -29,6 +29,10 @@ class RecordEdit(Generic[AnyRecord]):
         live, target = self.live, self.target
         return not live or (target.document, target.state) != (live.document, live.state)
 
+    def written(self, client: Client) -> frozenset[Ref]:
+        """The other documents that it writes in the record's namespace."""
+        return frozenset(change.ref for change in self.others if change.namespace == client.namespace)
+
     def preview(self, client: Client, log: ActionLog, *, check_mode: bool) -> None:
         # A real run is about to ask the server anyway.
         if check_mode and self.differs and not lacks_namespace(client, created(self.others)):

@@ -35,6 +35,9 @@ def plan_object(desired: Json, live: Json | None, *, is_generated: bool = True) 
     if ref.kind == "Service" and is_generated:
         return _plan_service(desired, live)
     patch = merge_patch(desired, live)
+    if ref.kind == "Route" and is_generated and "host" in patch.get("spec", {}):
+        # OpenShift's `edit` may choose the host of a new Route, but not change it.
+        return ObjectChange("replace", ref, with_fields(desired), live)
     return ObjectChange("update", ref, patch, live) if patch else None
 
 

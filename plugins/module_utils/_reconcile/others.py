@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 
-from .._common.objects import Json, Ref
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGER, Json, Ref
+from .._common.words import listed
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.parallel import in_parallel
@@ -28,6 +30,15 @@ def plan_others(client: Client, documents: Sequence[Json]) -> list[ObjectChange]
 
 def created(changes: Sequence[ObjectChange]) -> frozenset[Ref]:
     return frozenset(change.ref for change in changes if change.verb == "create")
+
+
+def refuse_taken_names(generated: Set[Ref], documents: Set[Ref]) -> None:
+    taken = sorted(f"{ref.kind} {ref.name}" for ref in generated & documents)
+    if taken:
+        raise RayOpsError(
+            f"The file has a document for {listed(taken)}, and {MANAGER} generates an object of that name. Rename the "
+            "document, or remove it. To shape a generated Service, use headService or serveService in the manifest."
+        )
 
 
 def with_others(record: AnyRecord, documents: Sequence[Json]) -> AnyRecord:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._common.objects import Json
 from .._manifest.raycluster.auth import TOKEN_VARIABLE, auth_mode, named_secret, own_token, uses_kubernetes_tokens
-from .._manifest.raycluster.model import ClusterSpec
+from .._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN, ClusterSpec
 from .containers import all_containers, default_variables, literals, mount_volume
 from .labels import object_metadata
 
@@ -18,6 +18,12 @@ def uses_shared_token(spec: ClusterSpec) -> bool:
     return auth_mode(spec) != "disabled" and not uses_kubernetes_tokens(spec)
 
 
+def token_source(spec: ClusterSpec) -> str:
+    """The name of the Secret that holds a shared token."""
+    is_taken = spec.settings.namesake_secret == LACKS_TOKEN
+    return named_secret(spec) or (f"{spec.name}-auth-token" if is_taken else spec.name)
+
+
 def token_variable(spec: ClusterSpec) -> Json | None:
     """The env entry that holds the head's token; None without a shared token, or if it is in a user's file."""
     if not uses_shared_token(spec):
@@ -25,15 +31,17 @@ def token_variable(spec: ClusterSpec) -> Json | None:
     own = own_token(spec.head.ray_container)
     if own:
         return own if own["name"] == TOKEN_VARIABLE else None
-    reference = {"name": named_secret(spec) or spec.name, "key": TOKEN_KEY}
+    reference = {"name": token_source(spec), "key": TOKEN_KEY}
     return {"name": TOKEN_VARIABLE, "valueFrom": {"secretKeyRef": reference}}
 
 
 def render_token_secret(spec: ClusterSpec) -> Json | None:
     """The Secret without its data, so that rendering stays pure; None if the manifest brings its own means."""
-    if not uses_shared_token(spec) or named_secret(spec) or own_token(spec.head.ray_container):
+    is_given = named_secret(spec) or own_token(spec.head.ray_container) or spec.settings.namesake_secret == HOLDS_TOKEN
+    if not uses_shared_token(spec) or is_given:
         return None
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": object_metadata(spec, spec.name), "type": "Opaque"}
+    metadata = object_metadata(spec, token_source(spec))
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "Opaque"}
 
 
 def containers_with_ray(pod_spec: Json) -> list[Json]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.raycluster.user_command import owns_command, user_command
-from .python import find_python
+from .python import find_python, named_pythons
 from .start_params import start_command
 
 # On a line of its own, so that it holds whether the user's script ends in a comment, "&" or a here-document.
@@ -22,7 +22,7 @@ def beside_ray(spec: ClusterSpec, group: GroupSpec, script: str) -> Json:
     """The command of a container that we add on the group's image, with the `python` and `ray` that the user's has."""
     own = user_command(group.ray_container)
     if own.changes_python:
-        script = f'{find_python(own=own)}export PATH="${{python%/*}}:$PATH"\n{script}'
+        script = f'{find_python(named=named_pythons(own.script))}export PATH="${{python%/*}}:$PATH"\n{script}'
     return {"command": shell(spec.settings.login_shell or own.login), "args": [script]}
 
 

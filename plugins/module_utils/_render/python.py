@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-
-from .._manifest.raycluster.user_command import UserCommand
+from collections.abc import Sequence
 
 _BIN_FOLDER = re.compile(r"(?<![\w$}~.])(/[-\w./]+/bin)\b")
 _CONDA_NAME = re.compile(r"(?:activate|run (?:-n|--name)) +(\w[-\w.]*)")
@@ -35,14 +34,16 @@ pick $(of_raylet 2>/dev/null) %(named)s "$(command -v python)" "$(command -v pyt
 _ADVICE = "Put its folder in PATH under the Ray container's env, or set login_shell if a profile does that."
 
 
-def find_python(module: str = "ray", own: UserCommand | None = None, advice: str = _ADVICE) -> str:
-    """Shell text that sets `$python`, or exits. Environments that the user's command names come before the PATH."""
-    script = own.script if own else ""
+def named_pythons(script: str) -> list[str]:
+    """Those of the environments that the user's command names, as shell words."""
     named = [shlex.quote(f"{folder}/python") for folder in _BIN_FOLDER.findall(script)]
     named += [f"{root}/envs/{name}/bin/python" for name in _CONDA_NAME.findall(script) for root in _CONDA_ROOTS]
+    return named + [f"{folder}/bin/python" for folder in _VIRTUAL_ENVIRONMENTS[:2] if "uv run" in script]
+
+
+def find_python(module: str = "ray", named: Sequence[str] = (), advice: str = _ADVICE) -> str:
+    """Shell text that sets `$python`, or exits. `named` come before the PATH."""
     usual = [*_VIRTUAL_ENVIRONMENTS, *_CONDA_ROOTS, *(f"{root}/envs/*" for root in _CONDA_ROOTS)]
-    if "uv run" in script:
-        named += [f"{folder}/bin/python" for folder in _VIRTUAL_ENVIRONMENTS[:2]]
     return _SEARCH % {
         "module": module,
         "named": " ".join(named),

@@ -7,11 +7,11 @@ import json
 import re
 
 from .._common.objects import Json
-from .._manifest.raycluster.auth import auth_mode, named_secret, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.auth import auth_mode, own_token, uses_kubernetes_tokens
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec, Settings
 from .._manifest.raycluster.tls import uses_tls
 from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
-from .auth import MODE_VARIABLE, containers_with_ray, token_variable, uses_shared_token
+from .auth import MODE_VARIABLE, containers_with_ray, token_source, token_variable, uses_shared_token
 from .autoscaler import autoscaler_inputs
 from .canonical import canonical
 from .collector import collector_inputs
@@ -106,8 +106,8 @@ def _auth(spec: ClusterSpec, group: GroupSpec) -> Json:
         inputs["mode"] = "disabled"  # It withholds the token, even where the user's own variable sets the mode.
     elif uses_shared_token(spec) and own_token(spec.head.ray_container):
         inputs["headToken"] = canonical(token_variable(spec), "env") or "file"
-    elif named_secret(spec) not in ("", spec.name):
-        inputs["secretName"] = named_secret(spec)
+    elif token_source(spec) != spec.name:
+        inputs["secretName"] = token_source(spec)
     return inputs
 
 

@@ -5,6 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._common.objects import Json
+from .._manifest.raycluster.model import ClusterSpec
+from .pod import render_pod
+
+
+def secrets_read_by(spec: ClusterSpec) -> set[str]:
+    """By any group, also one that has no Pod now."""
+    return {name for group in (spec.head, *spec.groups) for name in secret_names(render_pod(spec, group)["spec"])}
 
 
 def secret_names(pod_spec: Json) -> Iterator[str]:

@@ -24,16 +24,16 @@ def render_code(record: Record, digest: str, package: bytes) -> Json:
         "kind": "ConfigMap",
         "metadata": {"name": code_ref(record).name, "labels": record.labels()},
         "data": {"digest": digest},
-        "binaryData": {"code.zip": base64.b64encode(package).decode()},
+        "binaryData": {"code": base64.b64encode(package).decode()},
     }
 
 
 def read_code(client: Client, record: Record, digest: str) -> bytes:
     name = code_ref(record).name
     live = client.get(CONFIG_MAP, name) or {}
-    if live.get("data", {}).get("digest") != digest or "code.zip" not in live.get("binaryData", {}):
+    if live.get("data", {}).get("digest") != digest or "code" not in live.get("binaryData", {}):
         raise RayOpsError(
             f"ConfigMap {name} does not hold the code of {record.KIND} {record.name}. Run its task again, with "
             "working_dir."
         )
-    return base64.b64decode(live["binaryData"]["code.zip"])
+    return base64.b64decode(live["binaryData"]["code"])

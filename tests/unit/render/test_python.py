@@ -4,8 +4,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.user_command import UserCommand
-from ansible_collections.rayops.k8s.plugins.module_utils._render.python import find_python
+from ansible_collections.rayops.k8s.plugins.module_utils._render.python import find_python, named_pythons
 from tests.unit.manifest.builders import HEAD_RAY
 from tests.unit.render.pods import head
 
@@ -20,7 +19,7 @@ def environment(shell, folder):
 
 
 def found(shell, script=""):
-    return shell.run({"command": ["sh", "-c", f'{find_python(MODULE, UserCommand(script))}realpath "$python"']})
+    return shell.run({"command": ["sh", "-c", f'{find_python(MODULE, named_pythons(script))}realpath "$python"']})
 
 
 @pytest.mark.parametrize("folder", [".venv", "anaconda3", "miniconda3/envs/ml", ".conda/envs/ml"])

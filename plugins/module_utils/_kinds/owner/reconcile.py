@@ -14,7 +14,7 @@ from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
 from ..._reconcile.live import read_objects, try_object, write_object
 from ..._reconcile.objects import plan_objects, with_owners
-from ..._reconcile.others import created
+from ..._reconcile.others import created, refuse_taken_names
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
 from . import steps
@@ -39,6 +39,8 @@ class OwnerReconciler(Generic[AnyRecord]):
         self.previews = False
         self.assigner = Assigner(context, policy)
         self.clusters = Clusters(context, policy, lambda: self.record, self.assigner)
+        #: The objects that its steps have asked for, but for its clusters' own.
+        self.generated = {record.ref}
         self.coming: frozenset[Ref] = frozenset()
         #: In a preview, the objects that earlier steps would have made.
         self._foreseen: dict[Ref, Json] = {}
@@ -111,6 +113,7 @@ class OwnerReconciler(Generic[AnyRecord]):
 
     def _sync_objects(self, step: steps.SyncObjects) -> None:
         record, wanted = self.record, list(map(Ref.of, step.desired))
+        self.generated.update(wanted)
         live = read_objects(self.client, [*wanted, *step.earlier])
         ours = {ref: obj for ref, obj in live.items() if record.owns(obj["metadata"])}
         for ref in wanted:
@@ -146,7 +149,9 @@ def begin(
     foreseen = dataclasses.replace(context, log=ActionLog(), notes=[], say=lambda _line: None)
     if not target.deleting:
         edit.preview(client, foreseen.log, check_mode=check_mode)
-    reconciler(foreseen, target).preview(created(edit.others))
+    previewer = reconciler(foreseen, target)
+    previewer.preview(created(edit.others))
+    refuse_taken_names(previewer.generated, edit.written(client))
     context.diff = describe_edit(edit.live, target, client.namespace, foreseen.log.to_json())
     if check_mode:
         context.log.extend(foreseen.log)

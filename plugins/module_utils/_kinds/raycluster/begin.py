@@ -21,7 +21,7 @@ from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
 from ..._reconcile.live import needs_admin, try_object
 from ..._reconcile.objects import ObjectChange
-from ..._reconcile.others import created, plan_others, with_others
+from ..._reconcile.others import created, plan_others, refuse_taken_names, with_others
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER
 from ..._store.records import read_record, write_record
@@ -29,16 +29,17 @@ from . import model
 from .apply import with_head_name
 from .carry_over import hold_bounds, keep_proven_templates
 from .describe import log_forecast, restart_cause, with_causes
-from .desired import OPTIONAL, desired_objects, is_marked
+from .desired import OPTIONAL, desired_objects, generated_refs, is_marked
 from .edits import Edit, NoSuchCluster
 from .head import may_restart, outdated_head, workers_go_with
-from .holder import with_platform, with_record_kind
+from .holder import with_record_kind
 from .model import Policy
 from .objects import refuse_clashes
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
 from .reconcile import Pass, Reconciler
 from .snapshot import Snapshot
 from .status import compute_status
+from .surroundings import with_namesake_secret, with_platform
 
 _OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
 
@@ -108,6 +109,8 @@ class _Attempt:
         target = self._with_bookkeeping(snapshot.record, forecast)
         record_edit = RecordEdit(live, target, plan_others(client, request.others))
         keeper = context.plan_keeper(client, target) if target.has_keeper or (live and live.has_keeper) else ()
+        generated = {*generated_refs(target), *(change.ref for change in keeper)}
+        refuse_taken_names(generated, request.coming | record_edit.written(client))
         coming = request.coming | created([*record_edit.others, *keeper])
         would_be = self._check(forecast, policy, keeper, coming)
         foreseen = ActionLog()
@@ -157,7 +160,11 @@ class _Attempt:
         )
 
     def _observe(self, target: ClusterRecord, policy: Policy) -> Snapshot:
-        snapshot = self._with_consent(self._reconciler.observe(target, policy, afresh=True), policy)
+        snapshot = self._reconciler.observe(target, policy, afresh=True)
+        target = with_namesake_secret(snapshot, self._request.others)
+        if target != snapshot.record:
+            snapshot = self._reconciler.observe(target, policy, afresh=True)
+        snapshot = self._with_consent(snapshot, policy)
         for obj in desired_objects(target):
             ref = Ref.of(obj)
             if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._common.objects import Json
+from ..._common.objects import Json, Ref
+from ..._kube.resources import LEASE
 from ..._ray.pods import Pod
 from ..._render.keeper_rights import render_cluster_rights
 from ..._render.objects import render_objects
+from ..._render.redis_cleanup import render_redis_cleanup
+from ..._render.tls import tls_secret_names
 from ..._store.raycluster import ClusterRecord
-from ..._store.record import IN_RAYCLUSTER
+from ..._store.record import IN_RAYCLUSTER, config_map_name
 
 #: On an object that is left out when the caller has no right to its kind.
 OPTIONAL = "rayops.k8s/optional"
@@ -33,3 +36,14 @@ def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Jso
             spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER, deletes=record.is_deleted_when_idle
         )
     return objects
+
+
+def generated_refs(record: ClusterRecord) -> set[Ref]:
+    """Every object that the cluster makes at some time, or has made for it, but its Pods."""
+    objects = filter(None, [*desired_objects(record), render_redis_cleanup(record.spec)])
+    return {
+        record.ref,
+        Ref(LEASE.api_version, LEASE.kind, config_map_name(record.KIND, record.name)),
+        *map(Ref.of, objects),
+        *(Ref("v1", "Secret", name) for name in tls_secret_names(record.spec)),
+    }

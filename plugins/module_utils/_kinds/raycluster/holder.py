@@ -1,4 +1,4 @@
-"""Chooses the kind of object that holds a cluster's record, and what else depends on the Kubernetes cluster."""
+"""Chooses the kind of object that holds a cluster's record."""
 
 from __future__ import annotations
 
@@ -70,15 +70,3 @@ def _check_the_keeper_can_answer(target: ClusterRecord) -> None:
             f"{why}, so RayCluster {spec.name} would need a RayCluster object as its record. Change that, or deploy "
             f"a new cluster with record: custom_resource. For that, the CRD must be there. {_INSTALL}"
         )
-
-
-def with_platform(client: Client, target: ClusterRecord) -> ClusterRecord:
-    """On OpenShift, `enableIngress` means a Route."""
-    if not target.document["spec"]["headGroupSpec"].get("enableIngress"):
-        return target
-    settings = {key: value for key, value in target.state.settings.items() if key != "openshift"}
-    return target.with_state(settings={**settings, **({"openshift": True} if is_openshift(client) else {})})
-
-
-def is_openshift(client: Client) -> bool:
-    return bool(client.served("route.openshift.io/v1"))

@@ -202,8 +202,8 @@ class JobPlanner:
     def _has_code(self, job: JobRecord) -> Generator[Step, None, bool]:
         has_code = job.state.package in ("", job.state.stored_code) or self._policy.has_package
         if not has_code and self._policy.attended:
-            advice = f"RayJob {job.name} runs from an uploaded folder, and has to be submitted. Set working_dir again."
-            yield steps.Fail(RayOpsError(advice))
+            advice = "Set working_dir again, or give the runtime environment that names them."
+            yield steps.Fail(RayOpsError(f"RayJob {job.name} runs from local files, and has to be submitted. {advice}"))
         return has_code
 
     def _launch(self, job: JobRecord) -> Stage:

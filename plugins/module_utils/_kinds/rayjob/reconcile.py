@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from ..._common.errors import RayOpsError
 from ..._diagnose.diagnoser import Stuck
-from ..._ray.jobs import SubmissionRefused
+from ..._ray.jobs import LocalCode, SubmissionRefused
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
 from ..._reconcile.contract import Context, Wait, no_such, read_again
@@ -161,12 +161,14 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         wait = self._free_the_id(job, cluster)
         if wait:
             return wait
-        jobs, package = self.observer.jobs(cluster), self._code(job) if job.state.package else b""
-        uri = jobs.upload(f"_ray_pkg_{job.state.package}.zip", package) if package else ""
+        jobs = self.observer.jobs(cluster)
+        code = LocalCode.unpack(self._code(job)) if job.state.package else LocalCode("", {}, {})
+        for upload in code.uploads.items():
+            jobs.upload(*upload)
         # An upload takes time, in which another task may have stored other code.
         self.record = read_again(self.client, self.record)
         try:
-            jobs.submit(rules.submission(job, uri))
+            jobs.submit(rules.submission(job, code.runtime_env))
         except SubmissionRefused as error:
             message = self.observer.hidden(job, f"Ray refused the job: {error}")
             self.store(rules.ended(job, self.client.now(), reason="SubmissionFailed", message=message))

@@ -174,12 +174,11 @@ def due_cleanup(job: JobRecord, now: float) -> str:
     return max((step.policy for step in pending_cleanups(job) if step.due <= now), key=_BY_STRENGTH.index, default="")
 
 
-def submission(job: JobRecord, package_uri: str) -> Json:
+def submission(job: JobRecord, local_fields: Json) -> Json:
     """The body for Ray's job API. The entrypoint goes as it is: only the shell on the head reads it."""
     spec = job.spec
-    entrypoint, runtime_env = spec["entrypoint"], json.loads(spec.get("runtimeEnvYAML", "{}"))
-    if package_uri:
-        runtime_env["working_dir"] = package_uri
+    entrypoint, runtime_env = spec["entrypoint"], {**json.loads(spec.get("runtimeEnvYAML", "{}")), **local_fields}
+    if "working_dir" in local_fields:
         runtime_env.pop("excludes", None)
     elif runtime_env.get("working_dir", "").startswith("/"):
         # KubeRay's submitter would upload this folder from the head's image, where it already is.

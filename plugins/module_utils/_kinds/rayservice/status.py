@@ -72,7 +72,7 @@ def _endpoints(view: ClusterView | None) -> int:
     if not view:
         return 0
     head = view.snapshot.pods.head
-    return len(ready_workers(view.snapshot.pods)) + bool(head and head.ready and head.serves)
+    return sum(pod.serves for pod in ready_workers(view.snapshot.pods)) + bool(head and head.ready and head.serves)
 
 
 def _ready(active: Json, endpoints: int, view: ClusterView | None) -> Condition:

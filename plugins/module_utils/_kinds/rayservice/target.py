@@ -83,7 +83,9 @@ def target_of(service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> 
 
 def _wanted(service: ServiceRecord, name: str) -> Target:
     document = service.child_document("RayCluster", name, private_cluster(service.spec["rayClusterConfig"]))
-    return Target(document, service.state.settings, serve_config(service.document))
+    config = serve_config(service.document)
+    head_only = {"head_only_proxy": True} if config.get("proxy_location") == "HeadOnly" else {}
+    return Target(document, {**service.state.settings, **head_only}, config)
 
 
 def _changed_fields(service: ServiceRecord, state: ServiceState, cluster: ClusterRecord) -> list[str]:

@@ -14,7 +14,8 @@ FAULT_TOLERANCE_ANNOTATION = "ray.io/ft-enabled"
 ORIGIN_KIND_LABEL = "ray.io/originated-from-crd"
 ORIGIN_NAME_LABEL = "ray.io/originated-from-cr-name"
 #: Settings that only a run can know.
-LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy", "autoscaler_via_keeper")
+LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy", "autoscaler_via_keeper", "namesake_secret")
+HOLDS_TOKEN, LACKS_TOKEN = "holds the token", "lacks the token"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Settings:
     head_only_proxy: bool = False
     #: The record is a ConfigMap, so the keeper answers Ray's autoscaler in the API server's place.
     autoscaler_via_keeper: bool = False
+    #: HOLDS_TOKEN or LACKS_TOKEN, where the user has a Secret of their own with the cluster's name.
+    namesake_secret: str = ""
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:

@@ -153,7 +153,7 @@ def _check_submission(spec: Json, findings: Findings) -> None:
     elif folder and "://" not in folder:
         findings.refuse(
             "spec.runtimeEnvYAML.working_dir",
-            "is neither a URL nor an absolute path in the image. To upload a local folder, use the working_dir option.",
+            "is not a URL, an absolute path in the image or a local folder. Correct it, or use the working_dir option.",
         )
 
 

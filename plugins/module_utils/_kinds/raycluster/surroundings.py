@@ -1,0 +1,70 @@
+"""The settings that a run learns from the Kubernetes cluster and the file. Stored, they serve the keeper too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..._common.objects import Json, Ref, owner_uid
+from ..._kube.client import Client
+from ..._kube.errors import ApiError
+from ..._kube.resources import LIMIT_RANGE
+from ..._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN
+from ..._render.auth import TOKEN_KEY, render_token_secret
+from ..._render.secret_names import secret_names
+from ..._store.raycluster import ClusterRecord
+from .objects import is_owned
+from .snapshot import Snapshot
+
+_BOUNDS = ("min", "max", "maxLimitRequestRatio")
+
+
+def with_platform(client: Client, record: ClusterRecord) -> ClusterRecord:
+    """Only what this spec turns on is asked for."""
+    spec = record.spec
+    if spec.raw["headGroupSpec"].get("enableIngress") or spec.raw.get("networkPolicy"):
+        record = _with_setting(record, "openshift", is_openshift(client))
+    adds_containers = spec.autoscaling or spec.fault_tolerant or spec.raw.get("historyServerOptions")
+    limits = read_limit_ranges(client) if adds_containers else None
+    return record if limits is None else _with_setting(record, "limit_ranges", limits)
+
+
+def is_openshift(client: Client) -> bool:
+    return bool(client.served("route.openshift.io/v1"))
+
+
+def read_limit_ranges(client: Client) -> list[Json] | None:
+    """The items that bound a container or a Pod; None without the right to read them."""
+    try:
+        ranges: list[Json] = client.list_all(LIMIT_RANGE, lambda found: found["spec"])[0]
+    except ApiError as error:
+        if not error.is_permission:
+            raise
+        return None
+    items = [item for spec in ranges for item in spec.get("limits") or () if item["type"] in ("Container", "Pod")]
+    return [{key: item[key] for key in ("type", *_BOUNDS) if key in item} for item in items if item.keys() & _BOUNDS]
+
+
+def with_namesake_secret(snapshot: Snapshot, others: Sequence[Json]) -> ClusterRecord:
+    """The token's Secret gives way to one of the same name that the file brings, or that the manifest's Pods read."""
+    record, spec = snapshot.record, snapshot.record.spec
+    ref = Ref("v1", "Secret", spec.name)
+    live = snapshot.objects.get(ref)
+    is_generated = live and (owner_uid(live) or is_owned(live, snapshot))
+    if spec.settings.namesake_secret or not render_token_secret(spec) or is_generated:
+        return record
+    found = [
+        other
+        for other in others
+        if Ref.of(other) == ref and other["metadata"].get("namespace", "") in ("", spec.namespace)
+    ]
+    if live and (found or any(spec.name in secret_names(group.pod_spec) for group in (spec.head, *spec.groups))):
+        found.append(live)
+    if not found:
+        return record
+    holds = any(TOKEN_KEY in secret.get(section, {}) for secret in found for section in ("data", "stringData"))
+    return _with_setting(record, "namesake_secret", HOLDS_TOKEN if holds else LACKS_TOKEN)
+
+
+def _with_setting(record: ClusterRecord, name: str, value: object) -> ClusterRecord:
+    settings = {key: item for key, item in record.state.settings.items() if key != name}
+    return record.with_state(settings={**settings, name: value} if value else settings)
