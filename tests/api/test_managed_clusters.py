@@ -65,7 +65,8 @@ def test_with_no_right_to_custom_resources_a_cluster_lives_beside_the_crd(run, k
     assert pods(kube) == []
 
     mark = audit.mark()
-    assert "theirs-head-svc" in run.failing("ray_cluster", definition=ray_cluster("theirs"), **limited)["msg"]
+    refusal = run.failing("ray_cluster", definition=ray_cluster("theirs"), **limited)["msg"]
+    assert "ask for the right to get rayclusters in the API group ray.io" in refusal
     assert audit.writes(since=mark) == []
 
 

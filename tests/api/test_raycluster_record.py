@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.crd import render_crd
 from tests.support import pod_status
-from tests.support.clusters import names, pods, uids, with_group
+from tests.support.clusters import names, pods, uids, with_container, with_group
 from tests.support.keeper import running_keeper
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_job
@@ -164,3 +164,36 @@ def test_under_its_own_role_the_keeper_sees_a_job_to_its_end(run, ray_crd, serve
         ray.job().finish("the last line\n")
         eventually(lambda: not kube.list("rayclusters"))
     assert run("ray_job", name="job")["logs"] == "the last line\n"
+
+
+def test_without_a_right_to_rayclusters_a_run_says_so_and_does_not_take_the_cluster_for_gone(
+    ray_crd, run, kube, account
+):
+    ray_crd()
+    run("ray_cluster", definition=ray_cluster())
+    rule = {
+        "apiGroups": [""],
+        "resources": ["pods", "services", "secrets", "configmaps"],
+        "verbs": ["get", "list", "delete"],
+    }
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": kube.namespace}}
+    kube.create({**role, "rules": [rule]})
+    limited = {"kubeconfig": account(kube.namespace).kubeconfig}
+
+    right = "rayclusters in the API group ray.io"
+    assert right in run.failing("ray_cluster", name="demo", state="absent", **limited)["msg"]
+    assert [right in warning for warning in run("ray_cluster_info", **limited)["warnings"]] == [True]
+    assert not run("ray_cluster", name="another", state="absent", **limited)["changed"]
+
+
+def test_a_group_too_large_for_an_annotation_rolls_under_the_keeper(ray_crd, run, kube):
+    ray_crd()
+    env = [{"name": f"V{number}", "value": "x" * 27 * 1024} for number in range(10)]
+    options = {"keeper": True, "wait": False, "force": True}
+    run("ray_cluster", definition=with_container(ray_cluster(), env=env), **options)
+    run("ray_cluster_status", name="demo", wait_for="Ready")
+
+    result = run("ray_cluster", definition=with_container(ray_cluster(), env=env, image="next"), **options)
+
+    assert [pod["spec"]["containers"][0]["image"] for pod in pods(kube, "workers")] == ["next"]
+    assert "too large for the record to hold its earlier template" in result["warnings"][0]

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,6 +90,17 @@ class RunningPlaybook:
             with suppress(ProcessLookupError):
                 os.killpg(group, signal.SIGKILL)
         self._process.wait(timeout=30)
+
+    def kill_alone(self) -> Callable[[], bool]:
+        """Kill only ansible-playbook, as the OOM killer would. Returns a test of whether its workers have ended."""
+        self._check_rc = False
+        workers = subprocess.check_output(["pgrep", "-P", str(self._process.pid)], text=True, timeout=30).split()
+        self._process.kill()
+        self._process.wait(timeout=30)
+        states = ["ps", "-o", "stat=", "-p", ",".join(workers)]
+        return lambda: (
+            not subprocess.run(states, capture_output=True, text=True, timeout=30, check=False).stdout.strip("Zs+l \n")
+        )
 
 
 class PlaybookRunner:

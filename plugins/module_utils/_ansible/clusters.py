@@ -12,15 +12,14 @@ from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.edits import ClusterChange, GroupChange, ServiceChange
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, read_clusters
 from .._kinds.raycluster.snapshot import Snapshot
-from .._kinds.raycluster.teardown import Teardown
+from .._kinds.raycluster.teardown import Teardown, warn_of_orphans
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
 from .._reconcile.actions import ActionLog
 from .._reconcile.contract import Context, no_changes
 from .._render.names import head_service_name
-from .._store.raycluster import ClusterRecord
-from .._store.records import read_record
+from .._store.records import read_despite_damage
 from .options import given_keeper, given_settings, policy_from
 from .session import Session
 
@@ -51,6 +50,7 @@ def ray_cluster(session: Session) -> Json:
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
+        has_manifest=bool(manifest),
         allow_head_restart=params["allow_head_restart"],
         **_waiting(session),
     )
@@ -77,11 +77,15 @@ def ray_cluster(session: Session) -> Json:
 
 
 def _tear_down(session: Session, context: Context, name: str) -> None:
-    record = read_record(context.client, ClusterRecord, name)
-    if record:
+    record = read_despite_damage(context.client, name)[0]
+    if not record:
+        warn_of_orphans(context, name)
+    else:
         teardown = Teardown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
         session.until_done(lambda: teardown.preview(context.log if session.check_mode else ActionLog()))
-        if not session.check_mode:
+        if session.check_mode:
+            teardown.warn_of_lost_jobs()
+        else:
             session.until_done(teardown.run_pass)
 
 

@@ -14,6 +14,7 @@ from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
+from .._common.words import start_of
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange
 from .._kinds.rayjob.observe import JobObserver
@@ -210,7 +211,7 @@ def _failure(job: JobRecord) -> str:
         else ""
     )
     what = f"failed{code}: {status['message'].rstrip('.')}" if "message" in status else "was stopped"
-    tail = [f"  {line[:500]}" for line in job.logs.splitlines()[-_LINES_IN_A_FAILURE:]]
+    tail = [f"  {start_of(line, 500)}" for line in job.logs.splitlines()[-_LINES_IN_A_FAILURE:]]
     lines = [f"RayJob {job.name} {what}.", *(["End of its log:", *tail] if tail else [])]
     return "\n".join([*lines, "It runs anew when its spec or its working_dir changes, or with rerun: true."])
 

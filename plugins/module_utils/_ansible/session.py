@@ -12,6 +12,7 @@ from typing import Any
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
+from .._common.terminal import printable
 from .._keeper.assign import plan_assignment
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
@@ -30,6 +31,8 @@ from .garbage import rare_collections
 from .options import check_numbers, connection_options
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+#: The results that may hold what a Pod or a server said.
+_PRINTED = ("msg", "logs", "warnings", "notes")
 _KUBECONFIG_SECRETS = ("token", "password", "client-key-data", "client-secret", "id-token", "refresh-token")
 
 
@@ -68,7 +71,7 @@ class Session:
         client = Client(transport, namespace)
 
         def say(line: str) -> None:
-            self._show(self.scrubber.scrub(f"{namespace}/{line}"))
+            self._show(self._shown(f"{namespace}/{line}"))
 
         self._driver = Driver(client, say, self._is_abandoned)
         # One pass can make thousands of Pods.
@@ -135,12 +138,17 @@ class Session:
         if writes:
             result.update(actions=actions, notes=list(dict.fromkeys(context.notes if context else ())))
         if self._shows_diff and context and context.diff:
-            result["diff"] = {"prepared": context.diff}
+            result["diff"] = {"prepared": self._shown(context.diff)}
         self.warnings += context.client.warnings if context else ()
         if self.warnings:
             result["warnings"] = list(dict.fromkeys(self.warnings))
-        scrubbed: Json = self.scrubber.scrub(result)
-        return scrubbed
+        return {key: (self._shown if key in _PRINTED else self.scrubber.scrub)(value) for key, value in result.items()}
+
+    def _shown(self, text: Any) -> Any:
+        """Secrets are looked for again at the end, since a colour may have stood in the middle of one."""
+        if isinstance(text, str):
+            return self.scrubber.scrub(printable(self.scrubber.scrub(text)))
+        return [*map(self._shown, text)] if isinstance(text, list) else text
 
     def _hide(self, secrets: list[Any]) -> None:
         self.scrubber.add(str(secret) for secret in secrets if secret)

@@ -23,3 +23,8 @@ class Ref(NamedTuple):
 def owner_uid(obj: Json) -> str:
     owners = obj["metadata"].get("ownerReferences") or ()
     return next((owner["uid"] for owner in owners if owner.get("controller")), owners[0]["uid"] if owners else "")
+
+
+def is_orphan(metadata: Json) -> bool:
+    """Made by the collection, and without an owner, as after a restore from a backup."""
+    return not metadata.get("ownerReferences") and (metadata.get("labels") or {}).get(MANAGED_BY) == MANAGER

@@ -17,6 +17,7 @@ __all__ = ["HIDDEN", "Scrubber", "hide_in_text", "public_names", "redacted", "se
 
 #: In a variable's value no shell reads `$NAME`, so there it is the credential itself.
 _SHELL_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*")
+_ESCAPE = re.compile(r"\\(?:x([0-9A-Fa-f]{2})|u([0-9A-Fa-f]{4})|(.))")
 _FLAG = re.compile(r"--[\w-]+")
 _FLAG_WITH_VALUE = re.compile(r"(--[\w.-]+)=(.+)", re.DOTALL)
 #: Kubernetes' ways to point at a credential without holding it, each with the field that tells it.
@@ -156,9 +157,16 @@ def _in_json(text: str, hide: Hide) -> str:
 
 
 def _hide_unquoted(written: str, hide: Hide) -> None:
-    """A program prints the value that the shell gave it."""
+    """A program prints the value that the shell gave it, or that it read from YAML or JSON."""
     if any(mark in written for mark in "\"'\\") and len(written) < 10_000:
-        hide(written.strip("\"'"))
+        inner = written.strip("\"'")
+        for plain in (inner, inner.replace("''", "'"), _ESCAPE.sub(_unescaped, inner)):
+            hide(plain)
         with contextlib.suppress(ValueError):
             (word,) = shlex.split(written)
             hide(word)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1] or escape[2]
+    return chr(int(code, 16)) if code else {"n": "\n", "t": "\t", "r": "\r"}.get(escape[3], escape[3])

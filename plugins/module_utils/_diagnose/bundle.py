@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._common.errors import RayOpsError
-from .._common.objects import Json, owner_uid
+from .._common.objects import Json
 from .._kinds.raycluster.report import read_clusters
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
@@ -47,7 +47,7 @@ class Bundle:
             self._record = next((snapshot.record for snapshot in read_clusters(client, name)), None)
         with self._noting("pods"):
             labelled = client.list_all(POD, _without_managed_fields, labelSelector=f"{CLUSTER}={name}")[0]
-            self._pods = [pod for pod in labelled if not self._record or owner_uid(pod) == self._record.uid]
+            self._pods = [pod for pod in labelled if not self._record or self._record.owns(pod["metadata"])]
         if not self._record and not self._pods:
             raise (
                 RayOpsError(self._gaps[0].partition(": ")[2])

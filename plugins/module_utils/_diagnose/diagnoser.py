@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import Sequence
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._common.words import plural
+from .._common.terminal import without_colours
+from .._common.words import plural, start_of
 from .._kube.client import Client
 from .._kube.resources import EVENT, POD
 from .._ray.pods import Pod, PodIndex
@@ -22,7 +22,6 @@ _LOG_CHARACTERS = 1500
 #: Events and logs cost requests, so they are read for a few Pods, now and then.
 _LOOK_CLOSER_EVERY = 4.0
 _KINDS_LOOKED_AT = 4
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Stuck(RayOpsError):
@@ -67,7 +66,7 @@ class Diagnoser:
         told, log = self._without_secrets(pod, trouble.cause, log)
         role = self._role or ("Head Pod" if pod.is_head else "Worker Pod")
         more = f" and {len(first) - 1} more like it" if len(first) > 1 else ""
-        cause = f": {told[:700].rstrip('.')}" if told else ""
+        cause = f": {start_of(told, 700).rstrip('.')}" if told else ""
         lines = [f"{self._subject} {outcome}. {role} {pod.name}{more}: {trouble.summary}{cause}."]
         if log and trouble.log_of:
             lines += [f"End of the log of {trouble.log_of}:", *(f"  {line}" for line in _tail(log))]
@@ -90,7 +89,7 @@ class Diagnoser:
             with contextlib.suppress(RayOpsError):
                 log = read_log_end(self._client, pod.name, trouble.log_of, previous=previous, lines=60)
                 if log:
-                    return _COLOUR.sub("", log)
+                    return without_colours(log)
         return ""
 
     def _without_secrets(self, pod: Pod, cause: str, log: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from .._kube.client import Client, parse_object
 from .._kube.exec import ExecFailed, run_in_pod
 from .._ray.session_folder import FIND_IN_SESSION
+from .._render.python import find_python
 
 MOST_FILE_BYTES = 2 * 2**20
 MOST_FOLDER_BYTES = 24 * 2**20
@@ -56,7 +57,7 @@ def read_log_folder(
 ) -> None:
     """Calls `take` with each file's safe name and text as it arrives. Raises ExecFailed unless that was all."""
     limits = map(str, (MOST_FILE_BYTES, MOST_FOLDER_BYTES, MOST_FILES))
-    python = 'exec "$(command -v python3 || echo python)" -I -S -c "$0" "$@"'
+    python = find_python("tarfile") + 'exec "$python" -I -S -c "$0" "$@"'
     command = ["sh", "-c", python, FIND_IN_SESSION + _SCRIPT, *limits, *temp_dirs]
     result = run_in_pod(client, pod, container, command, timeout, _Entries(take).feed)
     if not result.succeeded:

@@ -112,8 +112,13 @@ def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectCha
             )
         if ref in forbidden and _DEPLOYMENT not in live:
             raise needs_admin(client, ref)
-    if owners and _release(ours.get(_DEPLOYMENT)) > _release(desired[_DEPLOYMENT]):
-        # A newer keeper stays as it is; only its owners change.
+    claims = ours[_DEPLOYMENT]["metadata"].get("ownerReferences", ()) if _DEPLOYMENT in ours else ()
+    unread = [claim for claim in claims if claim["uid"] in client.unreadable]
+    is_newer = owners and _release(ours.get(_DEPLOYMENT)) > _release(desired[_DEPLOYMENT])
+    # A record that cannot be read keeps its claim.
+    owners = [*owners, *(KeeperOwner("", Ref(c["apiVersion"], c["kind"], c["name"]), c, {}, {}, False) for c in unread)]
+    if is_newer or (unread and not desired):
+        # The keeper stays as it is; only its owners change.
         changes = [_update(ref, {}, obj, owners) for ref, obj in ours.items()]
     else:
         changes = [

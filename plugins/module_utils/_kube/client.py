@@ -32,6 +32,8 @@ class Client:
         self.page_size = PAGE_SIZE
         #: For the user, in order and once each. Copies of this client share them.
         self.warnings: dict[str, None] = {}
+        #: UIDs of objects that a listing had to leave out.
+        self.unreadable: set[str] = set()
         self._dry_run = False
         self._fences: tuple[Callable[[], None], ...] = ()
         self._discovered: dict[str, list[Json]] = {}

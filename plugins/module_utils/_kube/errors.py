@@ -8,6 +8,10 @@ import shlex
 
 from .._common.errors import RayOpsError
 
+_LACKED = re.compile(r'" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"')
+_GROUPS_OF_EDIT = ("", "apps", "autoscaling", "batch", "coordination.k8s.io", "networking.k8s.io", "policy")
+_ONLY_READ_BY_EDIT = ("limitranges", "namespaces", "resourcequotas", "endpoints")
+
 #: A new namespace gets its default ServiceAccount, and a new quota its status, a moment after it is made.
 _EARLY_SECONDS = 10.0
 _NO_LEASES = re.compile(r'User "([^"]+)" cannot \w+ resource "leases" .* in the namespace "([^"]+)"')
@@ -56,7 +60,11 @@ class ApiError(RayOpsError):
         if self.is_permission and (refused := _NO_LEASES.search(self.message)):
             return _grant_leases(*refused.groups())
         if self.is_permission:
-            return "A permission is missing: ask for the built-in edit role in this namespace, or for the one named."
+            return f"A permission is missing: {_right_to_ask_for(self.message)}."
+        if "because it is being terminated" in self.message:
+            return "The namespace is being deleted: wait until it has gone and create it again, or use another."
+        if self.status == 422 and "immutable" in self.message:
+            return "That field cannot change: give the object a new name, or delete it first."
         if self.is_quota:
             return "Ask for a larger ResourceQuota, or lower the replicas or their resources."
         if self.status == 404 and self.message.startswith("namespaces "):
@@ -66,6 +74,18 @@ class ApiError(RayOpsError):
         if self.status in (400, 413, 422):
             return "Correct that in the manifest."
         return "Run again; if it stays, check the API server's health."
+
+
+def _right_to_ask_for(message: str) -> str:
+    lacked = _LACKED.search(message)
+    if not lacked:
+        return "a Role can be granted only by an account that holds all of its rights, such as the namespace's admin"
+    verb, resource, group = lacked.groups()
+    right = f"ask for the right to {verb} {resource}{f' in the API group {group}' if group else ''}"
+    if "at the cluster scope" in message:
+        return f"{right}, which takes a ClusterRole"
+    is_in_edit = group in _GROUPS_OF_EDIT and not resource.startswith(_ONLY_READ_BY_EDIT)
+    return f"{right}, which the built-in edit role {'normally gives' if is_in_edit else 'does not give'}"
 
 
 class Conflict(ApiError):

@@ -58,13 +58,14 @@ class ExecResult:
 
 
 def run_python(
-    client: Client, pod: str, container: str, script: str, given: Json, timeout: float, body: bytes = b""
+    client: Client, pod: str, container: str, python: str, script: str, given: Json, timeout: float, body: bytes = b""
 ) -> ExecResult:
     """The script, which must be safe to repeat, finds `given` and `body` under those names.
 
-    They go on standard input, since a command is part of the URL, which gateways limit and audit logs keep.
+    `python` is shell text that sets `$python`. The two go on standard input, since a command is part of the URL,
+    which gateways limit and audit logs keep.
     """
-    command = ["sh", "-c", 'exec "$(command -v python || command -v python3)" -c "$0"', _READ_INPUT + script]
+    command = ["sh", "-c", f'{python}exec "$python" -c "$0"', _READ_INPUT + script]
     stdin = json.dumps([given, len(body)]).encode() + b"\n" + body
     tries, may_have_run = 0, False
     while True:

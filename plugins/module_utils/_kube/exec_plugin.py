@@ -13,6 +13,7 @@ from datetime import datetime
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
+from .._common.words import end_of
 from .connection import Identity, bearer
 
 #: Long enough for a login in a browser.
@@ -63,7 +64,7 @@ class ExecPlugin:
         except subprocess.TimeoutExpired:
             raise RayOpsError(f"{what} gave no answer in {_SECONDS} s. Log in with kubectl first.") from None
         if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()[-1000:].rstrip(".") or "it gave no reason"
+            said = end_of(done.stderr.decode(errors="replace").strip(), 1000).rstrip(".") or "it gave no reason"
             raise RayOpsError(f"{what} failed with exit code {done.returncode}: {said}. Log in again.")
         return done.stdout
 

@@ -13,6 +13,7 @@ from typing import IO, NamedTuple
 from .._common.errors import RayOpsError
 from .._kube.client import Client, parse_object
 from .._kube.exec import ExecFailed, run_in_pod
+from .._render.python import find_python
 from .session_folder import FIND_IN_SESSION
 
 MOST_BYTES, MOST_FILES = 10 * 2**30, 10_000
@@ -72,7 +73,7 @@ def fetch_artifacts(client: Client, driver: Driver, patterns: Sequence[str], des
     """Returns the paths written, and the patterns that match nothing."""
     # A URL's query may hold a credential, and is no part of the folder's name.
     given = json.dumps([driver.working_dir.partition("?")[0], patterns, MOST_BYTES, MOST_FILES])
-    python = 'exec "$(command -v python || command -v python3)" -I -S -c "$0" "$@"'
+    python = find_python("tarfile") + 'exec "$python" -I -S -c "$0" "$@"'
     try:
         with contextlib.closing(Receiver(Path(dest))) as receiver:
             command = ["sh", "-c", python, FIND_IN_SESSION + _SCRIPT, given]

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from .._common.errors import RayOpsError
+from .._common.words import end_of
 from .._kube.client import Client, parse_object
 from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.exec import ExecFailed, ExecRefused, run_python
 from .._kube.resources import POD, SECRET
 from .._kube.transport import Transport
+from .._render.python import find_python
 from .nodes import RayUnreachable
 from .pods import Pod, ray_container, read_pod
 
@@ -115,7 +117,7 @@ class Dashboard:
         except ValueError:
             pass
         raise RayUnreachable(
-            f"the dashboard answered {answer.status} to {path.partition('?')[0]}: {answer.text[-200:]}"
+            f"the dashboard answered {answer.status} to {path.partition('?')[0]}: {end_of(answer.text, 200)}"
         )
 
     def request(
@@ -213,6 +215,7 @@ class Dashboard:
             self._client,
             self.head.name,
             self.head.ray_container,
+            find_python("urllib"),
             _REQUEST_SCRIPT,
             {**given, "timeout": request.timeout},
             request.timeout + 10,
@@ -220,7 +223,7 @@ class Dashboard:
         )
         status, _, answer = result.stdout.partition(b" ")
         if not result.succeeded or not status.isdigit():
-            raise _NoAnswerInHead(f"inside the head it gave no answer: {result.stderr[-200:]}")
+            raise _NoAnswerInHead(f"inside the head it gave no answer: {end_of(result.stderr, 200)}")
         return Answer(int(status), answer)
 
     def _read_token(self) -> str:

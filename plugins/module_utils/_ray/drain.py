@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from .._common.words import end_of
 from .._kinds.raycluster.model import Drain
 from .._kube.client import Client
 from .._kube.exec import ExecFailed, ExecRefused, run_python
+from .._render.python import find_python
 from .pods import Pod
 
 _NODES_PER_EXEC = 200
@@ -19,6 +21,7 @@ _SCRIPT = """
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from ray.scripts.scripts import drain_node
+print("started", flush=True)
 address, seconds, nodes = given["address"], given["seconds"], given["nodes"]
 def attempt(node, reason):
     arguments = ["--address", address, "--node-id", node, "--reason", "DRAIN_NODE_REASON_" + reason,
@@ -39,6 +42,10 @@ os._exit(0)
 """
 
 
+class DrainUnavailable(ExecRefused):
+    """This head cannot drain at all, so no earlier run has either."""
+
+
 def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain]) -> dict[str, str]:
     """For each node id, why Ray did not take the drain; empty where it did. ExecRefused means it heard of none."""
     refusals: dict[str, str] = {}
@@ -46,11 +53,13 @@ def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain
         nodes = {drain.node_id: drain.may_preempt for drain in drains[start : start + _NODES_PER_EXEC]}
         given = {"address": f"127.0.0.1:{gcs_port}", "seconds": _SECONDS, "nodes": nodes}
         try:
-            result = run_python(client, head.name, head.ray_container, _SCRIPT, given, _SECONDS + 45)
+            result = run_python(client, head.name, head.ray_container, find_python(), _SCRIPT, given, _SECONDS + 45)
         except ExecRefused as error:
             raise (ExecFailed if refusals else ExecRefused)(str(error)) from error
         try:
             refusals.update(json.loads(result.stdout.splitlines()[-1]))
         except (IndexError, ValueError) as error:
-            raise ExecFailed(f"ray drain-node failed in Pod {head.name}: {result.stderr[-300:]}") from error
+            has_started = refusals or b"started" in result.stdout
+            message = f"ray drain-node failed in Pod {head.name}: {end_of(result.stderr, 300)}"
+            raise (ExecFailed if has_started else DrainUnavailable)(message) from error
     return refusals

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
+from .._common.words import start_of
 from .._kube.client import parse_object
 from .dashboard import Answer, Dashboard
 from .nodes import RayUnreachable
@@ -57,6 +58,11 @@ class Jobs:
         if not report or "status" not in report:
             raise _unexpected("describe the job", answer)
         return report
+
+    def running(self) -> list[str]:
+        """The ids of submitted jobs, and of drivers that connected by themselves."""
+        jobs = [job for job in self._dashboard.get_json("/api/jobs/") if job["status"] in ("PENDING", "RUNNING")]
+        return sorted(job.get("submission_id") or job["job_id"] for job in jobs)
 
     def submit(self, body: Json) -> None:
         """Safe to repeat: Ray refuses a second job with the same id."""
@@ -110,7 +116,7 @@ def _path(job_id: str) -> str:
 
 def _last_line(answer: Answer) -> str:
     """Ray answers with a whole traceback."""
-    return next((line.strip() for line in reversed(answer.text.splitlines()) if line.strip(" .")), "")[:400]
+    return start_of(next((line.strip() for line in reversed(answer.text.splitlines()) if line.strip(" .")), ""), 400)
 
 
 def _unexpected(attempt: str, answer: Answer) -> RayUnreachable:

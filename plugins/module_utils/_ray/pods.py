@@ -10,7 +10,7 @@ from sys import intern
 from typing import NamedTuple
 
 from .._common.clock import parse_time
-from .._common.objects import Json, owner_uid
+from .._common.objects import Json, is_orphan, owner_uid
 from .._kube.usage import usage_source
 from .._render import labels
 
@@ -51,6 +51,10 @@ class Pod(NamedTuple):
     uid: str
     resource_version: str = ""
     owner_uid: str = ""
+    #: The collection made it, and it has lost its owner.
+    is_orphan: bool = False
+    #: A head that was found by its name, since no selector finds it.
+    lacks_labels: bool = False
     cluster: str = ""
     is_head: bool = False
     group: str = ""
@@ -170,13 +174,14 @@ def read_pod(pod: Json) -> Pod:
         uid=metadata["uid"],
         resource_version=metadata.get("resourceVersion", ""),
         owner_uid=intern(owner_uid(pod)),
+        is_orphan=is_orphan(metadata) and labels.REVISION in pod_labels,
         cluster=intern(pod_labels.get(labels.CLUSTER, "")),
         is_head=pod_labels.get(labels.NODE_TYPE) == "head",
         group=intern(pod_labels.get(labels.GROUP, "")),
         replica_name=pod_labels.get(labels.REPLICA_NAME, ""),
         replica_index=int(index) if index.isdigit() else None,
         hosts=int(hosts) if hosts.isdigit() else 1,
-        revision=intern(pod_labels.get(labels.REVISION, "")),
+        revision="" if _was_moved(metadata, ray) else intern(pod_labels.get(labels.REVISION, "")),
         ray_version=intern(annotations.get(labels.RAY_VERSION, "")),
         fault_tolerant=annotations.get("ray.io/ft-enabled") == "true",
         serves=pod_labels.get(labels.SERVE) == "true",
@@ -214,6 +219,13 @@ def ray_container(pod: Json) -> Json:
         if any(variable["name"] == "RAY_CLOUD_INSTANCE_ID" for variable in container.get("env") or ()):
             return container
     return containers[0]
+
+
+def _was_moved(metadata: Json, ray: Json) -> bool:
+    """A worker that was restored into another namespace would join the head of the old one."""
+    head = next((item.get("value", "") for item in ray.get("env") or () if item["name"] == "FQ_RAY_IP"), "")
+    is_worker = (metadata.get("labels") or {}).get(labels.NODE_TYPE) == "worker"
+    return is_worker and ".svc." in head and head.split(".")[1] != metadata.get("namespace")
 
 
 def _container(status: Json, *, is_init: bool) -> Container:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
+from .._common.words import start_of
 from .dashboard import Dashboard
 from .nodes import RayUnreachable
 from .serve_state import Node, ServeState, config_id
@@ -88,4 +89,4 @@ def _shortened(message: str) -> str:
 
 
 def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2][:300]
+    return start_of(text.strip().rpartition("\n")[2], 300)

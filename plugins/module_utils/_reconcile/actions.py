@@ -11,6 +11,8 @@ from .objects import ObjectChange
 MISSING, CHANGED, UNUSED, TEARDOWN = "missing", "changed", "unused", "teardown"
 
 MAX_NAMES = 10
+#: What is done to a thing before it is deleted is listed before that.
+_VERBS = ("create", "stop", "drain", "delete")
 
 
 class ActionLog:
@@ -48,4 +50,9 @@ class ActionLog:
 
     def to_json(self) -> list[Json]:
         with self._lock:
-            return [dict(entry) for _, entry in sorted(self._entries.items())]
+            return [dict(entry) for _, entry in sorted(self._entries.items(), key=_in_order)]
+
+
+def _in_order(item: tuple[tuple[str, str, str, str], Json]) -> tuple[int, tuple[str, ...]]:
+    key = item[0]
+    return _VERBS.index(key[0]) if key[0] in _VERBS else len(_VERBS), key

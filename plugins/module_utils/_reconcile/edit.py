@@ -27,7 +27,9 @@ class RecordEdit(Generic[AnyRecord]):
     def differs(self) -> bool:
         """In more than the status."""
         live, target = self.live, self.target
-        return not live or (target.document, target.state) != (live.document, live.state)
+        if not live or live.needs_mending or live.metadata != target.metadata:
+            return True
+        return (target.document, target.state) != (live.document, live.state)
 
     def written(self, client: Client) -> frozenset[Ref]:
         """The other documents that it writes in the record's namespace."""
@@ -46,7 +48,8 @@ class RecordEdit(Generic[AnyRecord]):
         write_objects(client, self.others, log)
         last_check()
         try:
-            stored = self.target if self.target == self.live else write_record(client, self.target)
+            is_same = self.target == self.live and not self.differs
+            stored = self.target if is_same else write_record(client, self.target)
         except Conflict as error:
             if error.repeated:
                 # The write may have gone through, and then the next attempt finds nothing to report.

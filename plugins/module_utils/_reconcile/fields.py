@@ -20,16 +20,18 @@ def with_fields(desired: Json) -> Json:
     return {**desired, "metadata": {**desired["metadata"], "annotations": annotations}}
 
 
-def merge_patch(desired: Json, live: Json, also: Json | None = None) -> Json:
+def merge_patch(desired: Json, live: Json, also: Json | None = None, *, is_checked: bool = False) -> Json:
     """The JSON merge patch that makes `live` agree with `desired`; empty if it does.
 
-    `also` holds keys to treat as ours although we never set them, so that they are removed.
+    `also` holds keys to treat as ours although we never set them, so that they are removed. `is_checked` says that the
+    caller asks the server whether the patch changes anything, so that no doubt need be spared.
     """
     try:
         previous = json.loads(live["metadata"].get("annotations", {}).get(FIELDS, "{}"))
     except ValueError:
         previous = {}
-    patch = _patch(_settable(desired), live, _union(previous, also or {}), "")
+    previous = _union(previous, also or {})
+    patch = _patch(_settable(desired), live, _without_zeros(previous, desired) if is_checked else previous, "")
     if patch:
         metadata = patch.setdefault("metadata", {})
         noted = with_fields(desired)["metadata"]["annotations"][FIELDS]
@@ -42,6 +44,17 @@ def _union(one: Any, other: Any) -> Any:
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return other or one
     return {key: _union(one.get(key), other.get(key)) for key in {*one, *other}}
+
+
+def _without_zeros(previous: Any, desired: Any) -> Any:
+    """As if no false, 0 or empty text had been sent before."""
+    if isinstance(previous, list) and isinstance(desired, list) and len(previous) == len(desired):
+        return list(map(_without_zeros, previous, desired))
+    if not (isinstance(previous, dict) and isinstance(desired, dict)):
+        return previous
+    return {
+        key: _without_zeros(item, desired.get(key)) for key, item in previous.items() if desired.get(key) not in (0, "")
+    }
 
 
 def _settable(obj: Json) -> Json:
@@ -68,6 +81,10 @@ def _patch(desired: Json, live: Json, previous: Any, parent: str) -> Json:
             inner = _patch(value, live[key], previous.get(key), key)
             if inner:
                 patch[key] = inner
+        elif key not in live:
+            # The server drops some zero values and keeps others, so one counts as dropped only once it has been sent.
+            if value or (value is not None and key not in previous and parent != "metadata"):
+                patch[key] = value
         elif not _agrees(value, live.get(key), previous.get(key), parent):
             patch[key] = value
     return patch
@@ -75,7 +92,6 @@ def _patch(desired: Json, live: Json, previous: Any, parent: str) -> Json:
 
 def _agrees(desired: Any, live: Any, previous: Any, parent: str) -> bool:
     if live is None:
-        # The server drops zero values.
         return not desired
     if isinstance(desired, dict):
         return isinstance(live, dict) and not _patch(desired, live, previous, parent)

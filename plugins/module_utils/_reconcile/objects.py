@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .._common.objects import Json, Ref
+from .._common.objects import Json, Ref, owner_uid
 from .fields import merge_patch, with_fields
 
 
@@ -34,11 +34,24 @@ def plan_object(desired: Json, live: Json | None, *, is_generated: bool = True) 
         return ObjectChange("create", ref, with_fields(desired))
     if ref.kind == "Service" and is_generated:
         return _plan_service(desired, live)
-    patch = merge_patch(desired, live)
+    patch = merge_patch(desired, live, is_checked=not is_generated)
     if ref.kind == "Route" and is_generated and "host" in patch.get("spec", {}):
         # OpenShift's `edit` may choose the host of a new Route, but not change it.
         return ObjectChange("replace", ref, with_fields(desired), live)
     return ObjectChange("update", ref, patch, live) if patch else None
+
+
+def with_owners_mended(
+    changes: Sequence[ObjectChange], live: Mapping[Ref, Json], owned: Mapping[Ref, bool], owners: Sequence[Json]
+) -> list[ObjectChange]:
+    """`owned` says which objects are to have `owners`. It covers one that has lost them, or is to be retained."""
+    planned = {change.ref: change for change in changes}
+    for ref, needs_owner in owned.items():
+        change = planned.get(ref) or ObjectChange("update", ref, {}, live.get(ref))
+        if change.verb == "update" and change.live and needs_owner != bool(owner_uid(change.live)):
+            body = {"metadata": {"uid": change.live["metadata"]["uid"]}, **change.body}
+            planned[ref] = change._replace(body=with_owners(body, owners if needs_owner else ()))
+    return list(planned.values())
 
 
 def with_owners(body: Json, owners: Sequence[Json]) -> Json:

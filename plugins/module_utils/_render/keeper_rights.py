@@ -10,8 +10,7 @@ from .auth import token_variable
 from .autoscaler_link import credential_name
 from .labels import object_metadata
 from .names import head_service_name
-from .pod import render_pod
-from .secret_names import secret_names
+from .secret_names import secrets_read_by
 
 KEEPER = "rayops-keeper"
 #: Objects that follow the Pods or their count, so they change between runs.
@@ -59,7 +58,7 @@ def render_cluster_rights(
     )
     if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
         # To hide their values in the log that it stores.
-        secrets.update(secret_names(render_pod(spec, spec.head)["spec"]))
+        secrets.update(secrets_read_by(spec))
         rules += [
             _rule("", "configmaps", "get update delete", f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"),
             _rule(*own_record),
@@ -82,7 +81,7 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
 
 def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool) -> list[Json]:
     """For jobs on a cluster that is not theirs. Without names, for any ConfigMap, and for new ones."""
-    secrets = {*_token_secret(spec), *secret_names(render_pod(spec, spec.head)["spec"])}
+    secrets = _token_secret(spec) | secrets_read_by(spec)
     # The update resumes a cluster that was suspended for being idle.
     record = ("ray.io", "rayclusters", "get update", spec.name) if is_raycluster else ()
     own = [_rule("", "configmaps", "get update delete", name) for name in config_maps]
@@ -104,6 +103,7 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
         _rule("", "services", _MANAGE),
         _rule("", "secrets", "get delete"),
         _rule("", "resourcequotas", "list"),
+        _rule("", "limitranges", "list"),
         _rule("coordination.k8s.io", "leases", "get update delete"),
     ]
     if is_raycluster:

@@ -6,6 +6,7 @@ import json
 
 from .._common.objects import Json
 from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
+from .mending import mended
 from .record import AnyRecord, Record
 
 
@@ -41,4 +42,4 @@ def decode(kind: type[AnyRecord], config_map: Json) -> AnyRecord:
         is_whole = record.document["spec"] and (not cluster or "headGroupSpec" in cluster)
         if record.ref.name != config_map["metadata"]["name"] or not is_whole:
             raise ValueError("another manifest")
-        return record
+        return mended(record)

@@ -8,6 +8,7 @@ from .._common.objects import MANAGER, Json
 from .._kube.client import Client
 from .._kube.resources import RAY_CLUSTER
 from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
+from .mending import mended
 from .raycluster import ClusterRecord, ClusterState
 from .record import IN_RAYCLUSTER, Record
 
@@ -55,7 +56,7 @@ def decode(raycluster: Json) -> ClusterRecord:
             for section in ("labels", "annotations")
         }
         identity = {"name": metadata["name"], "namespace": metadata["namespace"]}
-        return ClusterRecord(
+        record = ClusterRecord(
             document={
                 "apiVersion": RAY_CLUSTER.api_version,
                 "kind": RAY_CLUSTER.kind,
@@ -68,3 +69,4 @@ def decode(raycluster: Json) -> ClusterRecord:
             metadata=kept_metadata(raycluster),
             holder=IN_RAYCLUSTER,
         )
+        return mended(record)

@@ -46,7 +46,7 @@ def decoding(kind: str, metadata: Json, stored_format: str | None, label: str) -
         if int(stored_format or "") > FORMAT:
             raise RayOpsError(f"{where} has format {stored_format}, from a newer release. Upgrade {MANAGER}.")
         yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise RayOpsError(
             f"{where} is a record of {MANAGER}, but it is damaged. Restore it, or delete it, which also deletes "
             "its Pods, and deploy again."

@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
-from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_uid
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_uid
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 
 IN_CONFIG_MAP, IN_RAYCLUSTER = "ConfigMap", "RayCluster"
@@ -63,6 +63,8 @@ class Record:
     holder: str = IN_CONFIG_MAP
     #: The end of a finished job's log.
     logs: str = ""
+    #: What is stored has been edited by hand, and `document` is what could be made of it.
+    needs_mending: bool = False
 
     @property
     def name(self) -> str:
@@ -118,7 +120,14 @@ class Record:
         api_version, kind, name = self.ref
         return {"apiVersion": api_version, "kind": kind, "name": name, "uid": self.uid, "controller": True}
 
+    def owner_references(self) -> list[Json]:
+        """None until it is stored."""
+        return [self.owner_reference()] if self.uid else []
+
     def owns(self, metadata: Json) -> bool:
+        """An orphan with this record's labels counts, and a deploy makes the record its owner again."""
+        if is_orphan(metadata):
+            return bool(self.labels().items() <= metadata["labels"].items())
         return bool(self.uid) and owner_uid({"metadata": metadata}) == self.uid
 
     def with_document(self: AnyRecord, document: Json) -> AnyRecord:

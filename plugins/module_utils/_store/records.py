@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import itemgetter
 from typing import cast
 
-from .._common.objects import Json
+from .._common.errors import RayOpsError
+from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._common.words import listed
 from .._kube.client import Client
 from .._kube.errors import ApiError, Conflict
-from .._kube.resources import CONFIG_MAP, RAY_CLUSTER
+from .._kube.resources import CONFIG_MAP, RAY_CLUSTER, SERVICE
 from . import config_map, custom_resource
 from .encoding import RECORD_LABEL
+from .mending import FieldsDamaged
 from .raycluster import ClusterRecord, ClusterState
 from .record import IN_CONFIG_MAP, IN_RAYCLUSTER, AnyRecord, Record, config_map_name
 
@@ -30,7 +34,9 @@ def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = 
         found, refusal = None, error
     if found:
         return config_map.decode(kind, found)
-    found = read_raycluster(client, name) if kind is ClusterRecord and holder != IN_CONFIG_MAP else None
+    if kind is ClusterRecord and holder != IN_CONFIG_MAP:
+        with _unless_unavailable(client, name):
+            found = client.get(RAY_CLUSTER, name)
     if found and custom_resource.is_record(found):
         return cast(AnyRecord, custom_resource.decode(found))
     if refusal:
@@ -38,23 +44,41 @@ def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = 
     return None
 
 
+def read_despite_damage(
+    client: Client, name: str, holder: str = ""
+) -> tuple[ClusterRecord | None, FieldsDamaged | None]:
+    """For a caller that is about to replace or remove the cluster's spec."""
+    try:
+        return read_record(client, ClusterRecord, name, holder), None
+    except FieldsDamaged as damage:
+        return cast(ClusterRecord, damage.rest), damage
+
+
 def read_raycluster(client: Client, name: str) -> Json | None:
-    with _unless_unavailable():
+    with _unless_unavailable(client, name):
         return client.get(RAY_CLUSTER, name)
     return None
 
 
 def list_records(client: Client, kind: type[AnyRecord], name: str | None = None, label: str = "") -> list[AnyRecord]:
-    """All of the kind that have the label, or the one with that name."""
+    """All of the kind that have the label, or the one with that name. One that cannot be listed draws a warning."""
     if name:
         return list(filter(None, [read_record(client, kind, name)]))
     selector = ",".join(filter(None, [f"{RECORD_LABEL}={kind.KIND.lower()}", label]))
-    records = client.list_all(CONFIG_MAP, partial(config_map.decode, kind), labelSelector=selector)[0]
+
+    def readable(decode: Callable[[Json], Record], holder: Json) -> Record | None:
+        try:
+            return decode(holder)
+        except RayOpsError as error:
+            client.warnings[str(error)] = None
+            client.unreadable.add(holder["metadata"]["uid"])
+            return None
+
+    found = client.list_all(CONFIG_MAP, partial(readable, partial(config_map.decode, kind)), labelSelector=selector)[0]
     if kind is ClusterRecord:
-        with _unless_unavailable():
-            found = client.list_all(RAY_CLUSTER, custom_resource.decode, labelSelector=selector)[0]
-            records += cast("list[AnyRecord]", found)
-    return sorted(records, key=lambda record: record.name)
+        with _unless_unavailable(client):
+            found += client.list_all(RAY_CLUSTER, partial(readable, custom_resource.decode), labelSelector=selector)[0]
+    return sorted((cast(AnyRecord, record) for record in found if record), key=lambda record: record.name)
 
 
 def write_record(client: Client, record: AnyRecord) -> AnyRecord:
@@ -81,13 +105,31 @@ def delete_record(client: Client, record: Record) -> None:
 
 
 @contextmanager
-def _unless_unavailable() -> Iterator[None]:
-    """Without the CRD, `edit` has no right to RayClusters, so the answer is 403 as often as 404."""
+def _unless_unavailable(client: Client, name: str = "") -> Iterator[None]:
+    """`edit` has no right to RayClusters unless the CRD is ours, so a 403 need not mean that there is one."""
     try:
         yield
     except ApiError as error:
-        if error.status not in (403, 404):
+        hidden = _recorded_in_rayclusters(client) if error.status == 403 else {}
+        if error.status not in (403, 404) or name in hidden:
             raise
+        if hidden and not name:
+            client.warnings[f"RayCluster {listed(sorted(hidden))} is left out. {error}"] = None
+            client.unreadable.update(hidden.values())
+
+
+def _recorded_in_rayclusters(client: Client) -> dict[str, str]:
+    """Names and UIDs, from the owners of their Services, which a suspended cluster has too."""
+    if not client.served(RAY_CLUSTER.api_version):
+        return {}
+    try:
+        found: list[Json] = client.list_all(SERVICE, itemgetter("metadata"), labelSelector=f"{MANAGED_BY}={MANAGER}")[0]
+    except ApiError as error:
+        if not error.is_permission:
+            raise
+        return {}
+    owners = (owner for metadata in found for owner in metadata.get("ownerReferences", ()))
+    return {owner["name"]: owner["uid"] for owner in owners if owner["kind"] == IN_RAYCLUSTER}
 
 
 @contextmanager

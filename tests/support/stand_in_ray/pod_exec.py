@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.ray_log_folder import _SCRIPT as LOG_FOLDER_SCRIPT
+
 IMAGE = Path(__file__).with_name("image")
 _ACCEPT_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
 _STDIN, _STDOUT, _STDERR, _STATUS = range(4)
@@ -30,7 +32,8 @@ def serve_exec(request, environment):
     request.end_headers()
 
     command = query["command"]
-    if command[:2] == ["sh", "-c"] and "command -v python || " in command[2]:
+    # Ray's log folder would be this machine's.
+    if command[:2] == ["sh", "-c"] and 'exec "$python"' in command[2] and not command[3].endswith(LOG_FOLDER_SCRIPT):
         code, stdout, stderr = _run(command, environment, request.rfile if "input" in query else None)
     else:
         code, stdout, stderr = 127, b"", b"The stand-in's image has only Python."

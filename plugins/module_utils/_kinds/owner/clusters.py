@@ -10,6 +10,7 @@ from functools import partial
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
+from ..._common.words import start_of
 from ..._reconcile.actions import CHANGED, TEARDOWN, ActionLog
 from ..._reconcile.contract import Context, Wait, read_again
 from ..._store.raycluster import ClusterRecord
@@ -102,7 +103,7 @@ class Clusters:
             reconciler.run_pass(reconciler.observe(cluster, HEAL), HEAL)
         except RayOpsError as error:
             if not error.patience:
-                self._context.say(f"{self._owner().name}: cannot repair its cluster: {str(error)[:300]}")
+                self._context.say(f"{self._owner().name}: cannot repair its cluster: {start_of(str(error), 300)}")
 
     def _own(self, name: str) -> ClusterRecord | None:
         cluster = read_record(self._context.client, ClusterRecord, name)

@@ -13,7 +13,7 @@ from ..._reconcile.contract import Context, Superseded, Wait, read_again
 from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
 from ..._reconcile.live import read_objects, try_object, write_object
-from ..._reconcile.objects import plan_objects, with_owners
+from ..._reconcile.objects import plan_objects, with_owners, with_owners_mended
 from ..._reconcile.others import created, refuse_taken_names
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
@@ -122,9 +122,9 @@ class OwnerReconciler(Generic[AnyRecord]):
                     f"{record.KIND} {record.name} clashes with {ref.kind} {ref.name}, which it does not own. {MANAGER} "
                     "changes only what it made: remove that, or choose another name."
                 )
-        owners = [record.owner_reference()] if record.uid else []
         foreseen = {ref: self._foreseen[ref] for ref in (*wanted, *step.earlier) if ref in self._foreseen}
-        for change in plan_objects(step.desired, {**foreseen, **ours}):
+        owners, changes = record.owner_references(), plan_objects(step.desired, {**foreseen, **ours})
+        for change in with_owners_mended(changes, ours, dict.fromkeys(ours.keys() & set(wanted), True), owners):
             sent = change._replace(body=with_owners(change.body, owners)) if change.verb != "update" else change
             if not self.previews:
                 write_object(self.client, sent)
@@ -152,7 +152,7 @@ def begin(
     previewer = reconciler(foreseen, target)
     previewer.preview(created(edit.others))
     refuse_taken_names(previewer.generated, edit.written(client))
-    context.diff = describe_edit(edit.live, target, client.namespace, foreseen.log.to_json())
+    context.diff = describe_edit(edit, client.namespace, foreseen.log.to_json())
     if check_mode:
         context.log.extend(foreseen.log)
         context.notes += foreseen.notes

@@ -15,7 +15,7 @@ from ..._kube.exec import ExecFailed, ExecRefused
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import ClusterSpec
-from ..._ray.drain import drain_nodes
+from ..._ray.drain import DrainUnavailable, drain_nodes
 from ..._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
 from ..._reconcile.actions import MISSING, ActionLog
 from ..._reconcile.live import create_once, write_object
@@ -25,7 +25,7 @@ from ..._render.ports import gcs_port
 from ..._render.replica import place_pod
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.records import write_record
-from . import model
+from .lost_token import TokenLost, lost_secret, running_token
 from .metadata import stamped_pod
 from .model import Drain, NewReplica, Plan, Relabel, Removal
 from .objects import owners_of
@@ -54,16 +54,16 @@ def with_head_seen(record: ClusterRecord, pods: Iterable[Pod]) -> ClusterRecord:
     return record.with_state(head_created=True)
 
 
-def owned(body: Json, record: ClusterRecord) -> Json:
-    """`body` as it is sent: owned by the record, and with a fresh token if it is the token Secret."""
+def owned(body: Json, record: ClusterRecord, token: bytes = b"") -> Json:
+    """`body` as it is sent: owned by the record, and if it is the token Secret, with that token or a fresh one."""
     if body["kind"] == "Secret" and "data" not in body:
-        token = base64.b64encode(secrets.token_bytes(32))
+        token = token or base64.b64encode(secrets.token_bytes(32))
         body = {**body, "data": {"auth_token": base64.b64encode(token).decode()}}
     return with_owners(body, owners_of(body, record))
 
 
-def as_sent(change: ObjectChange, record: ClusterRecord) -> ObjectChange:
-    return change._replace(body=owned(change.body, record)) if change.verb in ("create", "replace") else change
+def as_sent(change: ObjectChange, record: ClusterRecord, token: bytes = b"") -> ObjectChange:
+    return change._replace(body=owned(change.body, record, token)) if change.verb in ("create", "replace") else change
 
 
 class Applier:
@@ -80,16 +80,24 @@ class Applier:
         self._pods = pods
         self._head = snapshot.pods.head
         self._log = log
+        self._snapshot = snapshot
 
     def apply(self, spec: ClusterSpec, plan: Plan, *, force: bool = False) -> None:
         heads = [replica for replica in plan.create if replica.group.is_head]
         self._announce(spec, plan, creates_head=bool(heads))
+        lost = [
+            change for change in plan.objects if change.verb == "create" and change.ref == lost_secret(self._snapshot)
+        ]
         for change in plan.objects:
-            if change.verb != "delete":
+            if change.verb != "delete" and change not in lost:
                 self.change_object(change)
+        token = self._token_to_keep(plan) if lost else b""
         # The head goes last: while it is there, an interrupted restart is seen as unfinished.
         self.delete_pods([removal for removal in plan.delete if not removal.pod.is_head], "FailedDeleteWorkerPod")
         self.delete_pods([removal for removal in plan.delete if removal.pod.is_head], "FailedDeleteHeadPod")
+        for change in lost:
+            # Only now, so that an interrupted run still shows that the head's token is lost.
+            self.change_object(change, token)
         in_parallel(self._relabel, plan.relabel)
         self._drain(spec, plan.drain, force=force)
         self._create(spec, heads, "FailedCreateHeadPod")
@@ -110,8 +118,8 @@ class Applier:
             objects=tuple(ref for ref in state.objects if ref in wanted or ref in self.objects),
         ).state
 
-    def change_object(self, change: ObjectChange) -> None:
-        written = write_object(self._client, as_sent(change, self.record))
+    def change_object(self, change: ObjectChange, token: bytes = b"") -> None:
+        written = write_object(self._client, as_sent(change, self.record, token))
         self.objects.pop(change.ref, None)
         if written:
             self.objects[change.ref] = written
@@ -132,12 +140,20 @@ class Applier:
         in_parallel(delete, removals)
         self.failure_reason = ""
 
+    def _token_to_keep(self, plan: Plan) -> bytes:
+        try:
+            return running_token(self._client, self._snapshot)
+        except TokenLost:
+            if not any(removal.pod == self._head for removal in plan.delete):
+                raise
+            return b""
+
     def _announce(self, spec: ClusterSpec, plan: Plan, *, creates_head: bool) -> None:
         """Stores what a later run must know if this one dies halfway."""
         record = with_head_seen(self.record.wanted() if plan.store_bounds else self.record, self._pods.values())
         if creates_head:
             record = with_head_name(record, spec)
-        made = [change.ref for change in plan.objects if change.verb == "create"]
+        made = [change.ref for change in plan.objects if change.verb != "delete"]
         record = record.with_state(objects=tuple(dict.fromkeys([*record.state.objects, *made])))
         if record.state != self.record.state:
             self.record = write_record(self._client, record)
@@ -172,7 +188,7 @@ class Applier:
 
     def _relabel(self, relabel: Relabel) -> None:
         if self._patch(relabel.pod, relabel.patch):
-            self._log.add("update", "Pod", model.METADATA, relabel.pod.name, relabel.pod.group)
+            self._log.add("update", "Pod", relabel.reason, relabel.pod.name, relabel.pod.group)
 
     def _patch(self, pod: Pod, metadata: Json) -> bool:
         try:
@@ -201,7 +217,9 @@ class Applier:
         except ExecFailed as error:
             if not force:
                 if isinstance(error, ExecRefused):
-                    in_parallel(lambda drain: self._patch(drain.pod, {"annotations": {DRAIN_MARK: None}}), announced)
+                    untaken = [drain for drain in drains if not (drain.pod.drain and drain.pod.drain.accepted)]
+                    withdrawn = untaken if isinstance(error, DrainUnavailable) else announced
+                    in_parallel(lambda drain: self._patch(drain.pod, {"annotations": {DRAIN_MARK: None}}), withdrawn)
                 raise RayOpsError(
                     f"Cannot drain worker {drains[0].pod.name}: {error}. Check the head and the right to exec in "
                     "it, or set force to remove workers without a drain."

@@ -24,15 +24,17 @@ from ..._reconcile.objects import ObjectChange
 from ..._reconcile.others import created, plan_others, refuse_taken_names, with_others
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER
-from ..._store.records import read_record, write_record
+from ..._store.records import read_despite_damage, write_record
 from . import model
 from .apply import with_head_name
 from .carry_over import hold_bounds, keep_proven_templates
 from .describe import log_forecast, restart_cause, with_causes
 from .desired import OPTIONAL, desired_objects, generated_refs, is_marked
+from .disturbance import warn_of_disturbance
 from .edits import Edit, NoSuchCluster
 from .head import may_restart, outdated_head, workers_go_with
 from .holder import with_record_kind
+from .lost_token import TokenLost, running_token
 from .model import Policy
 from .objects import refuse_clashes
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
@@ -50,6 +52,8 @@ class Request:
     policy: Policy = dataclasses.field(default_factory=Policy)
     #: The manifest's other documents.
     others: tuple[Json, ...] = ()
+    #: Whether the edit replaces the whole spec.
+    has_manifest: bool = False
     allow_head_restart: bool = False
     wait: bool = True
     wait_timeout: float = 600
@@ -76,12 +80,14 @@ class Begun(NamedTuple):
 
 def begin(reconciler: Reconciler, name: str, request: Request) -> Begun:
     client = reconciler.context.client
-    live = read_record(client, ClusterRecord, name)
+    live, damage = read_despite_damage(client, name)
+    if damage and not request.has_manifest:
+        raise damage
     try:
         return _Attempt(reconciler, name, request, live).run()
     except RayOpsError as error:
         # What looks like a clash, or a full quota, may be the work of a run that started with this one.
-        now = read_record(client, ClusterRecord, name)
+        now = read_despite_damage(client, name)[0]
         if (live and live.metadata) != (now and now.metadata):
             error.patience = max(error.patience, _OVERTAKEN_SECONDS)
         elif now and isinstance(error, QuotaExceeded):
@@ -119,10 +125,11 @@ class _Attempt:
             foreseen.add_object(change)
         log_forecast(foreseen, forecast.plan)
         actions = with_causes(foreseen.to_json(), live, target, forecast.plan)
-        context.diff = describe_edit(live, target, client.namespace, actions)
+        context.diff = describe_edit(record_edit, client.namespace, actions)
         if request.check_mode:
             context.log.extend(foreseen)
-            context.warnings += _obstacles(forecast, policy)
+            if not request.owner:
+                warn_of_disturbance(context, forecast, policy)
             target = dataclasses.replace(target, status=compute_status(forecast.spec, snapshot, acted=False))
             snapshot = dataclasses.replace(snapshot, objects={**snapshot.objects, **would_be})
         else:
@@ -140,9 +147,10 @@ class _Attempt:
         """The edited record with its kind, its generation, and whatever the API server would fill in."""
         live = self._live
         target = with_platform(self._client, with_record_kind(self._client, live, target, self._request.record))
+        if self._request.owner and not target.metadata.get("ownerReferences"):
+            target = dataclasses.replace(target, metadata={**target.metadata, "ownerReferences": [self._request.owner]})
         if not live:
-            owner = self._request.owner
-            return dataclasses.replace(target, generation=1, metadata={"ownerReferences": [owner]} if owner else {})
+            return dataclasses.replace(target, generation=1)
         backends = {
             record.spec.raw.get("gcsFaultToleranceOptions", {}).get("backend", "redis") for record in (live, target)
         }
@@ -164,7 +172,7 @@ class _Attempt:
         target = with_namesake_secret(snapshot, self._request.others)
         if target != snapshot.record:
             snapshot = self._reconciler.observe(target, policy, afresh=True)
-        snapshot = self._with_consent(snapshot, policy)
+        snapshot = self._with_consent(self._despite_lost_token(snapshot, policy), policy)
         for obj in desired_objects(target):
             ref = Ref.of(obj)
             if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):
@@ -172,7 +180,7 @@ class _Attempt:
         refuse_clashes(self._reconciler.desired(snapshot), snapshot)
         if not self._live:
             return snapshot
-        return dataclasses.replace(snapshot, record=keep_proven_templates(self._live, snapshot))
+        return dataclasses.replace(snapshot, record=keep_proven_templates(self._live, snapshot, self._context.warnings))
 
     def _check(
         self, forecast: Pass, policy: Policy, keeper: Sequence[ObjectChange], coming: frozenset[Ref]
@@ -214,6 +222,20 @@ class _Attempt:
             )
         return edit
 
+    def _despite_lost_token(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
+        """The head restarts only where its token cannot be read."""
+        record, head = snapshot.record, snapshot.pods.head
+        if not head or record.spec.suspended or policy.scope != model.CLUSTER:
+            return snapshot
+        try:
+            running_token(self._client, snapshot)
+        except TokenLost:
+            is_going = outdated_head(record.spec, snapshot) and may_restart(record.spec, snapshot, head)
+            if not (self._request.allow_head_restart or is_going):
+                raise
+            return dataclasses.replace(snapshot, record=record.with_state(head_restart=head.uid))
+        return snapshot
+
     def _with_consent(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
         spec, request = snapshot.record.spec, self._request
         head = outdated_head(spec, snapshot)
@@ -245,9 +267,3 @@ class _Attempt:
 
 def _is_name(text: str) -> bool:
     return bool(text.strip(".")) and not {"/", "%"} & set(text)
-
-
-def _obstacles(forecast: Pass, policy: Policy) -> list[str]:
-    blocked = [f"{step.pod.name} ({step.obstacle})" for step in forecast.plan.held if step.obstacle]
-    end = "removes it by force" if policy.force else "fails"
-    return [f"As things are, a real run waits for {listed(blocked, 3)}, and {end} at drain_timeout."] if blocked else []

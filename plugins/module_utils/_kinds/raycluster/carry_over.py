@@ -8,10 +8,15 @@ import dataclasses
 from ..._common.objects import Json
 from ..._ray.pods import PodIndex
 from ..._render.revision import revision
+from ..._store.encoding import compact
 from ..._store.raycluster import ClusterRecord, ClusterState
+from ..._store.record import IN_RAYCLUSTER
 from .head import outdated_head, workers_go_with
 from .replicas import replicas_of
 from .snapshot import Snapshot
+
+#: For proven templates. An object's annotations hold 256 KiB, and a ConfigMap 1 MiB, of which the spec may take half.
+_ROOM_IN_ANNOTATIONS, _ROOM_IN_DATA = 160 * 1024, 400 * 1024
 
 
 def _groups(record: ClusterRecord) -> dict[str, Json]:
@@ -43,7 +48,7 @@ def bounds_are_met(snapshot: Snapshot) -> bool:
     return all(len(replicas_of(workers.get(name, ()))) <= (bound or 0) for name, bound in pending.items())
 
 
-def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot) -> ClusterRecord:
+def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot, warnings: list[str]) -> ClusterRecord:
     """Stores each changed group's last template that became Ready, for the keeper to replace lost Pods from."""
     target = snapshot.record
     before, after = live.spec, target.spec
@@ -54,8 +59,17 @@ def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot) -> ClusterRec
     for group in before.groups:
         if _has_ready(snapshot.pods, group.name, revision(before, group)):
             proven[group.name] = _groups(live)[group.name]
-    target = target.with_state(proven=proven)
-    return dataclasses.replace(target, state=without_superseded(target, snapshot.pods))
+    proven = without_superseded(target.with_state(proven=proven), snapshot.pods).proven
+    annotations = target.document["metadata"].get("annotations", {})
+    room = _ROOM_IN_ANNOTATIONS - len(compact(annotations)) if target.holder == IN_RAYCLUSTER else _ROOM_IN_DATA
+    for name in sorted(proven, key=lambda name: -len(compact(proven[name]))):
+        if len(compact(proven)) > room:
+            del proven[name]
+            warnings.append(
+                f"Worker group {name} is too large for the record to hold its earlier template too. Until the rollout "
+                "has ended, the keeper replaces lost Pods from the new one."
+            )
+    return target.with_state(proven=proven)
 
 
 def without_superseded(record: ClusterRecord, pods: PodIndex) -> ClusterState:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..._common.objects import Json
-from ..._common.words import listed, plural
+from ..._common.words import listed, plural, start_of
 from ..._diagnose.trouble import trouble_of
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.pods import Pod
@@ -33,8 +33,8 @@ def log_forecast(log: ActionLog, plan: Plan) -> None:
     for group, _ in plan.create:
         # Names are drawn when a Pod is made, so a forecast has none.
         log.add("create", "Pod", MISSING, group=group.name, count=group.hosts)
-    for pod, _ in plan.relabel:
-        log.add("update", "Pod", model.METADATA, pod.name, pod.group)
+    for pod, _, reason in plan.relabel:
+        log.add("update", "Pod", reason, pod.name, pod.group)
 
 
 def with_causes(actions: Sequence[Json], live: ClusterRecord | None, target: ClusterRecord, plan: Plan) -> list[Json]:
@@ -61,7 +61,8 @@ def restart_cause(pod: Pod, before: ClusterSpec | None, after: ClusterSpec) -> s
     )
     if not before or not old or not new or revision(before, old) != pod.revision:
         return "an earlier edit"
-    return listed([change.path for change in changes(revision_inputs(before, old), revision_inputs(after, new))])
+    fields = [change.path for change in changes(revision_inputs(before, old), revision_inputs(after, new))]
+    return listed(fields) or "the loss of the token"
 
 
 def progress_line(spec: ClusterSpec, snapshot: Snapshot, plan: Plan | None = None) -> str:
@@ -92,4 +93,6 @@ def progress_line(spec: ClusterSpec, snapshot: Snapshot, plan: Plan | None = Non
 
 def _activity(pod: Pod) -> str:
     trouble = trouble_of(pod)
-    return f"{trouble.summary}: {trouble.cause[:160]}" if pod.unschedulable and not pod.node else trouble.summary
+    return (
+        f"{trouble.summary}: {start_of(trouble.cause, 160)}" if pod.unschedulable and not pod.node else trouble.summary
+    )

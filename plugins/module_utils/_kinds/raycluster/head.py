@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
-from ..._manifest.raycluster.model import ClusterSpec
-from ..._ray.pods import Pod
+from ..._kube.client import Client
+from ..._kube.resources import POD
+from ..._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
+from ..._ray.pods import Pod, read_pod
 from ..._render.revision import revision
+from ..._store.raycluster import ClusterRecord
+from .lost_token import lost_secret
 from .snapshot import STUCK_AFTER, Snapshot
 
 NO_HEAD_RESTART = "ray.io/disable-provisioned-head-restart"
@@ -14,9 +19,26 @@ _CRASH_LOOP_SECONDS = 60
 _VERSION_TAG = re.compile(r":(\d+\.\d+\.\d+)[^/]*$")
 
 
+def with_lost_head(client: Client, record: ClusterRecord, labelled: Collection[Pod]) -> Collection[Pod]:
+    """Somebody may have taken a label off the head, which is no reason for a second one."""
+    if not record.state.head_created or record.spec.suspended or any(pod.is_head for pod in labelled):
+        return labelled
+    found = client.get(POD, record.state.head)
+    if not found or not record.owns(found["metadata"]):
+        return labelled
+    pod = read_pod(found)
+    if (pod.cluster, pod.is_head) != (record.name, True):
+        # The head Service no longer leads to it either.
+        pod = pod._replace(is_ready=False, ready_reason="LabelsRemoved", ready_message="A deploy puts them back")
+        pod = pod._replace(cluster=record.name, is_head=True, group=HEAD_GROUP, lacks_labels=True)
+    return [*(other for other in labelled if other.uid != pod.uid), pod]
+
+
 def outdated_head(spec: ClusterSpec, snapshot: Snapshot) -> Pod | None:
-    """The head, if the spec asks for it to be replaced."""
+    """The head, if the spec asks for it to be replaced, or its token is lost and its restart was consented to."""
     head = snapshot.pods.head
+    if head and snapshot.record.state.head_restart == head.uid and not spec.suspended and lost_secret(snapshot):
+        return head
     if not head or head.dead or spec.suspended or spec.upgrade_strategy == "None":
         return None
     return head if head.revision != revision(spec, spec.head) else None

@@ -7,9 +7,10 @@ import json
 
 from ..._common.objects import Json
 from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
-from ..._ray.pods import HOSTS, METADATA_STAMP
+from ..._ray.pods import HOSTS, METADATA_STAMP, Pod
+from ..._render.labels import GROUP, node_selector
 from ..._render.pod import render_pod
-from .model import Plan, Relabel
+from .model import RECLAIMED, Plan, Relabel
 from .snapshot import Snapshot
 
 _SECTIONS = ("labels", "annotations")
@@ -26,7 +27,11 @@ def stamped_pod(spec: ClusterSpec, group: GroupSpec) -> Json:
 def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Relabel]:
     """Stamps are compared, not values, so what a webhook or a person adds or alters is left alone."""
     going = {step.pod.uid for steps in (plan.delete, plan.drain, plan.held) for step in steps}
-    relabels = []
+    relabels = [
+        Relabel(pod, _reclaiming(spec, snapshot, pod), RECLAIMED)
+        for pod in snapshot.pods
+        if (pod.is_orphan or pod.lacks_labels) and not pod.terminating and pod.uid not in going
+    ]
     for group in (spec.head, *spec.groups):
         pods = snapshot.pods.heads if group.is_head else snapshot.pods.workers_by_group.get(group.name)
         if not pods:
@@ -41,6 +46,11 @@ def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Rel
             if pod.metadata_stamp != stamp and pod.revision == current and not pod.terminating and pod.uid not in going
         ]
     return relabels
+
+
+def _reclaiming(spec: ClusterSpec, snapshot: Snapshot, pod: Pod) -> Json:
+    labels = {**node_selector(spec, "head"), GROUP: pod.group} if pod.lacks_labels else {}
+    return {"labels": labels, "ownerReferences": snapshot.record.owner_references()}
 
 
 def _changeable(pod: Json) -> Json:

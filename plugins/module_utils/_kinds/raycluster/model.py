@@ -24,6 +24,7 @@ DUPLICATE = "duplicate head"
 AUTOSCALER = "autoscaler"
 SUSPENDED = "suspended"
 METADATA = "labels or annotations"
+RECLAIMED = "taken back"
 REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE})
 
 # Scopes of a pass.
@@ -103,6 +104,7 @@ class Held(NamedTuple):
 class Relabel(NamedTuple):
     pod: Pod
     patch: Json
+    reason: str = METADATA
 
 
 @dataclass

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._common.errors import RayOpsError
-from ..._common.objects import MANAGER, Json, Ref, owner_uid
+from ..._common.objects import MANAGER, Json, Ref
 from ..._common.words import listed
 from ..._manifest.raycluster.model import ClusterSpec
-from ..._reconcile.objects import ObjectChange, plan_objects, with_owners
-from ..._render.labels import CLUSTER
+from ..._reconcile.objects import ObjectChange, plan_objects, with_owners_mended
 from ..._render.revision import revision
 from ..._store.raycluster import ClusterRecord
 from .desired import RETAIN, is_marked
@@ -35,10 +34,8 @@ def refuse_clashes(objects: Sequence[Json], snapshot: Snapshot) -> None:
 
 
 def is_owned(live: Json, snapshot: Snapshot) -> bool:
-    """A retained claim has no owner, and belongs to whichever cluster has its name."""
-    if is_marked(live, RETAIN) and not owner_uid(live):
-        return bool(live["metadata"].get("labels", {}).get(CLUSTER) == snapshot.record.name)
-    return bool(snapshot.record.uid) and owner_uid(live) == snapshot.record.uid
+    """A retained claim has no owner, and belongs to whichever cluster has its name, like any orphan."""
+    return snapshot.record.owns(live["metadata"])
 
 
 def removable(snapshot: Snapshot) -> dict[Ref, Json]:
@@ -55,18 +52,12 @@ def plan_generated(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapsho
     if unused and _old_pods_remain(spec, snapshot, pods):
         unused = {ref for ref in unused if ref.kind in _FREE_STANDING}
     changes = plan_objects(list(desired.values()), {ref: ours[ref] for ref in ours if ref in desired or ref in unused})
-    return [_with_new_owner(change, desired, snapshot.record) for change in changes]
-
-
-def _with_new_owner(change: ObjectChange, desired: dict[Ref, Json], record: ClusterRecord) -> ObjectChange:
-    """For a claim that is to be retained from now on, or no longer."""
-    if change.verb != "update" or is_marked(desired[change.ref], RETAIN) == is_marked(change.live or {}, RETAIN):
-        return change
-    return change._replace(body=with_owners(change.body, owners_of(desired[change.ref], record)))
+    owned = {ref: not is_marked(obj, RETAIN) for ref, obj in desired.items()}
+    return with_owners_mended(changes, ours, owned, snapshot.record.owner_references())
 
 
 def owners_of(body: Json, record: ClusterRecord) -> list[Json]:
-    return [record.owner_reference()] if record.uid and not is_marked(body, RETAIN) else []
+    return [] if is_marked(body, RETAIN) else record.owner_references()
 
 
 def _old_pods_remain(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._common.redact import Scrubber, secrets_in
+from ..._common.words import start_of
 from ..._kube.client import Client
 from ..._kube.errors import ApiError, Conflict
 from ..._kube.lease import Lock
@@ -30,6 +31,7 @@ from ..._store.records import write_status
 from .apply import Applier, with_head_seen
 from .carry_over import without_superseded
 from .desired import desired_objects
+from .head import with_lost_head
 from .model import UPKEEP, Plan, Policy
 from .plan import make_plan
 from .snapshot import Snapshot
@@ -82,7 +84,8 @@ class Reconciler:
         self._objects_version = record.metadata.get("resourceVersion", "")
 
     def snapshot(self, record: ClusterRecord) -> Snapshot:
-        return Snapshot.of(record, self.context.pods(self._name).pods.values(), self.objects, self._client.now())
+        pods = with_lost_head(self._client, record, self.context.pods(self._name).pods.values())
+        return Snapshot.of(record, pods, self.objects, self._client.now())
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
         return [obj for obj in desired_objects(snapshot.record, snapshot.pods) if Ref.of(obj) not in self.forbidden]
@@ -147,4 +150,4 @@ class Reconciler:
 
 def _storable(error: RayOpsError, record: ClusterRecord) -> str:
     """The server may quote a credential, and the condition outlives the spec by which it could be recognised."""
-    return str(Scrubber(secrets_in(record.document)).scrub(str(error)))[:500]
+    return start_of(Scrubber(secrets_in(record.document)).scrub(str(error)), 500)

@@ -16,7 +16,7 @@ STUCK_AFTER = 30
 @dataclass(frozen=True)
 class Snapshot:
     record: ClusterRecord
-    #: The Pods that the record owns.
+    #: The Pods that the record owns, and the orphans that it takes back.
     pods: PodIndex
     #: Live objects that have the name of a generated one, whoever owns them.
     objects: Mapping[Ref, Json] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Snapshot:
         own: list[Pod] = []
         strangers: list[Pod] = []
         for pod in pods:
-            (own if record.uid and pod.owner_uid == record.uid else strangers).append(pod)
+            (own if pod.is_orphan or (record.uid and pod.owner_uid == record.uid) else strangers).append(pod)
         return cls(record, PodIndex.of(own), objects, tuple(strangers), now)
 
     def departing(self) -> list[Pod]:

@@ -76,7 +76,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
         **({"stateTransitionTimes": entered} if entered else {}),
         "observedGeneration": observed,
         "conditions": [condition_json(condition, previous, observed, now) for condition in conditions],
-        "readyWorkerReplicas": sum(pod.ready for pod in workers),
+        "readyWorkerReplicas": sum(pod.ready and not pod.drain for pod in workers),
         "availableWorkerReplicas": sum(pod.phase == "Running" and not pod.dead for pod in workers),
         "desiredWorkerReplicas": sum(group.desired_replicas * group.hosts for group in groups),
         "minWorkerReplicas": sum(group.min_replicas * group.hosts for group in groups),
@@ -120,9 +120,22 @@ def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:
     short = [
         f"{group.name} {ready}/{group.desired_replicas}" for group, ready in counts if ready < group.desired_replicas
     ]
+    leaving = _leaving(spec, snapshot)
     if short:
-        return Condition("Ready", False, "WorkersNotReady", f"Ready replicas: {', '.join(short)}")
-    return Condition("Ready", True, "AllPodsReady")
+        return Condition(
+            "Ready", False, "WorkersNotReady", "; ".join([f"Ready replicas: {', '.join(short)}", *leaving])
+        )
+    return Condition("Ready", True, "WorkersLeaving" if leaving else "AllPodsReady", ", ".join(leaving))
+
+
+def _leaving(spec: ClusterSpec, snapshot: Snapshot) -> list[str]:
+    wanted = {group.name: group.desired_replicas * group.hosts for group in spec.groups}
+    draining = surplus = 0
+    for name, pods in snapshot.pods.workers_by_group.items():
+        marked = [bool(pod.drain) for pod in pods if not pod.terminating and not pod.dead]
+        draining += sum(marked)
+        surplus += max(marked.count(False) - wanted.get(name, 0), 0)
+    return [f"{count} {what}" for what, count in (("draining", draining), ("yet to be removed", surplus)) if count]
 
 
 def _head_ready(head: Pod | None) -> Condition:

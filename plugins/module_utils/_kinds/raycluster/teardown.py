@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from operator import itemgetter
 
-from ..._common.objects import Json, Ref
-from ..._common.words import plural
+from ..._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan
+from ..._common.words import listed, plural
 from ..._kube.client import Client
 from ..._kube.lease import Lock, try_lease
+from ..._kube.resources import POD, SECRET, SERVICE
 from ..._ray.pods import Pod
 from ..._reconcile.actions import TEARDOWN, ActionLog
 from ..._reconcile.contract import Context, Wait
@@ -19,14 +21,28 @@ from ..._render.redis_cleanup import render_redis_cleanup
 from ..._render.tls import tls_secret_names
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import config_map_name
-from ..._store.records import delete_record, read_record, write_record
+from ..._store.records import delete_record, read_despite_damage, write_record
 from .apply import Applier
 from .converge import still_terminating
 from .desired import RETAIN, is_marked
+from .disturbance import warn_of_lost_jobs
 from .model import Removal
 from .objects import removable
 from .redis_cleanup import RedisCleanup
 from .snapshot import Snapshot
+
+
+def warn_of_orphans(context: Context, name: str) -> None:
+    """For a teardown that finds no record."""
+    left, selector = [], f"{CLUSTER}={name},{MANAGED_BY}={MANAGER}"
+    for resource in (POD, SERVICE, SECRET):
+        found: list[Json] = context.client.list_all(resource, itemgetter("metadata"), labelSelector=selector)[0]
+        left += [f"{resource.kind} {it['name']}" for it in found if is_orphan(it) and "deletionTimestamp" not in it]
+    if left:
+        context.warnings.append(
+            f"RayCluster {name} has no record, so these are left in place: {listed(left, 10)}. Deploy its manifest, "
+            f"which takes them back, and tear it down again; or delete what has the labels {selector}."
+        )
 
 
 class Teardown:
@@ -57,6 +73,9 @@ class Teardown:
         if left:
             context.notes.append(f"Left in place, since the cluster does not own them: {', '.join(left)}.")
 
+    def warn_of_lost_jobs(self) -> None:
+        warn_of_lost_jobs(self._context, self._snapshot())
+
     def run_pass(self) -> Wait | None:
         record = self._read()
         if not record:
@@ -76,7 +95,7 @@ class Teardown:
         return wait
 
     def _read(self) -> ClusterRecord | None:
-        record = read_record(self._client, ClusterRecord, self._record.name, self._record.holder)
+        record = read_despite_damage(self._client, self._record.name, self._record.holder)[0]
         return record if record and record.uid == self._record.uid else None
 
     def _snapshot(self) -> Snapshot:

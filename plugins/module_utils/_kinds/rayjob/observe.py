@@ -9,20 +9,22 @@ from typing import NamedTuple
 from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
-from ..._kube.resources import POD
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
 from ..._ray.jobs import Jobs
 from ..._ray.nodes import RayUnreachable
-from ..._ray.pods import Pod, PodIndex
+from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
+from ..raycluster.head import with_lost_head
+from ..raycluster.snapshot import Snapshot
 from . import rules
 
+_LOG_WITHHELD = "(The keeper stored no log, since it may not read a Secret that the log could show.)\n"
 _LOG_MISSING = "(Ray could not give the end of this log.)\n"
 
 
@@ -80,7 +82,8 @@ class JobObserver:
             raise RayUnreachable(f"the head of RayCluster {cluster.name} is not Ready")
         if not self._jobs or head.uid != self._head:
             self._head, self._jobs = head.uid, Jobs(Dashboard(self._client, head, dashboard_port(cluster.spec)))
-            self._secrets = PodSecrets(self._client, list(filter(None, [self._client.get(POD, head.name)])))
+            pods = self._context.pods(cluster.name).pods.values()
+            self._secrets = PodSecrets.of_cluster(self._client, cluster.spec, pods)
         return self._jobs
 
     def report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
@@ -124,7 +127,7 @@ class JobObserver:
 
     def _head_of(self, cluster: ClusterRecord) -> Pod | None:
         pods = self._context.pods(cluster.name).pods.values()
-        return PodIndex.of(pod for pod in pods if pod.is_head and pod.owner_uid == cluster.uid).head
+        return Snapshot.of(cluster, with_lost_head(self._client, cluster, pods), {}, 0.0).pods.head
 
     def _has_lost_its_head(self, cluster: ClusterRecord) -> bool:
         def is_down() -> bool:
@@ -141,6 +144,8 @@ class JobObserver:
         if self._attempt != job.state.attempt:
             self._attempt, self.log, self._raw_log = job.state.attempt, "", ""
         raw = self.jobs(cluster).logs(job.status["jobId"], only_end=self._only_log_end)
+        if self._only_log_end and self._secrets and self._secrets.unread:
+            return _LOG_WITHHELD
         if raw is None:
             return self.log + ("\n" if self.log.rpartition("\n")[2] else "") + _LOG_MISSING
         if raw != self._raw_log:

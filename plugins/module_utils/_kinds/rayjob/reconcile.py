@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..._common.errors import RayOpsError
+from ..._common.words import start_of
 from ..._diagnose.diagnoser import Stuck
 from ..._ray.jobs import LocalCode, SubmissionRefused
 from ..._ray.nodes import RayUnreachable
@@ -113,7 +114,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
                 f"Cannot reach RayJob {name}: {silence}. The job is left as it is; check its cluster and run the "
                 "task again."
             )
-        return Wait(1.5, f"{name}: waiting for Ray: {silence[:300]}")
+        return Wait(1.5, f"{name}: waiting for Ray: {start_of(silence, 300)}")
 
     def _stop(self, step: Stop) -> Wait | None:
         job_id, cluster = step.attempt.status["jobId"], step.view.cluster

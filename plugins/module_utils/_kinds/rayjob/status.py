@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..._common.words import end_of
 from ..._store.rayjob import JobRecord
 from ..raycluster.access import describe_access
 from . import rules
@@ -32,7 +33,7 @@ def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
         return rules.ended(job, end)
     # After an exit, the message goes on with the end of the log, which is stored anyway.
     message = report["message"].partition(", last available logs")[0]
-    return rules.ended(job, end, reason="AppFailed", message=_last_lines(message))
+    return rules.ended(job, end, reason="AppFailed", message=end_of(message, _MESSAGE_CHARACTERS))
 
 
 def stopped(job: JobRecord, now: float) -> JobRecord:
@@ -47,10 +48,3 @@ def stopped(job: JobRecord, now: float) -> JobRecord:
 
 def _is_stopping(job: JobRecord) -> bool:
     return bool(job.state.stopping or job.spec.get("suspend"))
-
-
-def _last_lines(message: str) -> str:
-    if len(message) <= _MESSAGE_CHARACTERS:
-        return message
-    end = message[-_MESSAGE_CHARACTERS:]
-    return end.partition("\n")[2] or end.partition(" ")[2] or end

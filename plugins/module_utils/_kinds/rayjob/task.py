@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from ..._common.errors import RayOpsError
-from ..._common.words import listed
+from ..._common.words import listed, start_of
 from ..._diagnose.diagnoser import Stuck
 from ..._ray.artifacts import fetch_artifacts
 from ..._reconcile.contract import Context, Wait
@@ -98,7 +98,9 @@ class JobTask(JobReconciler):
             return
         self._show(job, job.logs, job.state.log_offset, is_whole=True)
         if rules.phase(job) == rules.RETRYING:
-            self.context.say(f"{job.name}: attempt {job.status['failed']} failed: {job.status['message'][:200]}")
+            self.context.say(
+                f"{job.name}: attempt {job.status['failed']} failed: {start_of(job.status['message'], 200)}"
+            )
         elif self._on_log:
             whole = self.observer.whole_log(job, cluster)
             self._on_log(job.logs if whole is None else whole, is_whole=whole is not None)
@@ -137,5 +139,5 @@ class JobTask(JobReconciler):
         if len(new) > _MOST_LINES_AT_ONCE:
             new = [f"({len(new) - _MOST_LINES_AT_ONCE} lines are left out here)", *new[-_MOST_LINES_AT_ONCE:]]
         for line in new:
-            self.context.say(f"{job.name} | {line.rstrip().rpartition(chr(13))[2][:2000]}")
+            self.context.say(f"{job.name} | {start_of(line.rstrip().rpartition(chr(13))[2], 2000)}")
         self._shown = (job.state.attempt, max(shown, first_line + len(lines)))

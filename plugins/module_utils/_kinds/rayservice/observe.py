@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ..._common.errors import RayOpsError
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._kube.client import Client
-from ..._kube.resources import POD, SERVICE
+from ..._kube.resources import SERVICE
 from ..._ray.dashboard import Dashboard
 from ..._ray.pods import Pod
 from ..._ray.serve import Hide, ServeRefused, read_serve
@@ -75,12 +75,10 @@ class ServiceObserver:
         def hide(text: str) -> str:
             cluster = view.snapshot.record.uid
             if cluster not in self._pod_secrets:
-                self._pod_secrets[cluster] = self._secrets_of(list(view.snapshot.pods))
+                self._pod_secrets[cluster] = PodSecrets.of_cluster(
+                    self._client, view.snapshot.record.spec, view.snapshot.pods
+                )
             plain: str = Scrubber(secrets_in(service.readable())).scrub(text)
             return self._pod_secrets[cluster].hide_in_text(plain)
 
         return hide
-
-    def _secrets_of(self, pods: Sequence[Pod]) -> PodSecrets:
-        one_a_group = {pod.group: pod.name for pod in pods}.values()
-        return PodSecrets(self._client, [pod for name in one_a_group if (pod := self._client.get(POD, name))])
