@@ -15,6 +15,17 @@ options:
   name:
     description: One cluster's name. If omitted, every cluster in the namespace.
     type: str
+  namespaces:
+    description: The namespaces to read, in place of O(namespace).
+    type: list
+    elements: str
+  usage:
+    description:
+      - Whether to ask each cluster's Ray what it uses. That takes the right to C(pods/proxy) or C(pods/exec), which
+        C(edit) has and C(view) lacks.
+      - A cluster that gives no answer does not fail the task.
+    type: bool
+    default: false
 attributes:
   check_mode:
     description: It only reads.
@@ -40,6 +51,9 @@ clusters:
     - The clusters, each shaped like a RayCluster, with credentials hidden. Empty if there is none of that name.
     - Each has C(pods), with C(name), C(uid), C(group), C(node_type), C(phase), C(ready), C(terminating),
       C(draining), C(node), C(ip) and C(restarts).
+    - With O(usage), each has C(usage), with C(cpus) and C(gpus), each as C(used) and C(total), C(running_jobs),
+      C(idle_seconds), C(outdated_pods), C(draining_pods) and C(error). What Ray did not tell is null, and so is
+      C(idle_seconds) while a job runs or a CPU or GPU is in use.
   returned: success
   type: list
   elements: dict
@@ -52,6 +66,8 @@ from ..module_utils._ansible.task import Task
 ARGUMENTS = {
     **CONNECTION,
     "name": {"type": "str"},
+    "namespaces": {"type": "list", "elements": "str"},
+    "usage": {"type": "bool", "default": False},
 }
 TASK = Task(ray_cluster_info, ARGUMENTS, writes=False)
 

@@ -34,7 +34,7 @@ _BUILT_IN_MANIFEST = (
 STEPS = {
     "raycluster.main": Step("a deploy", _BUILT_IN_MANIFEST),
     "raycluster.scale": Step("a scale", (*_IDENTITY, "group", "workers_to_delete"), withheld=("cluster", "state")),
-    "raycluster.status": Step("a status", _IDENTITY, ("wait_for", "wait_timeout")),
+    "raycluster.status": Step("a status", (*_IDENTITY, "usage"), ("wait_for", "wait_timeout", "namespaces")),
     "raycluster.set_state": Step("a suspension or a resumption", (*_IDENTITY, "group"), _WAIT),
     "raycluster.logs": Step("a log collection", (*_IDENTITY, "dest"), ()),
     "raycluster.teardown": Step("a teardown", _IDENTITY, _WAIT),

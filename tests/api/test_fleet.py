@@ -119,6 +119,13 @@ def test_a_fleet_is_deployed_behind_a_canary_and_checked_for_drift(fleet, dev, p
     assert drifted == {"sandbox": False, "training": True, "inference": False}
     assert [stage.audit.writes(since=mark) for stage, mark in marks] == [[], []]
 
+    table = re.findall(r'(?m)^ +"(\w+) +test-\w+ +(\w+) +(ready|not ready) +(\d/\d)', fleet("raycluster_status").output)
+    assert table == [
+        ("sandbox", "sandbox", "ready", "1/1"),
+        ("training", "training", "not ready", "2/3"),
+        ("inference", "inference", "ready", "2/2"),
+    ]
+
     assert fleet("teardown_raycluster", "--limit=prod,!training").artifacts["ray_fleet"].keys() == {"inference"}
     assert (len(workers(dev, "sandbox")), len(workers(prod, "training")), workers(prod, "inference")) == (1, 2, [])
 

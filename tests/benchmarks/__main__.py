@@ -4,13 +4,14 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, ray_start, waiting
+from tests.benchmarks import applying, keeper, ray_start, status, waiting
 
 SUITES = {
     "peer": applying.against_the_peer,
     "size": applying.at_size,
     "keeper": keeper.measure,
     "ray": ray_start.measure,
+    "status": status.measure,
     "waiting": waiting.measure,
 }
 

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -17,6 +18,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_p
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
 from tests.support.clusters import pods
 from tests.support.manifests import ray_cluster
 from tests.support.services import example_service
@@ -41,7 +43,7 @@ def check_contract(run, kube, kubeconfig, image, user):
     dashboard = Dashboard(client, head, 8265)
 
     _check_token(client, head)
-    _check_jobs(dashboard)
+    _check_jobs(dashboard, partial(read_usage, client, head, 8265))
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
     _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, user)
@@ -62,6 +64,7 @@ def _check_drain(client, dashboard, worker, node, user):
 
     user.start_task(worker.name)
     assert eventually(lambda: ask_ray(dashboard).work.on(node).tasks) == ("task long_task",)
+    eventually(lambda: read_usage(client, head, 8265)["cpus"] == {"used": 1, "total": 1})
     assert "no longer idle" in drain(may_preempt=False)
     assert drain(may_preempt=True) == ""
     assert worker.name in ask_ray(dashboard).nodes.by_pod
@@ -75,7 +78,7 @@ def _check_token(client, head):
         assert client.transport.send("GET", path, headers=headers)[0].status == status
 
 
-def _check_jobs(dashboard):
+def _check_jobs(dashboard, usage):
     jobs, package = Jobs(dashboard), io.BytesIO()
     with zipfile.ZipFile(package, "w") as zipped:
         zipped.writestr("greeting.txt", "hello\n")
@@ -107,8 +110,11 @@ def _check_jobs(dashboard):
 
     eventually(lambda: jobs.get("a b")["status"] == "RUNNING")
     assert dashboard.request("DELETE", "/api/jobs/a%20b").status == 500
+    assert (usage()["running_jobs"], usage()["idle_seconds"]) == (1, None)
     jobs.stop("a b")
     assert outcome("a b") == ("STOPPED", None, None)
+    idle = eventually(lambda: (now := usage())["idle_seconds"] is not None and now)
+    assert (idle["running_jobs"], idle["cpus"], idle["gpus"]) == (0, {"used": 0, "total": 1}, {"used": 0, "total": 0})
     assert dashboard.request("DELETE", "/api/jobs/good").status == 200
     assert jobs.get("good") is None
 

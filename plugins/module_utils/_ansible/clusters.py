@@ -10,9 +10,10 @@ from .._kinds.raycluster.access import describe_access
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.edits import ClusterChange, GroupChange, ServiceChange
-from .._kinds.raycluster.report import StatusRefresh, describe_pod, read_clusters
+from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
 from .._kinds.raycluster.snapshot import Snapshot
 from .._kinds.raycluster.teardown import Teardown, warn_of_orphans
+from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
@@ -21,7 +22,7 @@ from .._reconcile.contract import Context, no_changes
 from .._render.names import head_service_name
 from .._store.records import read_despite_damage
 from .options import given_keeper, given_settings, policy_from
-from .session import Session
+from .session import Session, check_label
 
 
 def ray_cluster(session: Session) -> Json:
@@ -127,11 +128,22 @@ def ray_cluster_status(session: Session) -> Json:
 
 
 def ray_cluster_info(session: Session) -> Json:
-    name = session.params["name"]
+    params = session.params
+    name, client = params["name"], session.connect(params["name"]).client
+    listed = list(dict.fromkeys(filter(None, map(str.strip, params["namespaces"] or ()))))
+    for namespace in listed:
+        check_label("namespace", namespace)
+    session.scrubber.spare(listed)
+    clients = [client.in_namespace(namespace) for namespace in listed] or [client]
+    by_namespace = in_parallel(lambda one: [(one, snapshot) for snapshot in read_clusters(one, name)], clients)
+    found = [pair for pairs in by_namespace for pair in pairs]
     clusters = []
-    for snapshot in read_clusters(session.connect(name).client, name):
+    for _, snapshot in found:
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
         clusters.append({**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods]})
+    if params["usage"]:
+        for cluster, usage in zip(clusters, in_parallel(lambda pair: describe_usage(*pair), found)):
+            cluster["usage"] = usage
     return {"clusters": clusters}
 
 

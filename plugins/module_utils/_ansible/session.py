@@ -61,11 +61,8 @@ class Session:
         """The namespace is the option's, else the manifest's, else the kubeconfig context's."""
         transport = self._transport()
         namespace = self.params["namespace"] or written_namespace or transport.connection.namespace or "default"
-        for what, value in (("namespace", namespace), ("name", name)):
-            if value and not _DNS_LABEL.fullmatch(value):
-                raise RayOpsError(
-                    f"The {what} {value!r} is not valid. Use lower-case letters, digits and '-', at most 63."
-                )
+        check_label("namespace", namespace)
+        check_label("name", name)
         self._name = name or ""
         self.scrubber.spare([self._name, namespace])
         client = Client(transport, namespace)
@@ -159,6 +156,11 @@ class Session:
             with contextlib.suppress(RayOpsError):
                 record = read_record(self._context.client, kind, self._name) if self._context and self._name else None
                 self.scrubber.add(secrets_in(record.readable()) if record else ())
+
+
+def check_label(what: str, value: str | None) -> None:
+    if value and not _DNS_LABEL.fullmatch(value):
+        raise RayOpsError(f"The {what} {value!r} is not valid. Use lower-case letters, digits and '-', at most 63.")
 
 
 def _read(path: str) -> bytes:

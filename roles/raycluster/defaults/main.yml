@@ -60,6 +60,8 @@ raycluster_max_replicas: ""
 
 # Status
 raycluster_wait_for: ""
+raycluster_namespaces: ""
+raycluster_usage: ""
 
 # Logs
 raycluster_dest: ""

@@ -172,6 +172,12 @@ argument_specs:
       raycluster_wait_for:
         type: str
         description: A condition of the named cluster to wait for, such as C(Ready).
+      raycluster_namespaces:
+        type: raw
+        description: The namespaces to list in one table, as a list or with commas.
+      raycluster_usage:
+        type: raw
+        description: Whether to ask Ray what each cluster uses, and print the table. By default, without a name and in a fleet.
 
   suspend:
     short_description: Delete the Pods of a cluster or of one worker group, and keep the rest

@@ -10,14 +10,23 @@
 
 - name: List the clusters
   rayops.k8s.ray_cluster_info:
+    _step: raycluster.status
+    name: "{{ _raycluster_name or omit }}"
     namespace: "{{ _raycluster_namespace or omit }}"
-    kubeconfig: "{{ raycluster_kubeconfig or omit }}"
-    context: "{{ raycluster_context or omit }}"
+    usage: "{{ _raycluster_usage }}"
   register: raycluster_listing
-  when: raycluster_result is skipped
+  when: raycluster_result is skipped or _raycluster_usage | bool
 
 - name: Show the status
   ansible.builtin.debug:
     msg: "{{ lookup('ansible.builtin.template', 'status.txt.j2', template_vars={'clusters': _raycluster_shown}).splitlines() }}"
   vars:
     _raycluster_shown: "{{ raycluster_listing.clusters if raycluster_result is skipped else [raycluster_result.cluster] }}"
+  # Across namespaces, each cluster's conditions and Pods would bury the table.
+  when: raycluster_namespaces is falsy or not _raycluster_usage | bool
+
+- name: Show what the clusters use  # noqa: run-once[task]
+  ansible.builtin.debug:
+    msg: "{{ lookup('ansible.builtin.template', 'usage.txt.j2', template_vars={'hosts': ansible_play_batch}).splitlines() }}"
+  run_once: true
+  when: _raycluster_usage | bool

@@ -27,3 +27,7 @@ _raycluster_identity: >-
 _raycluster_name: "{{ raycluster_name or _raycluster_identity.name }}"
 _raycluster_namespace: "{{ raycluster_namespace or _raycluster_identity.namespace }}"
 _raycluster_required_name: "{{ _raycluster_name or undef('Name the cluster with raycluster_name or raycluster_src.') }}"
+
+# A status of one named cluster is mostly a wait, so it asks Ray only in a fleet, which has a table to fill.
+_raycluster_usage: >-
+  {{ raycluster_usage if raycluster_usage not in ['', none] else _raycluster_name is falsy or _ray_is_fleet | default(false) }}

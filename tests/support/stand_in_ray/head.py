@@ -64,7 +64,9 @@ class Head:
             case ["api", "serve", "applications", ""]:
                 return self.serve.put(body) if method == "PUT" else (200, self.serve.details(self._live_nodes()))
             case ["nodes"]:
-                return 200, {"result": True, "data": {"summary": [_summary(node) for node in self._nodes()]}}
+                nodes = self._nodes()
+                used = {node.id: self._resources(node) for node in nodes if not node.is_dead}
+                return 200, {"result": True, "data": {"summary": [*map(_summary, nodes)], "nodeLogicalResources": used}}
             case ["api", "v0", "tasks" | "actors" | "placement_groups" as kind]:
                 found = self._work(kind)
                 counts = dict.fromkeys(("total", "num_after_truncation", "num_filtered"), len(found))
@@ -84,6 +86,11 @@ class Head:
 
     def _live_nodes(self):
         return [node for node in self._nodes() if not node.is_dead]
+
+    def _resources(self, node):
+        """Each worker has one CPU, and any work takes it."""
+        cpu = [] if node.is_head else [f"{float(bool(self._ray.work.get(node.pod)))}/1.0 CPU"]
+        return "\n".join([*cpu, "0B/1.00GiB memory"])
 
     def _work(self, kind):
         nodes = self._live_nodes()

@@ -15,10 +15,12 @@ from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
 from ..._ray.pod_cache import RAY_NODES
 from ..._ray.pods import Pod, read_pod
+from ..._ray.usage import read_usage
 from ..._reconcile.contract import Context, Wait, no_such
 from ..._reconcile.live import read_objects
 from ..._render.labels import CLUSTER
 from ..._render.names import head_service_name
+from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord
 from ..._store.records import list_records, read_record, write_status
 from .describe import progress_line
@@ -50,6 +52,15 @@ def describe_pod(pod: Pod) -> Json:
         "node": pod.node,
         "ip": pod.ip,
         "restarts": sum(container.restarts for container in pod.containers),
+    }
+
+
+def describe_usage(client: Client, snapshot: Snapshot) -> Json:
+    record = snapshot.record
+    return {
+        "outdated_pods": record.status["outdatedPods"],
+        "draining_pods": sum(bool(pod.drain) and not pod.terminating for pod in snapshot.pods),
+        **read_usage(client, snapshot.pods.head, dashboard_port(record.spec)),
     }
 
 
