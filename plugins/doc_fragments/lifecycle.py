@@ -107,6 +107,11 @@ options:
       - Makes a PodDisruptionBudget, from C(max_unavailable) or C(min_available), as a count or a percentage.
       - An empty mapping removes it.
     type: dict
+  pod_monitor:
+    description:
+      - Whether to make a PodMonitor, with which the Prometheus Operator scrapes every Ray Pod with the cluster's token.
+      - V(true), V(false), or a mapping with the PodMonitor's C(labels) and its C(interval). V(false) for a new cluster.
+    type: raw
   redis_cleanup:
     description: Whether a teardown removes the cluster's keys from Redis. V(true) for a new cluster.
     type: bool

@@ -81,6 +81,9 @@ options:
     description: Adds a PodDisruptionBudget for the workers.
       Give C(max_unavailable) or C(min_available), as a count or a percentage.
     type: dict
+  pod_monitor:
+    description: Adds a PodMonitor. Give V(true), or a mapping with its C(labels) and its C(interval).
+    type: raw
   redis_cleanup:
     description: Accepted as on the module. It changes nothing here, because the cleanup Job exists only at teardown.
     type: bool
@@ -121,6 +124,8 @@ _OPTIONS: dict[str, Rule] = {
     },
     "wait_for_gcs_resources": RESOURCES,
     "pod_disruption_budget": text_map,
+    # Validation checks it.
+    "pod_monitor": lambda value, _path, _findings: value,
     "namespace": text,
     "name": text,
     "image": text,

@@ -146,3 +146,31 @@ def test_a_redis_cleanup_that_never_ends_does_not_block_a_teardown(run, kube):
     assert "may still be in Redis" in warning
     assert "(mine)" in warning
     assert (kube.list("jobs"), kube.get("configmaps", "demo-raycluster")) == ([], None)
+
+
+def test_a_pod_monitor_selects_the_pods_and_names_their_token(run, server, kube, audit):
+    as_admin = {"definition": ray_cluster(), "kubeconfig": server.kubeconfig}
+    run("ray_cluster", **as_admin)
+    before, mark = uids(pods(kube)), audit.mark()
+    mistakes = {"monitoring.coreos.com/v1": True, "pod_monitor: ": "maybe", "pod_monitor.label:": {"label": {}}}
+    for words, value in {**mistakes, "pod_monitor.interval": {"interval": 30}}.items():
+        assert words in run.failing("ray_cluster", pod_monitor=value, **as_admin)["msg"]
+    assert audit.writes(since=mark) == []
+
+    with third_party_kinds(kube, "monitoring.coreos.com", "PodMonitor"):
+        run("ray_cluster", pod_monitor={"labels": {"release": "ours"}, "interval": "30s"}, **as_admin)
+        (monitor,) = kube.list("podmonitors", "release=ours")
+        (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+        assert (endpoint["port"], endpoint["interval"]) == ("metrics", "30s")
+        for pod in pods(kube):
+            ray = pod["spec"]["containers"][0]
+            assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+            assert "metrics" in [port["name"] for port in ray["ports"]]
+            token = {"name": "RAY_AUTH_TOKEN", "valueFrom": {"secretKeyRef": endpoint["authorization"]["credentials"]}}
+            assert token in ray["env"]
+        assert not run("ray_cluster", **as_admin)["changed"]
+
+        run("ray_cluster", pod_monitor="true", **as_admin)
+        assert (len(kube.list("podmonitors")), kube.list("podmonitors", "release")) == (1, [])
+        run("ray_cluster", pod_monitor="false", **as_admin)
+        assert (kube.list("podmonitors"), uids(pods(kube))) == ([], before)

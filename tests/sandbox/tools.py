@@ -32,6 +32,10 @@ def actionlint_bin() -> Path:
     return _from_conda_forge("actionlint", ["actionlint 1.*"]) / "bin"
 
 
+def prometheus_bin() -> Path:
+    return _from_conda_forge("prometheus", ["prometheus 2.*"]) / "bin"
+
+
 def python_bin(version: str) -> Path:
     return _from_conda_forge(f"python-{version}", [f"python {version}.*"]) / "bin"
 

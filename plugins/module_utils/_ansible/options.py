@@ -73,6 +73,7 @@ SETTINGS: dict[str, Json] = {
         "choices": ["none", "volcano", "yunikorn", "kai-scheduler", "scheduler-plugins"],
     },
     "pod_disruption_budget": {"type": "dict"},
+    "pod_monitor": {"type": "raw"},
     "redis_cleanup": {"type": "bool"},
     "ingress_on_openshift": {"type": "bool"},
 }

@@ -14,6 +14,7 @@ from .gcs_volume import render_gcs_claim
 from .head_service import render_head_service
 from .ingress import render_ingress
 from .network_policy import render_network_policies
+from .pod_monitor import render_pod_monitor
 from .route import render_route
 from .scheduler_plugins import render_coscheduling_group
 from .serve_service import render_serve_service
@@ -39,5 +40,6 @@ def render_objects(spec: ClusterSpec, addresses: Mapping[str, Sequence[str]] | N
         render_volcano_group(spec),
         render_coscheduling_group(spec),
         render_disruption_budget(spec),
+        render_pod_monitor(spec),
     )
     return [item for item in rendered if item is not None]

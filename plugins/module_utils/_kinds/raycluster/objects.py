@@ -16,7 +16,7 @@ from .model import Plan
 from .snapshot import Snapshot
 
 #: Kinds that no Pod depends on, which go as soon as their feature is turned off.
-_FREE_STANDING = frozenset({"Ingress", "Route", "PodDisruptionBudget"})
+_FREE_STANDING = frozenset({"Ingress", "Route", "PodDisruptionBudget", "PodMonitor"})
 
 
 def refuse_clashes(objects: Sequence[Json], snapshot: Snapshot) -> None:

@@ -30,6 +30,8 @@ class Settings:
     head_cluster_ip: bool = False
     batch_scheduler: str = "none"
     pod_disruption_budget: Json | None = None
+    #: A switch, or a mapping.
+    pod_monitor: Any = None
     redis_cleanup: bool = True
     ingress_on_openshift: bool = False
     # The rest are no options of the modules, which learn them from the server or the manifest's file.

@@ -15,6 +15,7 @@ from .exposure import check_exposure
 from .fault_tolerance import check_fault_tolerance
 from .images import check_images
 from .model import HEAD_GROUP, MAX_REPLICAS, ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec
+from .monitoring import check_pod_monitor
 from .network_policy import check_network_policy
 from .scheduling import check_scheduling
 from .start_params import check_start_params
@@ -31,6 +32,7 @@ _FEATURE_CHECKS = (
     check_autoscaling,
     check_collector,
     check_disruption_budget,
+    check_pod_monitor,
     check_exposure,
     check_fault_tolerance,
     check_images,
