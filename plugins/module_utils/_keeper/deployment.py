@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import GroupSpec
@@ -13,11 +14,12 @@ from .._render.keeper_rights import KEEPER
 from .._render.labels import APP_NAME
 from .._render.limit_range import fitted
 from .._render.python import find_python, named_pythons
-from .main import PORT, TLS_FOLDER
 
 #: The collection's version; a test holds it against galaxy.yml.
 VERSION = "0.1.0"
 VERSION_KEY, CODE_KEY = "rayops.k8s/version", "rayops.k8s/code"
+PORT = 8080
+TLS_FOLDER = Path("/keeper-tls")
 PROGRAM = "keeper.zip"
 LABELS = {APP_NAME: KEEPER, MANAGED_BY: MANAGER}
 _RAY_USER = 1000

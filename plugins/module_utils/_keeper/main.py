@@ -29,13 +29,12 @@ from .._store.raycluster import ClusterRecord
 from .autoscaler_api import AutoscalerApi, serve_api
 from .cache import RayPods
 from .clusters import ClusterUpkeep
+from .deployment import PORT, TLS_FOLDER
 from .informer import Informer
 from .metrics import Metrics, serve
 from .owners import OwnerUpkeep
 from .queue import WorkQueue
 
-PORT = 8080
-TLS_FOLDER = Path("/keeper-tls")
 #: A page of raw Pods is the most that is ever in memory.
 _PAGE_SIZE = 100
 _PODS = f"{MANAGED_BY}={MANAGER},{RAY_NODES}"

@@ -12,16 +12,16 @@ import zipfile
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-# Imported so that Ansible ships it, and all that it imports, with the module.
-from . import main
-
-_ROOT = main.__name__.rsplit(".", 2)[0]
+_ROOT = __name__.rsplit(".", 2)[0]
 _IMPORT = re.compile(r"^\s*from (\.+[\w.]*) import \(?([\w, ]*)", re.MULTILINE)
 
 
 @lru_cache(maxsize=1)
 def sources() -> dict[str, str]:
     """By path in the zip file. Read through the import system, since a module runs from a zip file itself."""
+    # Named so that Ansible ships it with the module. Only here, since Ansible compiles what is imported on each run.
+    from . import main
+
     files = {"__main__.py": "from rayops._keeper.main import main\n\nmain()\n"}
     pending = [main.__name__]
     while pending:

@@ -27,6 +27,8 @@ from .status import ready_replicas
 
 #: Drains and deadlines cause no Pod event, so a wait also looks this often.
 _TICK = 1.5
+#: While Pods only have to start, the watch tells of every change, and a pass on time is for deadlines and events.
+_SLOW_TICK = 5.0
 #: How long the quota controller may take to notice that a Pod has gone.
 _QUOTA_LAG = 20.0
 
@@ -83,7 +85,8 @@ class Convergence:
         self._has_waited = True
         self._check_on(done)
         soon = done.plan.has_work and not self._reconciler.refusals
-        return Wait(0.2 if soon else _TICK, progress_line(done.spec, done.snapshot, done.plan))
+        tick = min(_SLOW_TICK, max(_TICK, self._deadline - time.monotonic())) if done.plan.settled else _TICK
+        return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan))
 
     def _read(self) -> ClusterRecord:
         return read_again(self._context.client, cast(ClusterRecord, self._stored))
