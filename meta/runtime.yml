@@ -9,6 +9,7 @@ action_groups:
     - ray_crd
     - ray_cron_job
     - ray_cron_job_info
+    - ray_evacuate
     - ray_head_service
     - ray_job
     - ray_job_info

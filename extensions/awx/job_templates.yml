@@ -160,6 +160,48 @@
       required: false
     - *timeout
 
+- name: Restart a Ray cluster
+  description: Replaces the workers a few at a time, and drains each first
+  playbook: playbooks/restart_raycluster.yml
+  survey:
+    - *cluster
+    - *namespace
+    - *group_or_all
+    - &with_head
+      variable: raycluster_allow_head_restart
+      question_name: Restart the head
+      question_description: Whether the head may be replaced, as true or false. By default false.
+      type: text
+      required: false
+    - *timeout
+
+- name: Roll a Ray cluster back
+  description: Goes back to an earlier revision of the spec, and keeps the counts
+  playbook: playbooks/rollback_raycluster.yml
+  survey:
+    - *cluster
+    - *namespace
+    - variable: raycluster_revision
+      question_name: Revision
+      question_description: The number of a revision. By default, the previous one.
+      type: text
+      required: false
+    - *with_head
+    - *timeout
+
+- name: Move Ray workers off nodes
+  description: Drains and replaces the workers of every cluster in a namespace that are on the nodes
+  playbook: playbooks/evacuate_nodes.yml
+  survey:
+    - variable: raycluster_nodes
+      question_name: Nodes
+      question_description: Their names, with commas. [] frees every node again.
+      type: text
+      required: true
+    - *namespace
+    - *with_head
+    - *timeout
+
 - name: Resume a Ray cluster
   description: Starts a suspended cluster or group again
   playbook: playbooks/resume_raycluster.yml
@@ -345,6 +387,27 @@
       question_description: Seconds to wait.
       type: text
       required: false
+
+- name: Roll a Ray service back
+  description: Deploys an earlier revision of the spec
+  playbook: playbooks/rollback_rayservice.yml
+  survey:
+    - variable: rayservice_name
+      question_name: Service
+      question_description: The service's name.
+      type: text
+      required: true
+    - variable: rayservice_namespace
+      question_name: Namespace
+      question_description: The service's namespace.
+      type: text
+      required: true
+    - variable: rayservice_revision
+      question_name: Revision
+      question_description: The number of a revision. By default, the previous one.
+      type: text
+      required: false
+    - *service_timeout
 
 - name: Tear down a Ray service
   description: Removes a service, its clusters and its Services

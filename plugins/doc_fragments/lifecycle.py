@@ -122,6 +122,24 @@ notes:
   - Settings such as O(cluster_domain) are stored with the cluster, and stay as they are when a later task omits them.
 """
 
+    REVISIONS = r"""
+options:
+  revision:
+    description:
+      - Roll back to this revision of the stored history, a number or V(previous). Give O(name), and no manifest.
+      - The live counts stay, and so do the manifest's other documents.
+    type: raw
+  change_cause:
+    description: Why, for the history, if this run changes the spec or a setting.
+    type: str
+  restart_on_config_change:
+    description:
+      - Whether Pods that started with an older value of a Secret or ConfigMap are replaced, and not only named.
+      - Their groups are rolled. A RayService gets a new cluster.
+    type: bool
+    default: false
+"""
+
     KEEPER = r"""
 options:
   record:

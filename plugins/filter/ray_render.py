@@ -14,7 +14,7 @@ from ..module_utils._common.objects import Json
 from ..module_utils._manifest.findings import Findings
 from ..module_utils._manifest.kubernetes_schema import RESOURCES
 from ..module_utils._manifest.load import load_manifest
-from ..module_utils._manifest.raycluster.model import LEARNED_SETTINGS, Settings, cluster_spec
+from ..module_utils._manifest.raycluster.model import OPTION_SETTINGS, Settings, cluster_spec
 from ..module_utils._manifest.raycluster.validate import validate_cluster
 from ..module_utils._manifest.schema import Rule, boolean, record, text, text_map
 from ..module_utils._render.preview import preview_cluster
@@ -120,7 +120,7 @@ _OPTIONS: dict[str, Rule] = {
     **{
         field.name: boolean if isinstance(field.default, bool) else text
         for field in fields(Settings)
-        if field.name not in LEARNED_SETTINGS
+        if field.name in (*OPTION_SETTINGS, "openshift")
     },
     "wait_for_gcs_resources": RESOURCES,
     "pod_disruption_budget": text_map,

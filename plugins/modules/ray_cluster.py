@@ -24,8 +24,9 @@ options:
       - V(present) makes the cluster run, and resumes it. V(suspended) removes its Pods and keeps the rest.
       - V(absent) removes all that the cluster owns. Neither that nor a suspension drains.
       - If omitted, the cluster is made to exist, and a suspension stays unless the manifest writes C(suspend).
+      - V(restarted) drains and replaces the workers, and with O(allow_head_restart) the head.
     type: str
-    choices: [present, suspended, absent]
+    choices: [present, suspended, restarted, absent]
   allow_head_restart:
     description:
       - Consent to a change that restarts a live head. Without it such a run fails before any write.
@@ -39,6 +40,10 @@ options:
     type: str
     choices: [auto, manifest, live]
     default: auto
+  rotate_token:
+    description: Replace the generated token, and with it every Pod. It needs O(allow_head_restart).
+    type: bool
+    default: false
   suspend_when_idle:
     description:
       - Seconds after which the keeper suspends a cluster that has no job, task, user's actor or Serve application.
@@ -50,6 +55,7 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.revisions
   - rayops.k8s.lifecycle.rollout
   - rayops.k8s.lifecycle.settings
   - rayops.k8s.lifecycle.wait
@@ -118,19 +124,30 @@ notes:
 """
 
 from ..module_utils._ansible.clusters import ray_cluster
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, ROLLOUT, SETTINGS, WAIT
+from ..module_utils._ansible.options import (
+    CONNECTION,
+    KEEPER,
+    MANIFEST,
+    MANIFEST_RULES,
+    REVISIONS,
+    ROLLOUT,
+    SETTINGS,
+    WAIT,
+)
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **KEEPER,
     **MANIFEST,
+    **REVISIONS,
     **ROLLOUT,
     **SETTINGS,
     **WAIT,
     "name": {"type": "str"},
-    "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
+    "state": {"type": "str", "choices": ["present", "suspended", "restarted", "absent"]},
     "allow_head_restart": {"type": "bool", "default": False},
+    "rotate_token": {"type": "bool", "default": False},
     "suspend_when_idle": {"type": "int"},
     "replicas_from": {"type": "str", "choices": ["auto", "manifest", "live"], "default": "auto"},
 }

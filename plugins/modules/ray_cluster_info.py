@@ -49,6 +49,7 @@ RETURN = r"""
 clusters:
   description:
     - The clusters, each shaped like a RayCluster, with credentials hidden. Empty if there is none of that name.
+    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause) and C(changes).
     - Each has C(pods), with C(name), C(uid), C(group), C(node_type), C(phase), C(ready), C(terminating),
       C(draining), C(node), C(ip) and C(restarts).
     - With O(usage), each has C(usage), with C(cpus) and C(gpus), each as C(used) and C(total), C(running_jobs),

@@ -43,6 +43,7 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.revisions
   - rayops.k8s.lifecycle.settings
 """
 
@@ -84,7 +85,7 @@ notes:
   elements: str
 """
 
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, REVISIONS, SETTINGS, WAIT
 from ..module_utils._ansible.services import ray_service
 from ..module_utils._ansible.task import Task
 
@@ -92,6 +93,7 @@ ARGUMENTS = {
     **CONNECTION,
     **KEEPER,
     **MANIFEST,
+    **REVISIONS,
     **SETTINGS,
     **WAIT,
     "name": {"type": "str"},

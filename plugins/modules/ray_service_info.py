@@ -37,7 +37,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 services:
-  description: The services, each shaped like a RayService, with credentials hidden. Empty if none has that name.
+  description:
+    - The services, each shaped like a RayService, with credentials hidden. Empty if none has that name.
+    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause) and C(changes).
   returned: success
   type: list
   elements: dict

@@ -43,8 +43,9 @@ options:
     description:
       - V(suspended) deletes the group's Pods without a drain and keeps its spec. V(present) resumes it.
       - V(absent) drains and removes the group. If omitted, a suspension stays.
+      - V(restarted) drains and replaces the workers.
     type: str
-    choices: [present, suspended, absent]
+    choices: [present, suspended, restarted, absent]
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
@@ -102,7 +103,7 @@ ARGUMENTS = {
     "min_replicas": {"type": "int"},
     "max_replicas": {"type": "int"},
     "definition": {"type": "dict"},
-    "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
+    "state": {"type": "str", "choices": ["present", "suspended", "restarted", "absent"]},
 }
 TASK = Task(ray_worker_group, ARGUMENTS)
 

@@ -27,6 +27,7 @@ class Step(NamedTuple):
 
 _IDENTITY = ("name", "src", "definition", "patches")
 _WAIT = ("wait", "wait_timeout")
+_ROLLOUT = (*_WAIT, "max_unavailable", "max_surge", "drain_timeout", "force")
 _BUILT_IN_MANIFEST = (
     *("image", "ray_version", "workers", "min_workers", "max_workers"),
     *(f"{node}_{resource}" for node in ("head", "worker") for resource in ("cpu", "memory", "gpus")),
@@ -36,11 +37,17 @@ STEPS = {
     "raycluster.scale": Step("a scale", (*_IDENTITY, "group", "workers_to_delete"), withheld=("cluster", "state")),
     "raycluster.status": Step("a status", (*_IDENTITY, "usage"), ("wait_for", "wait_timeout", "namespaces")),
     "raycluster.set_state": Step("a suspension or a resumption", (*_IDENTITY, "group"), _WAIT),
+    "raycluster.restart": Step("a restart", (*_IDENTITY, "group"), (*_ROLLOUT, "allow_head_restart")),
+    "raycluster.rollback": Step(
+        "a rollback", (*_IDENTITY, "revision"), (*_ROLLOUT, "allow_head_restart", "change_cause")
+    ),
+    "raycluster.evacuate": Step("an evacuation", (*_IDENTITY, "nodes"), (*_ROLLOUT, "allow_head_restart")),
     "raycluster.logs": Step("a log collection", (*_IDENTITY, "dest"), ()),
     "raycluster.teardown": Step("a teardown", _IDENTITY, _WAIT),
     "rayjob.main": Step("a job", ("image", "workers", "log_dest", "artifacts_dest")),
     "rayjob.schedule": Step("a schedule"),
     "rayservice.main": Step("a deploy"),
+    "rayservice.rollback": Step("a rollback", ("revision",), ("name", *_WAIT, "change_cause")),
     "rayservice.teardown": Step("a teardown", options=(*_IDENTITY, "wait_timeout")),
 }
 # The other connection options have no variable, so that a play's own `raycluster_host` cannot redirect a run.

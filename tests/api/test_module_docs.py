@@ -28,6 +28,7 @@ CALLS = {
     "ray_crd": {"check": True},
     "ray_cron_job": {"definition": ray_cron_job(rayClusterSpec=ray_cluster()["spec"]), "check": True},
     "ray_cron_job_info": {},
+    "ray_evacuate": {"nodes": ["elsewhere"]},
     "ray_head_service": {"cluster": "demo", "annotations": {"team": "ml"}},
     "ray_job": {**JOB, "check": True},
     "ray_job_info": {},

@@ -113,9 +113,17 @@ class Kubelet:
         name = pod["metadata"]["name"]
         conditions = {condition["type"]: condition["status"] for condition in status.get("conditions", [])}
         if not pod["spec"].get("nodeName") and conditions.get("PodScheduled") != "False":
-            binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": NODE_NAME}}
+            binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": _node_for(pod)}}
             self._kube.request("POST", f"{self._kube.path('pods')}/{name}/binding", binding)
         if "podIP" in status and (address := self.address_for(pod)):
             status = {**status, "podIP": address, "podIPs": [{"ip": address}]}
         self._kube.patch("pods", name, [{"op": "replace", "path": "/status", "value": status}], "status")
         self._started.add(pod["metadata"]["uid"])
+
+
+def _node_for(pod: Object) -> str:
+    """A Pod that has to keep off the one node goes to another, of which the API server knows nothing."""
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms") or [{}]
+    avoided = {"key": "metadata.name", "operator": "NotIn", "values": [NODE_NAME]}
+    return "elsewhere" if all(avoided in term.get("matchFields", ()) for term in terms) else NODE_NAME

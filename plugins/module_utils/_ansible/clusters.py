@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Optional
+
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
 from .._keeper.install import KeeperStart
@@ -9,20 +12,27 @@ from .._kinds.raycluster import model
 from .._kinds.raycluster.access import describe_access
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.edits import ClusterChange, GroupChange, ServiceChange
+from .._kinds.raycluster.edits import ClusterChange, Edit, GroupChange, ServiceChange
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
+from .._kinds.raycluster.restart import restarted, with_new_token
 from .._kinds.raycluster.snapshot import Snapshot
 from .._kinds.raycluster.teardown import Teardown, warn_of_orphans
 from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
+from .._ray.pods import PodIndex
 from .._reconcile.actions import ActionLog
-from .._reconcile.contract import Context, no_changes
+from .._reconcile.contract import Context, no_changes, no_such
 from .._render.names import head_service_name
+from .._store.history import Revision
+from .._store.raycluster import ClusterRecord
 from .._store.records import read_despite_damage
 from .options import given_keeper, given_settings, policy_from
+from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session, check_label
+
+Editor = Callable[[Optional[ClusterRecord], PodIndex], Edit]
 
 
 def ray_cluster(session: Session) -> Json:
@@ -35,25 +45,27 @@ def ray_cluster(session: Session) -> Json:
         _tear_down(session, context, name)
         return {"cluster": None, "access": None}
     document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
-    settings = given_settings(params)
+    wanted = wanted_revision(session, has_manifest=bool(manifest))
+    revision = _rollback(session, context, name, wanted) if wanted else None
+    document, settings = revision.document if revision else document, given_settings(params)
+    settings = {**revision.settings, **settings} if revision else settings
     if document:
         # Before the edit reorders groups, so that paths in messages match the file.
         validate_cluster(cluster_spec(document, Settings.from_json(settings)))
+    state = None if params["state"] == "restarted" else params["state"]
+    change = ClusterChange(
+        document, settings, state, params["replicas_from"], given_keeper(params), params["suspend_when_idle"]
+    )
     request = Request(
-        ClusterChange(
-            document,
-            settings,
-            params["state"],
-            params["replicas_from"],
-            given_keeper(params),
-            params["suspend_when_idle"],
-        ).apply,
+        _with_actions(change.apply, params),
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
         has_manifest=bool(manifest),
         allow_head_restart=params["allow_head_restart"],
-        **_waiting(session),
+        restart_on_config_change=params["restart_on_config_change"],
+        cause=cause_of(session, revision),
+        **waiting(session),
     )
     snapshot = session.until_done(Convergence(context, name, request).run_pass)
     record = snapshot.record
@@ -75,6 +87,38 @@ def ray_cluster(session: Session) -> Json:
         if record.spec.autoscaling:
             context.warnings.append("With keeper: false, the autoscaler's requests take effect only during a run.")
     return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec)}
+
+
+def _rollback(session: Session, context: Context, name: str, wanted: str) -> Revision:
+    live = next((snapshot.record for snapshot in read_clusters(context.client, name)), None)
+    if not live:
+        raise no_such("RayCluster", context.client, name)
+    is_rolling = bool(live.status["outdatedPods"] or not live.status.get("state"))
+    revision = roll_back(session, context, live, wanted, is_rolling=is_rolling)
+    if live.state.idle_termination:
+        revision.document["spec"]["idleTerminationOptions"] = live.state.idle_termination
+    return revision
+
+
+def _with_actions(apply: Editor, params: Json) -> Editor:
+    """Adds a restart and a new token to an edit. Each happens once, however often the edit is tried."""
+    done: dict[str, Json] = {}
+
+    def edit(live: ClusterRecord | None, pods: PodIndex) -> Edit:
+        edited = apply(live, pods)
+        if not live or not (params["state"] == "restarted" or params.get("rotate_token")):
+            return edited
+        if not done:
+            if params["state"] == "restarted":
+                edited = restarted(edited, pods, with_head=bool(params.get("allow_head_restart")))
+            edited = with_new_token(edited, pods) if params.get("rotate_token") else edited
+            stamps = edited.record.state.settings
+            done["stamps"] = {key: stamps[key] for key in ("restarts", "token_rotations") if key in stamps}
+        return edited._replace(
+            record=edited.record.with_state(settings={**edited.record.state.settings, **done["stamps"]})
+        )
+
+    return edit
 
 
 def _tear_down(session: Session, context: Context, name: str) -> None:
@@ -100,12 +144,16 @@ def ray_worker_group(session: Session) -> Json:
         min_replicas=params["min_replicas"],
         max_replicas=params["max_replicas"],
         definition=params["definition"],
-        state=params["state"],
+        state=None if params["state"] == "restarted" else params["state"],
     )
     request = Request(
-        change.apply,
-        policy_from(params, rolls=bool(params["definition"]), sets_counts=params["replicas"] is not None),
-        **_waiting(session),
+        _with_actions(change.apply, params),
+        policy_from(
+            params,
+            rolls=bool(params["definition"]) or params["state"] == "restarted",
+            sets_counts=params["replicas"] is not None,
+        ),
+        **waiting(session),
     )
     return {"cluster": _cluster(session, _converge(session, params["cluster"], request))}
 
@@ -138,9 +186,9 @@ def ray_cluster_info(session: Session) -> Json:
     by_namespace = in_parallel(lambda one: [(one, snapshot) for snapshot in read_clusters(one, name)], clients)
     found = [pair for pairs in by_namespace for pair in pairs]
     clusters = []
-    for _, snapshot in found:
+    for (_, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
-        clusters.append({**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods]})
+        clusters.append({**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods], "history": history})
     if params["usage"]:
         for cluster, usage in zip(clusters, in_parallel(lambda pair: describe_usage(*pair), found)):
             cluster["usage"] = usage
@@ -160,7 +208,7 @@ def other_documents(manifest: Manifest | None, namespace: str) -> tuple[Json, ..
     )
 
 
-def _waiting(session: Session) -> Json:
+def waiting(session: Session) -> Json:
     options = {name: session.params[name] for name in ("wait", "wait_timeout", "drain_timeout")}
     return {**options, "check_mode": session.check_mode}
 

@@ -77,6 +77,11 @@ SETTINGS: dict[str, Json] = {
     "redis_cleanup": {"type": "bool"},
     "ingress_on_openshift": {"type": "bool"},
 }
+REVISIONS: dict[str, Json] = {
+    "revision": {"type": "raw"},
+    "change_cause": {"type": "str"},
+    "restart_on_config_change": {"type": "bool", "default": False},
+}
 KEEPER: dict[str, Json] = {
     "record": {"type": "str", "choices": ["auto", "configmap", "custom_resource"], "default": "auto"},
     "keeper": {"type": "raw"},

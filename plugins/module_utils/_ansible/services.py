@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import partial
 
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._keeper.install import KeeperStart
-from .._kinds.rayservice.edit import begin_service
+from .._kinds.raycluster.status import holds
+from .._kinds.rayservice.edit import ServiceEdit, begin_service
 from .._kinds.rayservice.observe import ServiceObserver
 from .._kinds.rayservice.plan import ServicePolicy
 from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
+from .._reconcile.contract import no_such
 from .._render.service_endpoints import serve_service_name
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
 from .owners import owner_change, tear_down
+from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session
 
 
@@ -40,8 +44,18 @@ def ray_service(session: Session) -> Json:
     stored = read_record(context.client, ServiceRecord, name)
     for known in filter(None, [document, stored.document if stored else None]):
         session.scrubber.add(secrets_in(with_readable_config(known)))
-    change = owner_change(session, document, manifest, namespace)
-    service = session.until_done(lambda: begin_service(context, name, change, policy, check_mode=session.check_mode))
+    change, revision = owner_change(session, document, manifest, namespace), None
+    if wanted := wanted_revision(session, has_manifest=bool(manifest)):
+        if not stored:
+            raise no_such(KIND, context.client, name)
+        is_rolling = bool(stored.state.pending or stored.state.retired or not holds(stored.status, "Ready"))
+        revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling)
+        settings = {
+            key: value for key, value in revision.settings.items() if value is not None or key in stored.state.settings
+        }
+        change = dataclasses.replace(change, document=revision.document, settings={**settings, **change.settings})
+    edit = ServiceEdit(change, cause_of(session, revision), params["restart_on_config_change"])
+    service = session.until_done(lambda: begin_service(context, name, edit, policy, check_mode=session.check_mode))
     if not session.check_mode:
         reconciler = ServiceReconciler(context, service, policy)
         session.until_done(reconciler.run_pass)
@@ -63,7 +77,15 @@ def ray_service_info(session: Session) -> Json:
     name = session.params["name"]
     context = session.connect(name)
     observer, services = ServiceObserver(context), list_records(context.client, ServiceRecord, name)
-    return {"services": [_shown(session, observer.with_status(service, acted=False)) for service in services]}
+    return {
+        "services": [
+            {
+                **_shown(session, observer.with_status(service, acted=False)),
+                "history": history_of(context.client, service),
+            }
+            for service in services
+        ]
+    }
 
 
 def _shown(session: Session, service: ServiceRecord) -> Json:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
-import time
 
-from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.redact import Scrubber, secrets_in
 from .._kube.client import Client
+from .._kube.events import record_event
 from .._kube.lease import LeaseLost
-from .._kube.resources import EVENT
 from .._ray.pod_cache import PodCache
 from .._reconcile.contract import Context, Patience, Superseded
 from .._reconcile.diff import describe_action
@@ -69,25 +66,9 @@ class Upkeep:
         return shortest, longest
 
     def record_event(self, kind: str, reason: str, message: str) -> None:
-        client = self.context.client
         _log.info("%s: %s", self.record.name if self.record else KEEPER, message)
-        if not self.record:
-            return
-        holder, now = self.record.owner_reference(), timestamp(client.now())
-        involved = {key: holder[key] for key in ("apiVersion", "kind", "name", "uid")}
-        event = {
-            "metadata": {"name": f"{holder['name']}.{time.time_ns():x}"},
-            "involvedObject": {**involved, "namespace": client.namespace},
-            "type": kind,
-            "reason": reason,
-            "message": message[:1000],
-            "source": {"component": KEEPER},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        with contextlib.suppress(RayOpsError):
-            client.request("POST", EVENT.path(client.namespace), "an Event", event, patience=0)
+        if self.record:
+            record_event(self.context.client, self.record.owner_reference(), KEEPER, kind, reason, message)
 
     def _pods_of(self, cluster: str) -> PodCache:
         """From the informer, which is enough to decide whether to take the Lease. Under it they are listed afresh."""

@@ -13,12 +13,15 @@ from .._common.clock import parse_time
 from .._common.objects import Json, is_orphan, owner_uid
 from .._kube.usage import usage_source
 from .._render import labels
+from .._render.auth import ROTATIONS
 
 DRAIN_MARK = "rayops.k8s/drain"
 #: Which of the template's labels and annotations a Pod was given, so that they can change in place.
 METADATA_STAMP = "rayops.k8s/metadata"
 #: The size of a multi-host replica when it was made, which a later `numOfHosts` does not change.
 HOSTS = "rayops.k8s/hosts"
+#: Digests of the Secrets and ConfigMaps that a Pod started with.
+CONFIG_NOTE = "rayops.k8s/config"
 
 
 class Container(NamedTuple):
@@ -67,6 +70,8 @@ class Pod(NamedTuple):
     #: Whether it has the label that a serve Service selects.
     serves: bool = False
     metadata_stamp: str = ""
+    config: str = ""
+    token_rotations: str = "0"
     drain: DrainMark | None = None
     created: float = 0.0
     #: When its grace period ends; None unless it is terminating.
@@ -186,6 +191,8 @@ def read_pod(pod: Json) -> Pod:
         fault_tolerant=annotations.get("ray.io/ft-enabled") == "true",
         serves=pod_labels.get(labels.SERVE) == "true",
         metadata_stamp=intern(annotations.get(METADATA_STAMP, "")),
+        config=intern(annotations.get(CONFIG_NOTE, "")),
+        token_rotations=intern(annotations.get(ROTATIONS, "0")),
         drain=_drain_mark(annotations.get(DRAIN_MARK)),
         created=parse_time(metadata.get("creationTimestamp")),
         deletion_due=parse_time(metadata["deletionTimestamp"]) if metadata.get("deletionTimestamp") else None,

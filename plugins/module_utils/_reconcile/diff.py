@@ -24,11 +24,11 @@ def describe_edit(edit: RecordEdit[AnyRecord], namespace: str, actions: Sequence
     title = f"{target.KIND} {target.name} in namespace {namespace}"
     if live and live.generation != target.generation:
         title += f": generation {live.generation} -> {target.generation}"
-    lines = [*(_field_lines(_shown(live), _shown(target)) if live else ()), *map(diff_line, actions)]
+    lines = [*(field_lines(_shown(live), _shown(target)) if live else ()), *map(diff_line, actions)]
     for change in edit.others:
         if change.live:
             before, after = _content(change.live), _content(_patched(change.live, change.body))
-            lines += [f"{change.ref.kind} {change.ref.name}", *_field_lines(before, after)]
+            lines += [f"{change.ref.kind} {change.ref.name}", *field_lines(before, after)]
     return "\n".join([title, *lines, ""]) if lines else ""
 
 
@@ -50,7 +50,7 @@ def _patched(live: Any, patch: Any) -> Any:
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _field_lines(before: Json, after: Json) -> list[str]:
+def field_lines(before: Json, after: Json) -> list[str]:
     """Found on the real values and shown from the redacted ones, so a changed secret is named and not shown."""
     shown = {change.path: change for change in changes(redacted(before), redacted(after))}
     lines = [

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from .._common.objects import Ref
+from .._common.objects import MANAGER, Ref
 from .._kube.client import Client
 from .._kube.errors import Conflict
+from .._kube.events import record_event
+from .._store.history import shelve
 from .._store.record import AnyRecord
 from .._store.records import write_record
 from .actions import CHANGED, MISSING, ActionLog
@@ -29,7 +31,7 @@ class RecordEdit(Generic[AnyRecord]):
         live, target = self.live, self.target
         if not live or live.needs_mending or live.metadata != target.metadata:
             return True
-        return (target.document, target.state) != (live.document, live.state)
+        return target.asked_for() != live.asked_for()
 
     def written(self, client: Client) -> frozenset[Ref]:
         """The other documents that it writes in the record's namespace."""
@@ -43,19 +45,26 @@ class RecordEdit(Generic[AnyRecord]):
         for change in self.others:
             log.add_object(change)
 
-    def store(self, client: Client, log: ActionLog, last_check: Callable[[], object] = lambda: None) -> AnyRecord:
+    def store(self, client: Client, log: ActionLog, last_check: Callable[[], AnyRecord] | None = None) -> AnyRecord:
+        """`last_check` runs once the other documents exist, and returns the record as it is to be stored."""
         # Before the record, whose write makes the keeper create Pods that may read them.
         write_objects(client, self.others, log)
-        last_check()
+        target = last_check() if last_check else self.target
+        is_revised = bool(self.live and target.state.revision != self.live.state.revision)
+        if self.live and is_revised:
+            shelve(client, self.live)
         try:
-            is_same = self.target == self.live and not self.differs
-            stored = self.target if is_same else write_record(client, self.target)
+            stored = target if target == self.live and not self.differs else write_record(client, target)
         except Conflict as error:
             if error.repeated:
                 # The write may have gone through, and then the next attempt finds nothing to report.
                 self._log_record(log)
             raise
         self._log_record(log)
+        if is_revised:
+            entry = stored.state.revision
+            message = f"Revision {entry['revision']}, by {entry['user'] or 'an unknown user'}. {entry['cause']}"
+            record_event(client, stored.owner_reference(), MANAGER, "Normal", "Revised", message.strip())
         return stored
 
     def _log_record(self, log: ActionLog) -> None:

@@ -56,7 +56,7 @@ def _plan(client: Client, document: Json) -> ObjectChange | None:
         if ref.kind == "Namespace" and ref.name == client.namespace and error.is_permission:
             return None
         raise
-    change = plan_object(_as_stored(document), live, is_generated=False)
+    change = plan_object(as_stored(document), live, is_generated=False)
     if change and live:
         del change.body["metadata"]["resourceVersion"]
         if changes_nothing(client, change):
@@ -64,7 +64,7 @@ def _plan(client: Client, document: Json) -> ObjectChange | None:
     return change and change._replace(namespace=client.namespace)
 
 
-def _as_stored(document: Json) -> Json:
+def as_stored(document: Json) -> Json:
     stored = {key: value for key, value in document.items() if key != "status"}
     stored["metadata"] = {key: value for key, value in document["metadata"].items() if key not in _SET_BY_SERVER}
     if document["kind"] == "Secret" and isinstance(stored.get("stringData"), dict):

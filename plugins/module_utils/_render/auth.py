@@ -10,6 +10,8 @@ from .labels import object_metadata
 
 TOKEN_KEY = "auth_token"
 MODE_VARIABLE = "RAY_AUTH_MODE"
+#: On the generated Secret and on Pods: how often the token has been rotated.
+ROTATIONS = "rayops.k8s/token-rotations"
 
 _SERVICE_ACCOUNT_TOKEN_DIRECTORY = "/var/run/secrets/ray.io/serviceaccount"
 
@@ -41,7 +43,13 @@ def render_token_secret(spec: ClusterSpec) -> Json | None:
     if not uses_shared_token(spec) or is_given:
         return None
     metadata = object_metadata(spec, token_source(spec))
+    if rotation_note(spec):
+        metadata["annotations"] = {**metadata.get("annotations", {}), **rotation_note(spec)}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "Opaque"}
+
+
+def rotation_note(spec: ClusterSpec) -> dict[str, str]:
+    return {ROTATIONS: str(spec.settings.token_rotations)} if spec.settings.token_rotations else {}
 
 
 def containers_with_ray(pod_spec: Json) -> list[Json]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
+from .auth import rotation_note
 from .labels import REVISION, pod_annotations, pod_labels
 from .pod_spec import render_pod_spec
 from .redis import redis_annotations
@@ -17,7 +18,7 @@ def render_pod(spec: ClusterSpec, group: GroupSpec) -> Json:
     metadata: Json = {
         "namespace": spec.namespace,
         "labels": {**pod_labels(spec, group), **serving_labels(spec, group), REVISION: revision(spec, group)},
-        "annotations": {**pod_annotations(spec, group), **redis_annotations(spec, group)},
+        "annotations": {**pod_annotations(spec, group), **redis_annotations(spec, group), **rotation_note(spec)},
     }
     if group.template_metadata.get("finalizers"):
         metadata["finalizers"] = list(group.template_metadata["finalizers"])

@@ -8,6 +8,7 @@ from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .auth import add_auth
 from .autoscaler import add_autoscaler
+from .avoided_nodes import avoid_nodes
 from .collector import add_collector
 from .command import add_command
 from .environment import add_environment
@@ -36,4 +37,5 @@ def render_pod_spec(spec: ClusterSpec, group: GroupSpec) -> Json:
     add_command(pod_spec, spec, group)
     add_shared_memory(pod_spec, spec, group)
     add_probes(pod_spec, spec, group)
+    avoid_nodes(pod_spec, spec)
     return pod_spec

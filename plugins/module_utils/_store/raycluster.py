@@ -26,6 +26,8 @@ class ClusterState(State):
     proven: Json = field(default_factory=dict)
     #: By group, the maxReplicas to store once its surplus is drained; null to remove the group.
     pending_bounds: Json = field(default_factory=dict)
+    #: By group and by Secret or ConfigMap: its digest, when that changed, and a digest of which keys are read.
+    config: Json = field(default_factory=dict)
     #: The option suspend_when_idle.
     suspend_when_idle: int = 0
     #: The manifest's idleTerminationOptions. They are kept out of the spec, where Ray's autoscaler would act on them.
@@ -65,6 +67,9 @@ class ClusterRecord(Record):
             "idleTerminationOptions": self.state.idle_termination,
         }
         return {**self.document, **{key: value for key, value in idle.items() if value}}
+
+    def asked_for(self) -> object:
+        return self.document, dataclasses.replace(self.state, config={})
 
     def cluster_fields(self) -> Json:
         return dict(self.document["spec"])

@@ -32,6 +32,8 @@ class State:
     #: The manifest's other documents, as "Kind name", for teardown to list.
     others: tuple[str, ...] = ()
     deleting: bool = False
+    #: The current revision's entry in the history.
+    revision: Json = field(default_factory=dict)
     #: Keys of a later release, kept as they are.
     unknown: Json = field(default_factory=dict)
 
@@ -107,6 +109,14 @@ class Record:
     def intent(self) -> object:
         """All that decides what runs. A run that finds another one stored has been superseded."""
         return self.generation, self.state.settings
+
+    def wanted(self: AnyRecord) -> AnyRecord:
+        """As it will be once all that waits for a drain is stored."""
+        return self
+
+    def asked_for(self) -> object:
+        """All but what runs have merely observed."""
+        return self.document, self.state
 
     def readable(self) -> Json:
         """The document with embedded text parsed, so that its fields can be compared and its secrets found."""

@@ -65,3 +65,5 @@ raycluster_usage: ""
 
 # Logs
 raycluster_dest: ""
+raycluster_revision: ""
+raycluster_nodes: ""

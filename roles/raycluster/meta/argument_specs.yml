@@ -59,7 +59,10 @@ argument_specs:
       raycluster_state:
         type: str
         description: The module's C(state). By default the cluster is made to exist, and a suspension stays.
-      raycluster_allow_head_restart:
+      raycluster_revision: &revision
+        type: raw
+        description: The number of the revision to go back to, or C(previous).
+      raycluster_allow_head_restart: &allow_head_restart
         type: raw
         description: Whether a change may restart the running head.
       raycluster_replicas_from:
@@ -192,6 +195,34 @@ argument_specs:
     short_description: Start a suspended cluster or worker group again
     description: The stored spec is used. A manifest only supplies the cluster's name and namespace.
     options: *state_options
+
+  restart:
+    short_description: Replace the workers of a cluster or of one group, a few at a time and drained
+    description: With O(raycluster_allow_head_restart), a whole cluster's head is replaced too.
+    options:
+      <<: [*state_options, *rollout_options]
+      raycluster_allow_head_restart: *allow_head_restart
+
+  rollback:
+    short_description: Go back to an earlier revision of a cluster
+    description: By default, to the previous one. A manifest only supplies the cluster's name and namespace.
+    options:
+      <<: [*cluster_options, *wait_options, *rollout_options]
+      raycluster_revision: *revision
+      raycluster_allow_head_restart: *allow_head_restart
+      raycluster_change_cause:
+        type: str
+        description: Why, for the history.
+
+  evacuate:
+    short_description: Move workers off nodes
+    description: Calls M(rayops.k8s.ray_evacuate). Without a name or a manifest, for every cluster in the namespace.
+    options:
+      <<: [*cluster_options, *wait_options, *rollout_options]
+      raycluster_allow_head_restart: *allow_head_restart
+      raycluster_nodes:
+        type: raw
+        description: The nodes' names, as a list or separated by commas. An empty list frees every node again.
 
   logs:
     short_description: Save a cluster's status, events and logs in one archive

@@ -12,7 +12,7 @@ argument_specs:
         connection options are not; they come from the C(K8S_AUTH_*) environment variables.
     options:
       <<: &service_options
-        rayservice_name:
+        rayservice_name: &name
           type: str
           description: The service's name. By default, the name in the manifest.
         rayservice_src:
@@ -26,22 +26,22 @@ argument_specs:
         rayservice_patches:
           type: raw
           description: A list of partial manifests that are merged into the manifest, in order.
-        rayservice_namespace:
+        rayservice_namespace: &namespace
           type: str
           description: The service's namespace. By default the manifest's, else the kubeconfig context's.
-        rayservice_kubeconfig:
+        rayservice_kubeconfig: &kubeconfig
           type: raw
           description: The path of a kubeconfig file, or its content as a mapping.
-        rayservice_context:
+        rayservice_context: &context
           type: str
           description: The kubeconfig context to use.
-        rayservice_wait_timeout:
+        rayservice_wait_timeout: &wait_timeout
           type: raw
           description: How many seconds to wait before failing.
       rayservice_state:
         type: str
         description: The module's C(state). By default the service is made to exist, and a suspension stays.
-      rayservice_wait:
+      rayservice_wait: &wait
         type: raw
         description: Whether to wait after an update in place, and for the removal of a replaced cluster.
       rayservice_cluster_domain:
@@ -74,6 +74,9 @@ argument_specs:
       rayservice_ingress_on_openshift:
         type: raw
         description: Whether C(enableIngress) makes an Ingress on OpenShift too, in place of a Route.
+      rayservice_revision: &revision
+        type: raw
+        description: The number of the revision to go back to, or C(previous).
       rayservice_record:
         type: str
         description: Where the cluster is recorded, C(auto), C(configmap) or C(custom_resource).
@@ -86,6 +89,21 @@ argument_specs:
       rayservice_keeper_service_account:
         type: str
         description: A ServiceAccount made beforehand for the keeper.
+
+  rollback:
+    short_description: Go back to an earlier revision of a service
+    description: By default, to the previous one. It is deployed as any change is.
+    options:
+      rayservice_name: *name
+      rayservice_namespace: *namespace
+      rayservice_kubeconfig: *kubeconfig
+      rayservice_context: *context
+      rayservice_wait: *wait
+      rayservice_wait_timeout: *wait_timeout
+      rayservice_revision: *revision
+      rayservice_change_cause:
+        type: str
+        description: Why, for the history.
 
   teardown:
     short_description: Delete a service, its clusters and its Services

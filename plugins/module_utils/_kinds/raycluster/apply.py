@@ -25,11 +25,13 @@ from ..._render.ports import gcs_port
 from ..._render.replica import place_pod
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.records import write_record
+from .config import config_note
 from .lost_token import TokenLost, lost_secret, running_token
 from .metadata import stamped_pod
 from .model import Drain, NewReplica, Plan, Relabel, Removal
 from .objects import owners_of
 from .snapshot import Snapshot
+from .token import NEW_TOKEN
 
 #: Kubernetes' own alphabet for generated names: no vowels, so no words.
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -63,6 +65,9 @@ def owned(body: Json, record: ClusterRecord, token: bytes = b"") -> Json:
 
 
 def as_sent(change: ObjectChange, record: ClusterRecord, token: bytes = b"") -> ObjectChange:
+    if change.verb == "update" and change.body.get("data") == NEW_TOKEN:
+        fresh = owned({"kind": "Secret", "metadata": {}}, record)["data"]
+        return change._replace(body={**change.body, "data": fresh})
     return change._replace(body=owned(change.body, record, token)) if change.verb in ("create", "replace") else change
 
 
@@ -160,7 +165,10 @@ class Applier:
 
     def _create(self, spec: ClusterSpec, replicas: Sequence[NewReplica], failure_reason: str) -> None:
         groups = {replica.group.name: replica.group for replica in replicas}
-        templates = {name: owned(stamped_pod(spec, group), self.record) for name, group in groups.items()}
+        templates = {
+            name: owned(stamped_pod(spec, group, config_note(self.record, name)), self.record)
+            for name, group in groups.items()
+        }
         prefixes = {name: pod_prefix(spec, group) for name, group in groups.items()}
         taken = {name for pod in self._pods.values() for name in (pod.name, pod.replica_name)}
 

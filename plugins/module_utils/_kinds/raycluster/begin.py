@@ -13,26 +13,30 @@ from ..._common.objects import Json, Ref
 from ..._common.words import listed
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
+from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL
 from ..._manifest.raycluster.validate import validate_cluster
 from ..._ray.pods import PodIndex
 from ..._reconcile.actions import ActionLog
 from ..._reconcile.contract import no_such
 from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
-from ..._reconcile.live import needs_admin, try_object
+from ..._reconcile.live import needs_admin, try_object, write_objects
 from ..._reconcile.objects import ObjectChange
 from ..._reconcile.others import created, plan_others, refuse_taken_names, with_others
+from ..._reconcile.revisions import Cause, with_revision
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER
 from ..._store.records import read_despite_damage, write_record
 from . import model
 from .apply import with_head_name
 from .carry_over import hold_bounds, keep_proven_templates
+from .config import config_stamps, describe_stale, with_config
 from .describe import log_forecast, restart_cause, with_causes
 from .desired import OPTIONAL, desired_objects, generated_refs, is_marked
 from .disturbance import warn_of_disturbance
 from .edits import Edit, NoSuchCluster
 from .head import may_restart, outdated_head, workers_go_with
+from .head_proof import Unproven, new_head_image
 from .holder import with_record_kind
 from .lost_token import TokenLost, running_token
 from .model import Policy
@@ -67,6 +71,10 @@ class Request:
     coming: frozenset[Ref] = frozenset()
     #: False where that owner removes another cluster first, whose quota is not free yet.
     checks_quota: bool = True
+    restart_on_config_change: bool = False
+    cause: Cause = dataclasses.field(default_factory=Cause)
+    #: The head's image, once a trial has shown that it works.
+    proven_image: str = ""
 
 
 class Begun(NamedTuple):
@@ -108,7 +116,7 @@ class _Attempt:
         request, context, live, client = self._request, self._context, self._live, self._client
         edit = self._edit()
         validate_cluster(edit.record.spec)
-        policy, target = self._policy(edit), self._as_stored(edit.record)
+        policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
         context.warnings += [*edit.warnings, *validate_cluster(target.spec)]
         snapshot = self._observe(target, policy)
         forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
@@ -119,6 +127,8 @@ class _Attempt:
         refuse_taken_names(generated, request.coming | record_edit.written(client))
         coming = request.coming | created([*record_edit.others, *keeper])
         would_be = self._check(forecast, policy, keeper, coming)
+        self._warn_of_stale_pods(forecast, policy)
+        self._prove_head(forecast, record_edit)
         foreseen = ActionLog()
         record_edit.preview(client, foreseen, check_mode=request.check_mode and not lacks_namespace(client, coming))
         for change in keeper:
@@ -197,10 +207,40 @@ class _Attempt:
                 raise
             return {}
 
-    def _check_again(self, forecast: Pass, policy: Policy, edit: RecordEdit[ClusterRecord]) -> None:
+    def _check_again(self, forecast: Pass, policy: Policy, edit: RecordEdit[ClusterRecord]) -> ClusterRecord:
         """Only once the other documents exist can the server say whether it takes the Pods that replace these."""
         if forecast.plan.delete and any(ref.kind in POD_PREREQUISITES for ref in created(edit.others)):
             preflight(self._client, forecast, policy, ())
+        return with_config(self._client, edit.target) if edit.others else edit.target
+
+    def _with_config(self, target: ClusterRecord) -> ClusterRecord:
+        request = self._request
+        if request.policy.scope != model.CLUSTER:
+            return target
+        target = with_config(self._client, target, request.others)
+        if not (self._live and request.restart_on_config_change):
+            return target
+        with_head = request.allow_head_restart or target.spec.upgrade_strategy == "Recreate"
+        stamps = config_stamps(target, self._reconciler.snapshot(self._live).pods, with_head=with_head)
+        return target.with_state(settings={**target.state.settings, **stamps})
+
+    def _warn_of_stale_pods(self, forecast: Pass, policy: Policy) -> None:
+        going = {pod.uid for pod, _ in forecast.plan.delete}
+        stale = describe_stale(
+            forecast.snapshot.record, (pod for pod in forecast.snapshot.pods if pod.uid not in going)
+        )
+        if stale and policy.scope == model.CLUSTER:
+            option = "allow_head_restart" if self._request.restart_on_config_change else "restart_on_config_change"
+            self._context.warnings.append(f"{stale}. To replace such Pods, deploy with {option}.")
+
+    def _prove_head(self, forecast: Pass, edit: RecordEdit[ClusterRecord]) -> None:
+        image = new_head_image(self._live, forecast)
+        if image and self._request.check_mode:
+            self._context.notes.append("A real run first tries the head's new image in a small Pod.")
+        elif image and image != self._request.proven_image:
+            # The trial may need a new pull secret or ServiceAccount.
+            write_objects(self._client, [one for one in edit.others if one.verb == "create"], self._context.log)
+            raise Unproven(edit.target)
 
     def _edit(self) -> Edit:
         live, name = self._live, self._name
@@ -258,6 +298,8 @@ class _Attempt:
 
     def _with_bookkeeping(self, record: ClusterRecord, forecast: Pass) -> ClusterRecord:
         record = with_others(record, self._request.others)
+        if not record.metadata.get("ownerReferences") or ORIGIN_KIND_LABEL not in record.spec.labels:
+            record = with_revision(self._client, self._live, record, self._request.cause)
         if self._live:
             return record
         # Known now, which saves the first pass a write.

@@ -20,6 +20,7 @@ from . import model
 from .begin import Begun, Request, begin
 from .describe import progress_line
 from .head import NO_HEAD_RESTART, outdated_head
+from .head_proof import HeadProof, Unproven
 from .model import Plan, Policy
 from .reconcile import Pass, Reconciler
 from .snapshot import Snapshot
@@ -31,6 +32,7 @@ _TICK = 1.5
 _SLOW_TICK = 5.0
 #: How long the quota controller may take to notice that a Pod has gone.
 _QUOTA_LAG = 20.0
+_SHORTEST_PROOF = 60.0
 
 
 class DrainTimedOut(RayOpsError):
@@ -46,6 +48,7 @@ class Convergence:
         self._reconciler = Reconciler(context, name, self._read, self._spare_dead_replacements)
         self._diagnoser = Diagnoser(context.client, f"RayCluster {name}")
         self._stored: ClusterRecord | None = None
+        self._proof: HeadProof | None = None
         self._keeper_is_behind = False
         self._has_waited = False
         self._deadline = time.monotonic() + request.wait_timeout
@@ -66,8 +69,9 @@ class Convergence:
     def run_pass(self) -> Snapshot | Wait:
         """The first one begins. Returns the cluster once it is what was asked for, and may be called again."""
         context = self._context
-        snapshot = self._reconciler.observe(self._read(), self._policy) if self._stored else None
-        snapshot = snapshot or self.begin().forecast.snapshot
+        snapshot = self._reconciler.observe(self._read(), self._policy) if self._stored else self._try_to_begin()
+        if isinstance(snapshot, Wait):
+            return snapshot
         if self._request.check_mode:
             return snapshot
         if self._keeper_is_behind:
@@ -87,6 +91,19 @@ class Convergence:
         soon = done.plan.has_work and not self._reconciler.refusals
         tick = min(_SLOW_TICK, max(_TICK, self._deadline - time.monotonic())) if done.plan.settled else _TICK
         return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan))
+
+    def _try_to_begin(self) -> Snapshot | Wait:
+        if self._proof:
+            wait = self._proof.run_pass()
+            if wait:
+                return wait
+            self._request, self._proof = dataclasses.replace(self._request, proven_image=self._proof.image), None
+            self._deadline = time.monotonic() + self._request.wait_timeout
+        try:
+            return self.begin().forecast.snapshot
+        except Unproven as unproven:
+            self._proof = HeadProof(self._context, unproven.record, max(self._request.wait_timeout, _SHORTEST_PROOF))
+            return Wait()
 
     def _read(self) -> ClusterRecord:
         return read_again(self._context.client, cast(ClusterRecord, self._stored))

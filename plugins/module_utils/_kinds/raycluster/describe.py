@@ -59,6 +59,8 @@ def restart_cause(pod: Pod, before: ClusterSpec | None, after: ClusterSpec) -> s
         next((group for group in (spec.head, *spec.groups) if group.name == pod.group), None) if spec else None
         for spec in (before, after)
     )
+    if new and revision(after, new) == pod.revision and pod.node in after.settings.avoided_nodes:
+        return f"the evacuation of node {pod.node}"
     if not before or not old or not new or revision(before, old) != pod.revision:
         return "an earlier edit"
     fields = [change.path for change in changes(revision_inputs(before, old), revision_inputs(after, new))]

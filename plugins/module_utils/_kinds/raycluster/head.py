@@ -35,9 +35,10 @@ def with_lost_head(client: Client, record: ClusterRecord, labelled: Collection[P
 
 
 def outdated_head(spec: ClusterSpec, snapshot: Snapshot) -> Pod | None:
-    """The head, if the spec asks for it to be replaced, or its token is lost and its restart was consented to."""
+    """The head, if the spec asks for it to be replaced, or with consent if its token is lost or its node evacuated."""
     head = snapshot.pods.head
-    if head and snapshot.record.state.head_restart == head.uid and not spec.suspended and lost_secret(snapshot):
+    is_consented = head and snapshot.record.state.head_restart == head.uid and not spec.suspended
+    if head and is_consented and (lost_secret(snapshot) or head.node in spec.settings.avoided_nodes):
         return head
     if not head or head.dead or spec.suspended or spec.upgrade_strategy == "None":
         return None
@@ -60,6 +61,8 @@ def workers_go_with(spec: ClusterSpec, head: Pod) -> str:
     """Why a restart of this head takes the workers with it; empty if they can stay."""
     if not spec.fault_tolerant or not head.fault_tolerant:
         return "the cluster has no GCS fault tolerance"
+    if head.token_rotations != str(spec.settings.token_rotations):
+        return "Ray reads its token only when it starts"
     old = ray_version_of(head.image, head.ray_version)
     new = ray_version_of(spec.head.template["spec"]["containers"][0].get("image", ""), spec.ray_version)
     return f"Ray goes from {old or 'an unknown version'} to {new or 'an unknown version'}" if old != new else ""

@@ -7,7 +7,7 @@ import json
 
 from ..._common.objects import Json
 from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
-from ..._ray.pods import HOSTS, METADATA_STAMP, Pod
+from ..._ray.pods import CONFIG_NOTE, HOSTS, METADATA_STAMP, Pod
 from ..._render.labels import GROUP, node_selector
 from ..._render.pod import render_pod
 from .model import RECLAIMED, Plan, Relabel
@@ -16,11 +16,11 @@ from .snapshot import Snapshot
 _SECTIONS = ("labels", "annotations")
 
 
-def stamped_pod(spec: ClusterSpec, group: GroupSpec) -> Json:
+def stamped_pod(spec: ClusterSpec, group: GroupSpec, config: str = "") -> Json:
     """The group's Pod as it is created, with what later passes need to know about it."""
     pod = render_pod(spec, group)
     notes = {METADATA_STAMP: _stamp(_changeable(pod)), **({HOSTS: str(group.hosts)} if group.hosts > 1 else {})}
-    annotations = {**pod["metadata"].get("annotations", {}), **notes}
+    annotations = {**pod["metadata"].get("annotations", {}), **notes, **({CONFIG_NOTE: config} if config else {})}
     return {**pod, "metadata": {**pod["metadata"], "annotations": annotations}}
 
 

@@ -15,6 +15,7 @@ from ..._reconcile.objects import ObjectChange
 NAMED = "named"
 SURPLUS = "surplus"
 OUTDATED = "outdated"
+EVACUATED = "evacuated"
 DEAD = "dead"
 RAY_NODE_DEAD = "ray node dead"
 INCOMPLETE = "incomplete replica"

@@ -21,6 +21,7 @@ from .objects import plan_generated
 from .removal import Remover
 from .replicas import replicas_of
 from .snapshot import Snapshot
+from .token import with_token_rotation
 from .workers import GroupPlanner
 
 
@@ -44,7 +45,7 @@ def _plan_cluster(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot
     else:
         _plan_pods(spec, snapshot, policy, ray, plan)
         plan.relabel = plan_relabels(spec, snapshot, plan)
-    plan.objects = plan_generated(spec, objects, snapshot, plan)
+    plan.objects = with_token_rotation(spec, snapshot, plan, plan_generated(spec, objects, snapshot, plan))
     if snapshot.record.state.pending_bounds:
         plan.store_bounds = bounds_are_met(snapshot)
         plan.deferred |= not plan.store_bounds and all(map(policy.covers, snapshot.record.state.pending_bounds))

@@ -23,6 +23,7 @@ from ..._render.names import head_service_name
 from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord
 from ..._store.records import list_records, read_record, write_status
+from .config import with_config
 from .describe import progress_line
 from .snapshot import Snapshot
 from .status import compute_status, holds
@@ -35,7 +36,10 @@ def read_clusters(client: Client, name: str | None) -> list[Snapshot]:
     selector = f"{CLUSTER}={name}" if name else f"{MANAGED_BY}={MANAGER}"
     pods = client.list_all(POD, read_pod, labelSelector=f"{selector},{RAY_NODES}")[0]
     return in_parallel(
-        lambda record: with_fresh_status(client, record, [p for p in pods if p.cluster == record.name]), records
+        lambda record: with_fresh_status(
+            client, with_config(client, record), [p for p in pods if p.cluster == record.name]
+        ),
+        records,
     )
 
 
@@ -82,12 +86,12 @@ class StatusRefresh:
         record = read_record(client, ClusterRecord, self._name)
         if not record:
             raise no_such(ClusterRecord.KIND, client, self._name)
-        snapshot = with_fresh_status(client, record, self._context.pods(self._name).pods.values())
+        snapshot = with_fresh_status(client, with_config(client, record), self._context.pods(self._name).pods.values())
         status = snapshot.record.status
         if not self._check_mode:
             # Whoever wrote meanwhile has stored a status as fresh as this one.
             with contextlib.suppress(Conflict):
-                write_status(client, record, status, record.state)
+                write_status(client, record, status, snapshot.record.state)
         if not wait_for or self._check_mode or holds(status, wait_for):
             return snapshot
         unready = [pod for pod in snapshot.pods if not pod.ready and not pod.terminating]

@@ -12,6 +12,7 @@ from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ..._ray.pods import Pod
 from ..._render.names import head_service_name
 from ..._render.revision import revision
+from .config import stale_sources
 from .replicas import replicas_of
 from .snapshot import Snapshot
 
@@ -52,14 +53,13 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
     groups = [group for group in spec.groups if not group.suspended]
     current = {group.name: revision(spec, group) for group in (spec.head, *spec.groups)}
     outdated = sum(pod.revision != current.get(pod.group) for pod in snapshot.pods if not pod.terminating)
+    stale = sum(bool(stale_sources(snapshot.record, pod)) for pod in snapshot.pods)
     ready = _ready(spec, snapshot)
     suspended = spec.suspended and not snapshot.pods
     idle = snapshot.record.state.idle_suspension
     conditions = [
         ready,
-        Condition("UpToDate", True, "AllPodsUpToDate")
-        if not outdated
-        else Condition("UpToDate", False, "PodsOutdated", f"Pods that run an earlier spec: {outdated}"),
+        _up_to_date(outdated, stale),
         _head_ready(snapshot.pods.head),
         _provisioned(previous, ready.holds, suspended),
         Condition("RayClusterSuspending", spec.suspended and not suspended, "RayClusterSuspending"),
@@ -82,6 +82,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
         "minWorkerReplicas": sum(group.min_replicas * group.hosts for group in groups),
         "maxWorkerReplicas": min(sum(group.max_replicas * group.hosts for group in groups), _MAX_INT32),
         "outdatedPods": outdated,
+        **({"stalePods": stale} if stale else {}),
         **_desired_resources(spec),
         **_addresses(spec, snapshot),
     }
@@ -103,6 +104,14 @@ def condition_json(condition: Condition, previous: Json, observed: int, now: str
         "observedGeneration": observed,
         "lastTransitionTime": next((item["lastTransitionTime"] for item in unchanged), now),
     }
+
+
+def _up_to_date(outdated: int, stale: int) -> Condition:
+    if outdated:
+        return Condition("UpToDate", False, "PodsOutdated", f"Pods that run an earlier spec: {outdated}")
+    if stale:
+        return Condition("UpToDate", False, "ConfigChanged", f"Pods with an older Secret or ConfigMap: {stale}")
+    return Condition("UpToDate", True, "AllPodsUpToDate")
 
 
 def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:

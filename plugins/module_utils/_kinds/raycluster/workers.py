@@ -29,6 +29,7 @@ class GroupPlanner:
         self._now = snapshot.now
         self._revision = revision(spec, group)
         self._rolls = policy.rolls and policy.covers(group.name) and spec.upgrade_strategy != "None"
+        self._avoided = frozenset(spec.settings.avoided_nodes if policy.covers(group.name) else ())
         self._desired = group.desired_replicas
         self._most = group.max_replicas if spec.autoscaling and not policy.sets_counts else self._desired
         self._unavailable, self._surge = policy.bounds(self._desired)
@@ -81,7 +82,10 @@ class GroupPlanner:
         return self._now - pod.ready_changed < _AUTOSCALERS_TURN
 
     def _is_stale(self, replica: Replica) -> bool:
-        return self._rolls and replica.is_outdated(self._revision)
+        return (self._rolls and replica.is_outdated(self._revision)) or self._is_evacuated(replica)
+
+    def _is_evacuated(self, replica: Replica) -> bool:
+        return any(pod.node in self._avoided for pod in replica.pods)
 
     def _allowed(self) -> int:
         """How many replicas may exist; surge is only for a rollout."""
@@ -131,7 +135,8 @@ class GroupPlanner:
         chosen = {replica.pods[0].uid for replica in victims}
         self._active = [replica for replica in self._active if replica.pods[0].uid not in chosen]
         for replica in victims:
-            self._retire(replica, model.OUTDATED if self._is_stale(replica) else model.SURPLUS)
+            reason = model.OUTDATED if self._is_stale(replica) else model.SURPLUS
+            self._retire(replica, model.EVACUATED if self._is_evacuated(replica) else reason)
 
     def _retire(self, replica: Replica, reason: str) -> None:
         if not self._remover.retire(replica, reason):

@@ -4,33 +4,48 @@ from __future__ import annotations
 
 import dataclasses
 from functools import partial
+from typing import NamedTuple
 
 from ..._common.words import listed
 from ..._kube.client import Client
 from ..._reconcile.contract import Context, no_such
 from ..._reconcile.edit import RecordEdit
 from ..._reconcile.others import plan_others
+from ..._reconcile.revisions import Cause, with_revision
 from ..._render.service_endpoints import stable_service_names
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
 from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
+from ..raycluster.config import config_stamps, with_config
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy
 from .reconcile import ServiceReconciler
 from .target import choose_cluster, target_of
 
 
+class ServiceEdit(NamedTuple):
+    change: OwnerChange
+    cause: Cause
+    restart_on_config_change: bool
+
+
 def begin_service(
-    context: Context, name: str, change: OwnerChange, policy: ServicePolicy, *, check_mode: bool
+    context: Context, name: str, asked: ServiceEdit, policy: ServicePolicy, *, check_mode: bool
 ) -> ServiceRecord:
     """Returns the service as it is stored or, in check mode, would be."""
-    client = context.client
+    client, change = context.client, asked.change
     live = read_record(client, ServiceRecord, name)
     if not live and not change.document:
         raise no_such(ServiceRecord.KIND, client, name)
+    active = own_clusters(client, live).get(live.state.active) if live and asked.restart_on_config_change else None
+    if active:
+        pods = context.pods(active.name).pods.values()
+        stamps = config_stamps(with_config(client, active, change.others), pods, with_head=True)
+        change = dataclasses.replace(change, settings={**change.settings, **stamps})
     service, fields = _edited(client, live or ServiceRecord(change.document or {}), change)
+    service = with_revision(client, live, service, asked.cause)
     edit, state = RecordEdit(live, service, plan_others(client, change.others)), service.state
     service = begin(context, edit, partial(ServiceReconciler, policy=policy), check_mode=check_mode)
     if fields and state.pending:

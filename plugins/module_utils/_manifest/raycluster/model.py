@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import Any
 
 from ..._common.objects import Json
@@ -13,8 +14,6 @@ MAX_REPLICAS = 2**31 - 1
 FAULT_TOLERANCE_ANNOTATION = "ray.io/ft-enabled"
 ORIGIN_KIND_LABEL = "ray.io/originated-from-crd"
 ORIGIN_NAME_LABEL = "ray.io/originated-from-cr-name"
-#: Settings that only a run can know.
-LEARNED_SETTINGS = ("limit_ranges", "head_only_proxy", "autoscaler_via_keeper", "namesake_secret")
 HOLDS_TOKEN, LACKS_TOKEN = "holds the token", "lacks the token"
 
 
@@ -34,7 +33,7 @@ class Settings:
     pod_monitor: Any = None
     redis_cleanup: bool = True
     ingress_on_openshift: bool = False
-    # The rest are no options of the modules, which learn them from the server or the manifest's file.
+    # The rest are no options of the modules, which learn them from the server, the file or an action.
     openshift: bool = False
     #: The items of the namespace's LimitRanges.
     limit_ranges: Sequence[Json] = ()
@@ -44,6 +43,13 @@ class Settings:
     autoscaler_via_keeper: bool = False
     #: HOLDS_TOKEN or LACKS_TOKEN, where the user has a Secret of their own with the cluster's name.
     namesake_secret: str = ""
+    #: By group, the numbers of its last restart and of the one before.
+    restarts: Json | None = None
+    #: By group, the digests of the Secrets and ConfigMaps that it was last restarted for.
+    config_stamps: Json | None = None
+    token_rotations: int = 0
+    #: The nodes of the last evacuation.
+    avoided_nodes: Sequence[str] = ()
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:
@@ -57,6 +63,9 @@ class Settings:
             for field in fields(self)
             if getattr(self, field.name) != field.default
         }
+
+
+OPTION_SETTINGS = tuple(takewhile(lambda name: name != "openshift", (field.name for field in fields(Settings))))
 
 
 @dataclass(frozen=True)

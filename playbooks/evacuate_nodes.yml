@@ -1,0 +1,31 @@
+---
+# ansible-playbook playbooks/evacuate_nodes.yml -e raycluster_nodes=gpu-7
+- name: Move Ray workers off nodes
+  hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
+  connection: local
+  gather_facts: false
+  vars_files:
+    - vars/hosts.yml
+  pre_tasks:
+    - name: Stop after a failed batch
+      ansible.builtin.import_tasks: tasks/stop_after_failure.yml
+  tasks:
+    - name: Run, and publish the result also if that fails
+      block:
+        - name: Move Ray workers off nodes
+          ansible.builtin.import_role:
+            name: rayops.k8s.raycluster
+            tasks_from: evacuate
+
+        - name: Publish the result
+          ansible.builtin.import_tasks: tasks/publish.yml
+          vars:
+            _ray_artifacts:
+              ray_evacuation: "{{ raycluster_result.clusters }}"
+              ray_actions: "{{ raycluster_result.actions }}"
+      always:
+        - name: Publish a failure
+          ansible.builtin.import_tasks: tasks/publish_failure.yml
+          vars:
+            _ray_result: "{{ raycluster_result | default({}) }}"

@@ -1,0 +1,70 @@
+"""The module ray_evacuate."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._kinds.raycluster.begin import Request
+from .._kinds.raycluster.converge import Convergence
+from .._kinds.raycluster.report import read_clusters
+from .._kinds.raycluster.restart import Evacuation
+from .._kinds.raycluster.snapshot import Snapshot
+from .._reconcile.contract import Context, no_changes, no_such
+from .._store.raycluster import ClusterRecord
+from .clusters import waiting
+from .options import policy_from
+from .session import Session
+
+_NODE_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
+
+
+def ray_evacuate(session: Session) -> Json:
+    params = session.params
+    nodes = [name for entry in params["nodes"] for name in entry.replace(",", " ").split()]
+    for node in nodes:
+        if not _NODE_NAME.fullmatch(node):
+            raise RayOpsError(f"nodes has {node[:80]!r}, which is no node's name. See kubectl get pods --output wide.")
+    context = session.connect(params["cluster"])
+    context.plan_keeper = no_changes
+    clusters = [one for one in read_clusters(context.client, params["cluster"]) if not one.record.deleting]
+    if params["cluster"] and not clusters:
+        raise no_such(ClusterRecord.KIND, context.client, params["cluster"])
+    used = {pod.node for cluster in clusters for pod in cluster.pods}
+    context.notes += [f"No Ray Pod is on node {node}." for node in nodes if node not in used]
+    results, failures, diff = [], [], ""
+    for cluster in clusters:
+        try:
+            results.append(_evacuate(session, context, cluster, nodes))
+        except RayOpsError as error:
+            # One cluster's long task must not keep the others on the nodes.
+            failures.append(str(error))
+        diff, context.diff = diff + context.diff, ""
+    context.diff = diff
+    if failures:
+        raise RayOpsError("\n".join(failures))
+    if nodes and clusters:
+        context.notes.append("New Pods keep off these nodes until the next evacuation. One with no nodes ends that.")
+    return {"clusters": results}
+
+
+def _evacuate(session: Session, context: Context, cluster: Snapshot, nodes: list[str]) -> Json:
+    record, head = cluster.record, cluster.pods.head
+    head_there = head if head and head.node in nodes else None
+    moves_head = bool(head_there and session.params["allow_head_restart"])
+    if head_there and not moves_head:
+        context.warnings.append(
+            f"The head of RayCluster {record.name}, {head_there.name}, stays on node {head_there.node}. To move it, "
+            "set allow_head_restart. Without GCS fault tolerance, that ends the cluster's running work."
+        )
+    policy = policy_from(session.params, rolls=moves_head)
+    if not moves_head:
+        policy = dataclasses.replace(policy, groups=frozenset(group.name for group in record.spec.groups))
+    request = Request(Evacuation(nodes, moves_head).apply, policy, allow_head_restart=moves_head, **waiting(session))
+    workers = sorted(pod.name for pod in cluster.pods if pod.node in nodes and not pod.is_head)
+    if not workers and not moves_head:
+        request = dataclasses.replace(request, wait=False)
+    session.until_done(Convergence(context, record.name, request).run_pass)
+    return {"name": record.name, "workers": workers, "head": head_there and head_there.name, "head_moved": moves_head}

@@ -1,0 +1,39 @@
+"""The options `revision` and `change_cause`, and the `history` in results."""
+
+from __future__ import annotations
+
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._common.redact import secrets_in
+from .._kube.client import Client
+from .._reconcile.contract import Context
+from .._reconcile.revisions import Cause, rollback_target
+from .._store.history import Revision, read_history
+from .._store.record import Record
+from .session import Session
+
+_SHOWN = ("revision", "time", "user", "cause", "changes")
+
+
+def wanted_revision(session: Session, *, has_manifest: bool) -> str:
+    given = session.params["revision"]
+    wanted = "" if given is None else str(given).strip()
+    if wanted and has_manifest:
+        raise RayOpsError("revision takes the spec from the stored history. Give name with it, and no manifest.")
+    return wanted
+
+
+def roll_back(session: Session, context: Context, live: Record, wanted: str, *, is_rolling: bool) -> Revision:
+    revision = rollback_target(context.client, live, wanted, is_rolling=is_rolling)
+    session.scrubber.add(secrets_in([live.readable(), live.with_document(revision.document).readable()]))
+    others = f": {', '.join(live.state.others)}" if live.state.others else ""
+    context.notes.append(f"The manifest's other documents are not rolled back{others}.")
+    return revision
+
+
+def cause_of(session: Session, revision: Revision | None) -> Cause:
+    return Cause(session.scrubber.scrub(session.params["change_cause"] or ""), revision.number if revision else 0)
+
+
+def history_of(client: Client, record: Record) -> list[Json]:
+    return [{key: revision.entry.get(key) for key in _SHOWN} for revision in read_history(client, record)]

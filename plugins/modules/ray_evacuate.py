@@ -1,0 +1,101 @@
+#!/usr/bin/python
+# Copyright the rayops.k8s authors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ray_evacuate
+version_added: 0.1.0
+author: The rayops.k8s authors (!UNKNOWN)
+short_description: Move Ray workers off nodes, and lose no work
+description:
+  - Drains and replaces the workers that are on the nodes, one cluster after the other and within the rollout bounds.
+  - The nodes are stored with each cluster, and its new Pods keep off them. It needs no right to nodes.
+options:
+  nodes:
+    description: Names of nodes. They replace those of an earlier evacuation, so an empty list frees every node again.
+    type: list
+    elements: str
+    required: true
+  cluster:
+    description: One cluster. If omitted, every cluster in the namespace, those of jobs and RayServices too.
+    type: str
+  allow_head_restart:
+    description: Whether a head on one of the nodes is moved too. If not, a warning names it.
+    type: bool
+    default: false
+extends_documentation_fragment:
+  - rayops.k8s.connection
+  - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.rollout
+  - rayops.k8s.lifecycle.wait
+"""
+
+EXAMPLES = r"""
+- name: Empty a node before its maintenance
+  rayops.k8s.ray_evacuate:
+    nodes: [gpu-7]
+    drain_timeout: 3600
+
+- name: Let Ray use it again
+  rayops.k8s.ray_evacuate:
+    nodes: []
+"""
+
+RETURN = r"""
+clusters:
+  description: What each cluster had on the nodes.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name:
+      description: The cluster.
+      type: str
+    workers:
+      description: The worker Pods that were there.
+      type: list
+      elements: str
+    head:
+      description: The head Pod if it was there, or else null.
+      type: str
+    head_moved:
+      description: Whether that head was replaced.
+      type: bool
+actions:
+  description:
+    - What the run did, or in check mode would do. One entry for each C(verb), C(kind), C(group) and C(reason).
+    - C(count) is the number of objects, and C(names) holds the first ten. Pods not yet made have no names.
+  returned: always
+  type: list
+  elements: dict
+  sample: [{verb: delete, kind: Pod, group: cpu, reason: named, count: 1, names: [demo-cpu-worker-x7k2p]}]
+notes:
+  description: Remarks for the person who runs the playbook.
+  returned: always
+  type: list
+  elements: str
+"""
+
+from ..module_utils._ansible.evacuate import ray_evacuate
+from ..module_utils._ansible.options import CONNECTION, ROLLOUT, WAIT
+from ..module_utils._ansible.task import Task
+
+ARGUMENTS = {
+    **CONNECTION,
+    **ROLLOUT,
+    **WAIT,
+    "nodes": {"type": "list", "elements": "str", "required": True},
+    "cluster": {"type": "str"},
+    "allow_head_restart": {"type": "bool", "default": False},
+}
+TASK = Task(ray_evacuate, ARGUMENTS)
+
+
+def main() -> None:
+    TASK.run_as_module()
+
+
+if __name__ == "__main__":
+    main()

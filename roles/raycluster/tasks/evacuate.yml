@@ -1,0 +1,20 @@
+---
+- name: Check that the variables name the nodes
+  ansible.builtin.assert:
+    that: raycluster_nodes not in ['', none]
+    fail_msg: Name the nodes with raycluster_nodes. To free every node again, give an empty list.
+    quiet: true
+  register: raycluster_result
+
+- name: Move the workers off the nodes
+  rayops.k8s.ray_evacuate:
+    _step: raycluster.evacuate
+    nodes: "{{ [] if raycluster_nodes == '[]' else raycluster_nodes }}"
+    cluster: "{{ _raycluster_name or omit }}"
+    namespace: "{{ _raycluster_namespace or omit }}"
+  register: raycluster_result
+
+- name: Show the remarks
+  ansible.builtin.debug:
+    msg: "{{ raycluster_result.notes }}"
+  when: raycluster_result.notes is truthy
