@@ -124,3 +124,9 @@ def test_a_jobs_and_a_services_autoscaler_are_answered(run, server, kube, ray, t
 def test_what_the_keeper_cannot_answer_is_told_to_use_the_crd(run, audit, spec, options, words):
     message = run.failing("ray_cluster", definition=ray_cluster(enableInTreeAutoscaling=True, **spec), **options)["msg"]
     assert (words in message, "install_ray_crd" in message, audit.writes()) == (True, True, [])
+
+
+def test_edit_cannot_turn_it_on_since_the_keeper_needs_another_right(run, account):
+    run("ray_cluster", definition=ray_cluster(), keeper=True, wait=False)
+    options = {"definition": AUTOSCALED, "allow_head_restart": True, "kubeconfig": account("edit").kubeconfig}
+    assert "admin role" in run.failing("ray_cluster", **options)["msg"]

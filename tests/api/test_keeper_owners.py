@@ -79,6 +79,7 @@ def test_it_finishes_the_upgrade_of_a_killed_run_and_keeps_the_old_cluster_servi
         lose_head(kube, old)
         eventually(lambda: len(ray.serve_configs) == 3)
         sent = {(one.cluster, one.config["applications"][0]["import_path"]) for one in ray.serve_configs}
+        run("ray_evacuate", nodes=["unused"])
         assert (sent, selected_cluster(kube)) == ({(old, "greeter:app"), (new, "next:app")}, old)
         ray.release_serve()
         eventually(lambda: cluster_names(kube) == {new} and not stored_service(kube, "state").get("retired"))

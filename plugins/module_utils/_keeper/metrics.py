@@ -21,6 +21,11 @@ class Metrics:
         with self._lock:
             self._counters[name, ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))] += amount
 
+    def forget(self, label: str, value: str) -> None:
+        with self._lock:
+            for key in [key for key in self._counters if f'{label}="{value}"' in key[1].split(",")]:
+                del self._counters[key]
+
     def text(self, gauges: Mapping[str, int]) -> str:
         lines = [f"# TYPE {_PREFIX}{name} gauge\n{_PREFIX}{name} {value}" for name, value in gauges.items()]
         with self._lock:

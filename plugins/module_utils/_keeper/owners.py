@@ -15,7 +15,7 @@ from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.resources import POD
-from .._reconcile.contract import Duty
+from .._reconcile.contract import Duty, Superseded
 from .._reconcile.objects import ObjectChange
 from .._store.assignment import Assignment
 from .._store.raycronjob import CronRecord
@@ -64,10 +64,15 @@ class OwnerUpkeep(Upkeep):
             given = {"record": assignment.record, "timeout": assignment.timeout} if assignment else {}
             policy = policy(attended=False, gives_way=True, builds=self._builds, **given)
             self._reconciler, self._made_for = reconciler(self.context, record, policy), (record.intent(), self._builds)
+        reconciler = self._reconciler
         try:
-            wait = self._reconciler.reconcile(record)
+            wait = reconciler.reconcile(record)
+        except Superseded:
+            # A cluster that it was waiting for has been edited or removed, so it starts from what there is now.
+            self._reconciler = None
+            raise
         finally:
-            self.record = self._reconciler.record
+            self.record = reconciler.record
             self._report_status((before or record).status, self.record.status)
         return min(wait.seconds, _IDLE_SECONDS) if wait else _IDLE_SECONDS
 

@@ -36,7 +36,9 @@ class WorkQueue:
 
     def remove(self, uid: str) -> None:
         with self._changed:
-            self._entries.pop(uid, None)
+            entry = self._entries.pop(uid, None)
+        if entry:
+            entry.upkeep.close()
 
     def wake(self, uid: str) -> None:
         with self._changed:

@@ -79,8 +79,12 @@ class Upkeep:
 
     def _count(self, name: str, amount: int = 1, **labels: str) -> None:
         if self.record:
-            owner = self.record.KIND.removeprefix("Ray").lower()
-            self._metrics.count(name, amount, **{owner: self.record.name}, **labels)
+            self._metrics.count(name, amount, **{_label_of(self.record): self.record.name}, **labels)
+
+    def close(self) -> None:
+        """A cron job's clusters would otherwise fill the memory with their counters."""
+        if self.record:
+            self._metrics.forget(_label_of(self.record), self.record.name)
 
     def report_error(self, error: Exception) -> None:
         self._count("errors_total")
@@ -91,3 +95,7 @@ class Upkeep:
         if text[-80:] != self._last_error:
             self._last_error = text[-80:]
             self.record_event("Warning", "UpkeepFailed", text)
+
+
+def _label_of(record: Record) -> str:
+    return record.KIND.removeprefix("Ray").lower()

@@ -24,6 +24,7 @@ from ..._reconcile.live import needs_admin, try_object, write_objects
 from ..._reconcile.objects import ObjectChange
 from ..._reconcile.others import created, plan_others, refuse_taken_names, with_others
 from ..._reconcile.revisions import Cause, with_revision
+from ..._render.keeper_rights import rights_name
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER
 from ..._store.records import read_despite_damage, write_record
@@ -187,6 +188,9 @@ class _Attempt:
             ref = Ref.of(obj)
             if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):
                 raise needs_admin(self._client, ref)
+        role = Ref("rbac.authorization.k8s.io/v1", "Role", rights_name(target.spec))
+        if self._live and role in self._reconciler.forbidden and _needs_more_rights(self._live, target):
+            raise needs_admin(self._client, role)
         refuse_clashes(self._reconciler.desired(snapshot), snapshot)
         if not self._live:
             return snapshot
@@ -305,6 +309,12 @@ class _Attempt:
         # Known now, which saves the first pass a write.
         made = tuple(change.ref for change in forecast.plan.objects)
         return with_head_name(record, forecast.spec).with_state(objects=made)
+
+
+def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
+    """For the keeper, whose Role a caller with `edit` has to leave as it is."""
+    before, after = ((one.spec.settings.autoscaler_via_keeper, one.is_deleted_when_idle) for one in (live, target))
+    return any(wanted and not had for had, wanted in zip(before, after))
 
 
 def _is_name(text: str) -> bool:
