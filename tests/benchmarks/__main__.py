@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, ray_start, status, waiting
+from tests.benchmarks import applying, keeper, ray_start, recovery, status, waiting
 
 SUITES = {
     "peer": applying.against_the_peer,
@@ -12,6 +12,7 @@ SUITES = {
     "keeper": keeper.measure,
     "ray": ray_start.measure,
     "status": status.measure,
+    "recovery": recovery.measure,
     "waiting": waiting.measure,
 }
 

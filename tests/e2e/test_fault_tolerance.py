@@ -2,12 +2,11 @@
 
 import pytest
 
-from tests.support.clusters import is_ready, names, pods, uids, with_container
+from tests.support.clusters import names, pods, uids, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.ray import exec_in_head, restarts, run_driver
-from tests.support.waiting import eventually
+from tests.support.redis import PASSWORD, start_redis
 
-PASSWORD = "p4ss word$HOME"
 COUNT = """
     @ray.remote(num_cpus=1)
     class Counter:
@@ -22,26 +21,9 @@ COUNT = """
 """
 
 
-@pytest.fixture
-def redis(server, kube):
-    """Runs Redis; the result sends it a command."""
-    command = ["redis-server", "--save", "", "--requirepass", PASSWORD]
-    container = {
-        "name": "redis",
-        "image": server.image,
-        "command": command,
-        "readinessProbe": {"tcpSocket": {"port": 6379}},
-    }
-    metadata = {"name": "redis", "labels": {"app": "redis"}}
-    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}})
-    service = {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}
-    kube.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service})
-    eventually(lambda: is_ready(kube.get("pods", "redis")))
-    return lambda *words: kube.exec("redis", "redis-cli", "--no-auth-warning", "-a", PASSWORD, *words).split()
-
-
 @pytest.mark.extended
-def test_workers_and_a_detached_actor_outlive_the_head_and_teardown_cleans_redis(run, server, kube, redis):
+def test_workers_and_a_detached_actor_outlive_the_head_and_teardown_cleans_redis(run, server, kube):
+    redis = start_redis(server, kube)
     options = {"redisAddress": "redis:6379", "redisPassword": {"value": PASSWORD}}
     manifest = ray_cluster(
         image=server.image,

@@ -3,33 +3,18 @@
 import json
 
 from tests.support.clusters import condition, summary
-from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
-from tests.support.waiting import eventually
+from tests.support.services import (
+    await_answer,
+    cluster_names,
+    edited,
+    example_service,
+    selected_cluster,
+    start_client,
+    stored_service,
+)
 
-# A new connection for each request, so that each goes where the Service leads at that moment.
-CLIENT = """
-import time, urllib.request
-while True:
-    try:
-        print(urllib.request.urlopen("http://greeter-serve-svc:8000/", timeout=20).read().decode(), flush=True)
-    except Exception as error:
-        print("FAILED", repr(error), flush=True)
-    time.sleep(0.1)
-"""
 APPLICATION = "serveConfigV2.applications.0"
 WORKER = "rayClusterConfig.workerGroupSpecs.0"
-
-
-def start_client(kube, image):
-    container = {"name": "client", "image": image, "command": ["python", "-c", CLIENT]}
-    spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
-    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
-    eventually(lambda: kube.get("pods", "client")["status"]["phase"] == "Running")
-
-
-def await_answer(kube, start):
-    seen = len(kube.logs("client").splitlines())
-    eventually(lambda: any(line.startswith(start) for line in kube.logs("client").splitlines()[seen:]))
 
 
 def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(

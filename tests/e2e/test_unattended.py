@@ -5,12 +5,19 @@ import random
 
 import pytest
 
-from tests.e2e.test_fault_tolerance import PASSWORD, redis  # noqa: F401
-from tests.e2e.test_service import WORKER, await_answer, start_client
 from tests.support.clusters import condition, names, pods
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_cron_job, ray_job
-from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
+from tests.support.redis import WITH_REDIS, start_redis
+from tests.support.services import (
+    await_answer,
+    cluster_names,
+    edited,
+    example_service,
+    selected_cluster,
+    start_client,
+    stored_service,
+)
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.extended
@@ -32,12 +39,11 @@ def readiness(kube):
 
 
 @pytest.mark.parametrize("fault_tolerant", [False, True])
-def test_a_service_answers_again_after_its_head_is_lost(run, server, kube, admin, request, fault_tolerant):
+def test_a_service_answers_again_after_its_head_is_lost(run, server, kube, admin, fault_tolerant):
     code, service = example_service(server.image)
     if fault_tolerant:
-        request.getfixturevalue("redis")
-        options = {"redisAddress": "redis:6379", "redisPassword": {"value": PASSWORD}}
-        service = edited(service, {"rayClusterConfig.gcsFaultToleranceOptions": options})
+        start_redis(server, kube)
+        service = edited(service, {"rayClusterConfig.gcsFaultToleranceOptions": WITH_REDIS})
     run("ray_service", definition=[code, service], **admin)
     cluster = selected_cluster(kube)
     start_client(kube, server.image)
@@ -57,7 +63,10 @@ def test_the_upgrade_of_a_killed_playbook_is_finished_and_loses_no_request(run, 
     start_client(kube, server.image)
     await_answer(kube, f"Hello from {old}-")
 
-    upgraded = edited(service, {f"{WORKER}.template.spec.containers.0.env.1": {"name": "RELEASE", "value": "2"}})
+    upgraded = edited(
+        service,
+        {"rayClusterConfig.workerGroupSpecs.0.template.spec.containers.0.env.1": {"name": "RELEASE", "value": "2"}},
+    )
     running = playbook.start([{"rayops.k8s.ray_service": {"definition": upgraded}}])
     (new,) = eventually(lambda: cluster_names(kube) - {old})
     running.kill()

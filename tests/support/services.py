@@ -7,6 +7,18 @@ import yaml
 
 from tests.support.manifests import OBJECT_STORE_BYTES
 from tests.support.playbooks import PROJECT_ROOT
+from tests.support.waiting import eventually
+
+# A new connection for each request, so that each goes where the Service leads at that moment.
+CLIENT = """
+import time, urllib.request
+while True:
+    try:
+        print(urllib.request.urlopen("http://greeter-serve-svc:8000/", timeout=20).read().decode(), flush=True)
+    except Exception as error:
+        print("FAILED", repr(error), flush=True)
+    time.sleep(0.1)
+"""
 
 
 def example_service(image="rayproject/ray:test", **spec_fields):
@@ -50,3 +62,15 @@ def cluster_names(kube):
 
 def selected_cluster(kube, service="greeter-serve-svc"):
     return kube.get("services", service)["spec"]["selector"]["ray.io/cluster"]
+
+
+def start_client(kube, image):
+    container = {"name": "client", "image": image, "command": ["python", "-c", CLIENT]}
+    spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
+    kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
+    eventually(lambda: kube.get("pods", "client")["status"]["phase"] == "Running")
+
+
+def await_answer(kube, start):
+    seen = len(kube.logs("client").splitlines())
+    eventually(lambda: any(line.startswith(start) for line in kube.logs("client").splitlines()[seen:]))
