@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: ray_cron_job
-version_added: 0.1.0
+version_added: 0.2.0
 author: The rayops.k8s authors (!UNKNOWN)
 short_description: Run a job on Ray on a schedule
 description:

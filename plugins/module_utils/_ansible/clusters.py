@@ -188,7 +188,9 @@ def ray_cluster_info(session: Session) -> Json:
     clusters = []
     for (_, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
-        clusters.append({**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods], "history": history})
+        clusters.append(
+            {**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods], "history": history}
+        )
     if params["usage"]:
         for cluster, usage in zip(clusters, in_parallel(lambda pair: describe_usage(*pair), found)):
             cluster["usage"] = usage

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import time
 
 from .._common.errors import RayOpsError
 from .._common.redact import Scrubber, secrets_in
 from .._kube.client import Client
+from .._kube.errors import ApiError
 from .._kube.events import record_event
 from .._kube.lease import LeaseLost
 from .._ray.pod_cache import PodCache
@@ -18,6 +20,7 @@ from .cache import RayPods
 from .metrics import Metrics
 
 _PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained", "skip": "Skipped", "suspend": "Suspended"}
+_RIGHTS_SECONDS = 5.0
 _log = logging.getLogger("keeper")
 
 
@@ -31,6 +34,7 @@ class Upkeep:
         self._all_pods = pods
         self._caches: dict[str, PodCache] = {}
         self._metrics = metrics
+        self._rights_due = time.monotonic() + _RIGHTS_SECONDS
         self._patience = Patience()
         self._failures = self._errors = 0
         self._last_error = ""
@@ -52,7 +56,9 @@ class Upkeep:
             shortest = longest = 0.3
             if isinstance(error, LeaseLost):
                 self._count("leases_lost_total")
-            if not isinstance(error, Superseded) and not self._patience.bears(error):
+            # A task stores a record a moment before the Role that goes with it.
+            is_early = isinstance(error, ApiError) and error.is_permission and time.monotonic() < self._rights_due
+            if not (is_early or isinstance(error, Superseded) or self._patience.bears(error)):
                 self._failures += 1
                 shortest = longest = min(0.5 * 2 ** min(self._failures, 10), self.LONGEST_BACKOFF)
                 self.report_error(error)
