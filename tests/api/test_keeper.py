@@ -110,7 +110,8 @@ def test_it_does_not_fight_a_rollout_a_head_restart_or_a_suspension(keeper, run,
     assert stored(kube, "status")["outdatedPods"] == 0
     run("ray_cluster", name="demo", state="suspended", wait=False)
     eventually(lambda: stored(kube, "status").get("state") == "suspended")
-    assert pod_writes(audit, mark) == ["create"] * 4 + ["delete"] * 8
+    # One of each is the Pod that tries the head's new image.
+    assert pod_writes(audit, mark) == ["create"] * 5 + ["delete"] * 9
 
 
 def test_a_crash_looping_group_is_backed_off_and_holds_up_no_other_cluster(keeper, run, kube, kubelet, audit):

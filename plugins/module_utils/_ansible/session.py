@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -17,7 +16,7 @@ from .._keeper.assign import plan_assignment
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._kube.credentials import connect
-from .._kube.errors import ApiError
+from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
 from .._reconcile.contract import Context, Wait
@@ -152,10 +151,17 @@ class Session:
 
     def _hide_stored_secrets(self) -> None:
         """The API server may quote a value of the stored spec, which this run's options need not hold."""
+        if not (self._context and self._name):
+            return
         for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord):
-            with contextlib.suppress(RayOpsError):
-                record = read_record(self._context.client, kind, self._name) if self._context and self._name else None
-                self.scrubber.add(secrets_in(record.readable()) if record else ())
+            try:
+                record = read_record(self._context.client, kind, self._name)
+            except RayOpsError as error:
+                if isinstance(error, ConnectionFailed) or (isinstance(error, ApiError) and error.status >= 429):
+                    # Each further read would wait out its own retries.
+                    return
+                continue
+            self.scrubber.add(secrets_in(record.readable()) if record else ())
 
 
 def check_label(what: str, value: str | None) -> None:
