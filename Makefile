@@ -63,7 +63,7 @@ test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
-	.venv/bin/pytest tests/api --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+	.venv/bin/pytest tests/api --numprocesses 4 $(PYTEST_ARGS)
 
 test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install the tarball and the wheel
 	.venv/bin/pytest tests/packaging --numprocesses 2 $(PYTEST_ARGS)
@@ -75,10 +75,10 @@ test-extended: $(VENV) ## Run the real-Ray tests that `make test` leaves out
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))
 
 test-versions: $(OTHER_VENV)/.installed ## Run the API tests with the newest ansible-core and the oldest client
-	PATH="$(CURDIR)/$(OTHER_VENV)/bin:$$PATH" $(OTHER_VENV)/bin/pytest tests/api --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS)
+	PATH="$(CURDIR)/$(OTHER_VENV)/bin:$$PATH" $(OTHER_VENV)/bin/pytest tests/api --numprocesses 4 $(PYTEST_ARGS)
 
 test-ansible: $(VENV) ## Run the API tests of the playbooks on older releases of ansible-core
-	for series in $(OLD_ANSIBLE); do RAYOPS_ANSIBLE=$$series .venv/bin/pytest $(PLAYBOOK_TESTS) --numprocesses auto --maxprocesses 4 $(PYTEST_ARGS) || exit; done
+	for series in $(OLD_ANSIBLE); do RAYOPS_ANSIBLE=$$series .venv/bin/pytest $(PLAYBOOK_TESTS) --numprocesses 4 $(PYTEST_ARGS) || exit; done
 
 bench: $(VENV) ## Run the benchmarks
 	.venv/bin/python -m tests.benchmarks

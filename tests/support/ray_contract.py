@@ -90,7 +90,8 @@ def _check_jobs(dashboard, usage):
 
     assert (jobs.get("good"), jobs.logs("good")) == (None, None)
     assert dashboard.request("GET", "/api/packages/gcs/_ray_pkg_0.zip").status == 404
-    runtime_env = {"working_dir": jobs.upload("_ray_pkg_0.zip", package.getvalue()), "env_vars": {"WHO": "ray"}}
+    jobs.upload("_ray_pkg_0.zip", package.getvalue())
+    runtime_env = {"working_dir": "gcs://_ray_pkg_0.zip", "env_vars": {"WHO": "ray"}}
     assert dashboard.request("GET", "/api/packages/gcs/_ray_pkg_0.zip").status == 200
     good = {"entrypoint": SUCCEEDS, "submission_id": "good", "runtime_env": runtime_env, "metadata": {"a": "b"}}
     for body in (good, {"entrypoint": FAILS, "submission_id": "bad"}, {"entrypoint": GOES_ON, "submission_id": "a b"}):

@@ -59,6 +59,9 @@ argument_specs:
       raycluster_state:
         type: str
         description: The module's C(state). By default the cluster is made to exist, and a suspension stays.
+      raycluster_change_cause: &change_cause
+        type: str
+        description: Why, for the history.
       raycluster_revision: &revision
         type: raw
         description: The number of the revision to go back to, or C(previous).
@@ -210,9 +213,7 @@ argument_specs:
       <<: [*cluster_options, *wait_options, *rollout_options]
       raycluster_revision: *revision
       raycluster_allow_head_restart: *allow_head_restart
-      raycluster_change_cause:
-        type: str
-        description: Why, for the history.
+      raycluster_change_cause: *change_cause
 
   evacuate:
     short_description: Move workers off nodes
