@@ -1,5 +1,7 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
+# The marks of the tests that test-api and test-e2e run.
+ONLY ?= not extended
 DIST ?= dist
 # For test-versions. Python decides the release of ansible-core: see requirements-dev.txt.
 OTHER_PYTHON ?= 3.12
@@ -18,7 +20,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Real Kubernetes and Ray have deadlines of their own, which a starved machine misses. See docs/testing.md.
 WITH_SECOND_TRY = $(1) || { test "$$CI" = true && $(1) --last-failed; }
 
-.PHONY: help venv lint test test-unit test-api test-packaging test-e2e test-extended test-versions test-ansible bench dist demo clean
+.PHONY: help venv lint test test-slow test-unit test-api test-packaging test-e2e test-extended test-versions test-ansible bench dist demo clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -57,19 +59,22 @@ lint: $(VENV) ## Run ruff, mypy, ansible-lint and actionlint
 # The first steps leave a core free, on which a new machine builds the sandbox's images.
 test: $(VENV) ## Run the linters and the main tests
 	.venv/bin/python -m tests.sandbox build & $(MAKE) lint test-unit test-packaging; status=$$?; wait; exit $$status
-	$(MAKE) test-api test-e2e
+	$(MAKE) test-api test-e2e ONLY="not slow"
+
+test-slow: $(VENV) ## Run the tests that wait for long, which CI runs too
+	$(MAKE) test-api test-e2e ONLY=slow
 
 test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
-	.venv/bin/pytest tests/api --numprocesses 4 $(PYTEST_ARGS)
+	.venv/bin/pytest tests/api --numprocesses 4 -m "$(ONLY)" $(PYTEST_ARGS)
 
 test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install the tarball and the wheel
 	.venv/bin/pytest tests/packaging --numprocesses 2 $(PYTEST_ARGS)
 
 test-e2e: $(VENV) ## Test against real Kubernetes and real Ray, and run molecule
-	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m "not extended" $(PYTEST_ARGS))
+	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m "not extended and ($(ONLY))" $(PYTEST_ARGS))
 
 test-extended: $(VENV) ## Run the real-Ray tests that `make test` leaves out
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))

@@ -42,6 +42,7 @@ def test_a_mistyped_pattern_loses_nothing(run, kube, ray, manifest, tmp_path):
     assert (len(ray.submissions), kube.list("pods")) == (1, [])
 
 
+@pytest.mark.slow
 def test_the_keeper_leaves_the_cleanup_until_they_are_fetched(run, server, kube, ray, account, manifest, tmp_path):
     options = {"keeper": True, "wait": False, "kubeconfig": account("admin").kubeconfig}
     assert run("ray_job", definition=manifest, artifacts=["**/*.bin"], **options)["cleanup"]["by"] == "next run"

@@ -74,6 +74,7 @@ def test_each_tick_runs_once_on_a_cluster_of_its_own_and_history_is_bounded(run,
 
 
 @pytest.mark.parametrize(("concurrency", "statuses"), [("replace", "STOPPED RUNNING"), ("allow", "RUNNING RUNNING")])
+@pytest.mark.slow
 def test_overlap_on_an_existing_cluster(run, server, kube, ray, admin, tmp_path, concurrency, statuses):
     run("ray_cluster", definition=ray_cluster())
     run("ray_cron_job", definition=ray_cron_job("@yearly", **SELECTED), concurrency=concurrency, **admin)

@@ -83,6 +83,7 @@ def workers(stage, cluster):
     return [pod["spec"]["containers"][0]["image"] for pod in pods(stage.kube, "workers", cluster)]
 
 
+@pytest.mark.slow
 def test_a_fleet_is_deployed_behind_a_canary_and_checked_for_drift(fleet, dev, prod):
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}
     dev.kube.create(quota)

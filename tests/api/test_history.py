@@ -61,6 +61,7 @@ def test_a_rollback_that_is_killed_halfway_is_not_undone_by_the_next(run, kube, 
     assert (pods(kube, "workers")[0]["spec"]["containers"][0]["image"], len(history(run))) == ("rayproject/ray:test", 3)
 
 
+@pytest.mark.slow
 def test_it_is_bounded_and_a_record_without_it_gains_it_with_no_restart(run, kube):
     run("ray_cluster", definition=GOOD)
     state, before = stored(kube, "state"), uids(pods(kube))

@@ -121,6 +121,7 @@ def test_pods_that_cannot_run_a_command_are_no_hosts(inventory, run, kube, kubel
     assert set(inventory(env={"KUBECONFIG": editor.kubeconfig}).hosts) == hosts_of(kube, "headgroup")
 
 
+@pytest.mark.slow
 def test_the_cache_answers_until_it_is_flushed_or_the_scope_changes(inventory, run, kube, audit, server, tmp_path):
     run("ray_cluster", definition=ray_cluster())
     options = {"kubeconfig": server.kubeconfig, "namespace": "{{ lookup('ansible.builtin.env', 'WHERE') }}", **CACHE}

@@ -64,6 +64,7 @@ def test_a_new_head_gets_the_config_and_the_status_stays_true(run, server, kube,
     eventually(lambda: not kube.list("deployments") and not kube.list("roles"))
 
 
+@pytest.mark.slow
 def test_it_finishes_the_upgrade_of_a_killed_run_and_keeps_the_old_cluster_serving(
     run, server, kube, ray, admin, editor, tmp_path
 ):
@@ -87,6 +88,7 @@ def test_it_finishes_the_upgrade_of_a_killed_run_and_keeps_the_old_cluster_servi
     assert not run("ray_service", definition=changed, wait=False)["changed"]
 
 
+@pytest.mark.slow
 def test_a_job_that_loses_its_head_is_retried_from_stored_code_and_leaves_nothing(
     run, server, kube, ray, admin, tmp_path
 ):

@@ -198,6 +198,7 @@ class Drains(Life):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", range(1, max(SEQUENCES // 6, 1) + 1))
+@pytest.mark.slow
 def test_jobs_services_and_drains_converge_within_the_rules(server, kube, editor, ray, tmp_path, seed):
     history = History(server, kube)
 

@@ -76,7 +76,7 @@ def pod_deletions(audit, mark):
 @pytest.mark.parametrize(
     ("version", "crd"),
     [
-        ("v2", "none"),
+        pytest.param("v2", "none", marks=pytest.mark.slow),
         *(
             pytest.param(*pair, marks=pytest.mark.extended)
             for pair in [("v1", "none"), ("v2", "another"), ("v1", "ours"), ("v2", "ours")]

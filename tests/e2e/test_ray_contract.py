@@ -1,5 +1,7 @@
 from contextlib import nullcontext
 
+import pytest
+
 from tests.support.long_task import finish_task, start_long_tasks
 from tests.support.ray import run_driver
 from tests.support.ray_contract import check_contract
@@ -44,5 +46,6 @@ class User:
         return nullcontext()
 
 
+@pytest.mark.slow
 def test_real_ray_keeps_the_contract(run, server, kube, editor):
     check_contract(run, kube, editor.kubeconfig, server.image, User(kube))

@@ -203,7 +203,9 @@ class Dashboard:
         deadlines = urllib3.Timeout(connect=_CONNECT_SECONDS, read=request.timeout)
         try:
             with urllib3.HTTPConnectionPool(head.ip, self._port, timeout=deadlines, retries=False) as pool:
-                response = pool.urlopen(request.method, request.path, request.body, headers, preload_content=False)
+                response = pool.request(
+                    request.method, request.path, body=request.body, headers=headers, preload_content=False
+                )
                 read = request.read if request.read and response.status < 300 else b"".join
                 return Answer(response.status, read(response.stream(2**18)))
         except urllib3.exceptions.HTTPError as error:
