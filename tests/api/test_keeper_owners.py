@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 
 import pytest
 
@@ -46,6 +47,9 @@ def test_a_new_head_gets_the_config_and_the_status_stays_true(run, server, kube,
     assert not run("ray_service", definition=SERVICE, wait=False)["changed"]
     cluster = selected_cluster(kube)
     with running_keeper(server, kube, tmp_path, python=stock_bin("2.15") / "python"):
+        (worker,) = pods(kube, "workers", cluster)
+        # Timestamps have whole seconds, and the new head has to be younger than the worker.
+        time.sleep(1)
         kubelet.start_pods = False
         lose_head(kube, cluster)
         eventually(lambda: readiness(kube) == "False")
@@ -53,6 +57,7 @@ def test_a_new_head_gets_the_config_and_the_status_stays_true(run, server, kube,
         eventually(lambda: readiness(kube) == "True" and ray.serves(cluster))
         eventually(lambda: pods(kube, "headgroup", cluster)[0]["metadata"]["labels"]["ray.io/serve"] == "true")
         eventually(lambda: {"NotReady", "UpdatedServeConfig", "Ready"} <= event_reasons(kube))
+    assert names(pods(kube, "workers", cluster)) not in ([], names([worker]))
     assert [sent.cluster for sent in ray.serve_configs] == [cluster] * 2
     assert [
         request

@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 
 
 def seconds_to_answer(server, fault_tolerant):
-    """From when the new head is Ready, and a worker's Ray container runs."""
+    """From when the new head is Ready."""
     with namespace_of(server) as (kube, run):
         code, service = example_service(server.image)
         if fault_tolerant:
@@ -23,13 +23,7 @@ def seconds_to_answer(server, fault_tolerant):
         cluster = selected_cluster(kube)
         (old,) = pods(kube, "headgroup", cluster)
         kube.delete("pods", old["metadata"]["name"])
-
-        def ray_is_up():
-            heads, workers = pods(kube, "headgroup", cluster), pods(kube, "workers", cluster)
-            states = [status["state"] for pod in workers for status in pod["status"].get("containerStatuses", ())]
-            return uids(filter(is_ready, heads)) - uids([old]) and any("running" in state for state in states)
-
-        eventually(ray_is_up, timeout=300)
+        eventually(lambda: uids(filter(is_ready, pods(kube, "headgroup", cluster))) - uids([old]), timeout=300)
         started = time.monotonic()
         eventually(lambda: condition(stored_service(kube, "status"), "Ready")["status"] == "True", timeout=300)
         await_answer(kube, "Hello")
@@ -43,7 +37,7 @@ def measure():
     return [
         Row(
             f"A RayService loses its head, {title} fault tolerance",
-            "new Ray up to Ready and an answer",
+            "new head Ready to service Ready and an answer",
             f"{seconds:.1f} s",
             "within 15 s",
             seconds <= 15,

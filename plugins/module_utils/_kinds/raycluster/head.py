@@ -76,6 +76,15 @@ def stranded_workers(spec: ClusterSpec, snapshot: Snapshot) -> list[Pod]:
     return [pod for pod in down if not (spec.fault_tolerant and pod.ray_running)]
 
 
+def workers_of_a_lost_head(spec: ClusterSpec, snapshot: Snapshot) -> list[Pod]:
+    """Of a RayService. They answer requests until a new head runs, and would then take half a minute to join it."""
+    head = snapshot.pods.head
+    if not spec.serves or spec.fault_tolerant or not head or not head.ray_running:
+        return []
+    workers = (pod for pod in snapshot.pods if not pod.is_head and not pod.terminating)
+    return [pod for pod in workers if pod.ray_running and max(pod.created, pod.ray_started) < head.created]
+
+
 def ray_version_of(image: str, declared: str | None) -> str:
     tagged = _VERSION_TAG.search(image.partition("@")[0])
     return tagged.group(1) if tagged else declared or ""

@@ -14,7 +14,16 @@ from ..._render.names import head_service_name
 from ..._store.raycluster import ClusterRecord
 from . import model
 from .carry_over import bounds_are_met
-from .head import is_live, may_restart, old_head_lingers, outdated_head, stays_down, stranded_workers, workers_go_with
+from .head import (
+    is_live,
+    may_restart,
+    old_head_lingers,
+    outdated_head,
+    stays_down,
+    stranded_workers,
+    workers_go_with,
+    workers_of_a_lost_head,
+)
 from .metadata import plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
 from .objects import plan_generated
@@ -71,6 +80,9 @@ def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayVi
         plan.create.append(NewReplica(spec.head, 0))
         stranded = (pod for pod in stranded_workers(spec, rest) if pod.uid not in policy.hands_off)
         plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in stranded]
+        rest = _after_deletions(snapshot, plan)
+    elif lost := [pod for pod in workers_of_a_lost_head(spec, rest) if pod.uid not in policy.hands_off]:
+        plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in lost]
         rest = _after_deletions(snapshot, plan)
     _plan_workers(spec, rest, policy, ray, plan)
     stopping = any(pod.is_head and pod.ray_running for pod, _ in plan.delete) or old_head_lingers(snapshot)
