@@ -34,8 +34,11 @@ class RayAction(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         try:
-            arguments = self.prepare(with_role_variables(self._task.args, self.module, task_vars or {}, self._templar))
-            result = self._run_here(arguments, task_vars or {}) or self._run_module(arguments, task_vars, is_async)
+            # Compiling the engine would otherwise set off collections of all that Ansible has loaded.
+            with rare_collections():
+                variables = task_vars or {}
+                arguments = self.prepare(with_role_variables(self._task.args, self.module, variables, self._templar))
+                result = self._run_here(arguments, variables) or self._run_module(arguments, task_vars, is_async)
         except RayOpsError as error:
             return {"failed": True, "changed": False, "msg": str(error)}
         finally:
@@ -56,10 +59,9 @@ class RayAction(ActionBase):  # type: ignore[misc]
         return arguments
 
     def _run_module(self, arguments: Json, task_vars: Json | None, is_async: bool) -> Json:
-        with rare_collections():
-            result: Json = self._execute_module(
-                module_name=f"rayops.k8s.{self.module}", module_args=arguments, task_vars=task_vars, wrap_async=is_async
-            )
+        result: Json = self._execute_module(
+            module_name=f"rayops.k8s.{self.module}", module_args=arguments, task_vars=task_vars, wrap_async=is_async
+        )
         return result
 
     def _run_here(self, arguments: Json, task_vars: Json) -> Json | None:
