@@ -37,10 +37,13 @@ from .workers import GroupPlanner
 def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
     if policy.scope == model.CLUSTER:
         return _plan_cluster(spec, objects, snapshot, policy, ray)
+    service = Ref("v1", "Service", head_service_name(spec))
     if policy.scope == model.UPKEEP:
+        if service not in snapshot.objects and not snapshot.pods and not snapshot.record.state.head_created:
+            # Its first deploy has yet to make the Service, and the token before it. No Pod can start without them.
+            return Plan()
         kept_up = [obj for obj in objects if obj["kind"] in KEPT_UP]
         return _as_upkeep(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record)
-    service = Ref("v1", "Service", head_service_name(spec))
     changes = plan_generated(spec, objects, snapshot, Plan())
     if policy.scope == model.HEAD_SERVICE:
         return Plan(objects=[change for change in changes if change.ref == service])
