@@ -59,7 +59,7 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
     metadata = {"name": ref.name, "labels": {**owner.labels(), ASSIGNMENT_LABEL: owner.KIND.lower()}}
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": assignment.data()}
     desired = [
-        with_owners(config_map, [owner.owner_reference()] if owner.uid else []),
+        with_owners(config_map, owner.owner_references()),
         *(with_owners(role, [reference(ref, live["metadata"])] if live else []) for role in roles),
     ]
     return [*plan_objects(desired, {**({ref: live} if live else {}), **rights}), *plan_keeper(client, owners)]

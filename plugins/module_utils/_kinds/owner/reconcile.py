@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterator
 from typing import Generic, cast
 
@@ -45,6 +46,8 @@ class OwnerReconciler(Generic[AnyRecord]):
         #: In a preview, the objects that earlier steps would have made.
         self._foreseen: dict[Ref, Json] = {}
         self._due_since: dict[str, float] = {}
+        #: When each thing that is waited for began.
+        self._since: dict[str, float] = {}
 
     def plan(self) -> Iterator[Step]:
         """Observes, and hands what it sees to the kind's pure planner."""
@@ -105,6 +108,9 @@ class OwnerReconciler(Generic[AnyRecord]):
         """Raises Conflict if somebody else has written it since this pass read it."""
         record = dataclasses.replace(record, metadata=self.record.metadata)
         self.record = record if self.previews or record == self.record else write_record(self.client, record)
+
+    def _lasted(self, what: str) -> float:
+        return time.monotonic() - self._since.setdefault(what, time.monotonic())
 
     def _give_way(self, step: steps.GiveWay) -> Wait | None:
         now = self.client.now()

@@ -41,8 +41,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         super().__init__(context, job, policy)
         self.observer = JobObserver(context, only_log_end=not policy.attended)
         self._package = package
-        #: When each thing that is waited for began, and when Ray was last asked to stop.
-        self._since: dict[str, float] = {}
+        #: When Ray was last asked to stop.
         self._asked = -math.inf
         self._is_silent = False
 
@@ -96,9 +95,6 @@ class JobReconciler(OwnerReconciler[JobRecord]):
 
     def _code(self, job: JobRecord) -> bytes:
         return self._package() if self._package else read_code(self.client, job, job.state.package)
-
-    def _lasted(self, what: str) -> float:
-        return time.monotonic() - self._since.setdefault(what, time.monotonic())
 
     def _tasks_patience(self) -> float:
         """A selected cluster may be starting."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Iterator
 
 from ..._common.errors import ManifestError, RayOpsError
@@ -42,8 +41,6 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
         self._observer = ServiceObserver(context)
         self._diagnoser: Diagnoser | None = None
         self._sends = 0
-        #: When the wait for Serve began, and the one for spare workers.
-        self._since: dict[str, float] = {}
 
     def reconcile(self, record: ServiceRecord) -> Wait | None:
         try:
@@ -78,9 +75,6 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
             )
             return Wait(_TICK, f"{step.cluster}: serving; spare workers are starting") if waits else None
         return super().take(step)
-
-    def _lasted(self, what: str) -> float:
-        return time.monotonic() - self._since.setdefault(what, time.monotonic())
 
     def _failure(self, error: RayOpsError) -> RayOpsError:
         with contextlib.suppress(RayOpsError):
