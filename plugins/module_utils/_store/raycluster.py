@@ -34,6 +34,10 @@ class ClusterState(State):
     idle_termination: Json = field(default_factory=dict)
     #: Why the keeper has suspended it, if it has.
     idle_suspension: str = ""
+    #: Until KubeRay has let it go: the `uid` of its RayCluster, and by group the `revisions` that its Pods count as.
+    takeover: Json = field(default_factory=dict)
+    #: It is being handed back to KubeRay.
+    handback: bool = False
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Settings:
     token_rotations: int = 0
     #: The nodes of the last evacuation.
     avoided_nodes: Sequence[str] = ()
+    #: The default namespace in Redis of a cluster that was taken over, in place of the record's UID.
+    storage_namespace: str = ""
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:
