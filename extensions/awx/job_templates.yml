@@ -52,6 +52,13 @@
       required: false
       choices: ["false", "true"]
       default: "false"
+    - variable: raycluster_adopt
+      question_name: Take over from KubeRay
+      question_description: If KubeRay manages a cluster of this name, take it over with its running Pods.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
     - &keeper
       variable: raycluster_keeper
       question_name: Keeper
@@ -224,6 +231,15 @@
       question_description: A mounted folder that outlives the job. Needed for an archive above 4 MiB.
       type: text
       required: false
+
+- name: Hand a Ray cluster back to KubeRay
+  description: The operator carries on with the same Pods
+  playbook: playbooks/release_raycluster.yml
+  survey:
+    - *cluster
+    - *namespace
+    - *with_head
+    - *timeout
 
 - name: Tear down a Ray cluster
   description: Removes all that the cluster owns, without a drain

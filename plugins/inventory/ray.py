@@ -21,6 +21,8 @@ from ..module_utils._kube.resources import POD
 from ..module_utils._kube.transport import Transport
 from ..module_utils._ray.pod_cache import RAY_NODES
 from ..module_utils._ray.pods import read_pod
+from ..module_utils._render.labels import CLUSTER
+from ..module_utils._store.kuberay import KUBERAY
 from ..plugin_utils._kubectl import kubectl_variables
 from ..plugin_utils._plain import plain
 
@@ -36,6 +38,7 @@ description:
   - Hosts have the variables of the C(kubernetes.core.kubectl) connection, and C(ray_namespace),
     C(ray_cluster_name), C(ray_node_type), C(ray_group), C(ray_pod), C(ray_container), C(ray_image),
     C(ray_ready), C(ray_draining), C(ray_pod_ip), C(ray_kubernetes_node) and C(ray_labels).
+  - KubeRay's Pods are listed too. C(ray_managed_by) is V(kuberay) for them, and V(rayops.k8s) for the others.
   - C(ray_cluster) is the cluster's name too, but in an AWX workflow the artifact of that name hides it.
   - No token, password or inline kubeconfig is put in a host variable or in the cache.
   - The source is a file whose name ends in C(ray.yml) or C(ray.yaml). Namespaces and connection options in it may
@@ -174,7 +177,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
 
 
 def _list_pods(connection: Connection, namespaces: list[str]) -> list[Json]:
-    transport, selector = Transport(connection), f"{MANAGED_BY}={MANAGER},{RAY_NODES}"
+    transport, selector = Transport(connection), f"{CLUSTER},{RAY_NODES}"
     listings = (Client(transport, name).list_all(POD, _describe, labelSelector=selector)[0] for name in namespaces)
     return [pod for listing in listings for pod in listing if pod]
 
@@ -182,7 +185,10 @@ def _list_pods(connection: Connection, namespaces: list[str]) -> list[Json]:
 def _describe(raw: Json) -> Json | None:
     """None if no command can run in it. Environments and annotations are left out: they may hold secrets."""
     pod = read_pod(raw)
-    if pod.terminating or not pod.ray_running:
+    labels, owners = raw["metadata"]["labels"], raw["metadata"].get("ownerReferences", ())
+    is_ours = labels.get(MANAGED_BY) == MANAGER
+    is_kuberays = any(owner["kind"] == "RayCluster" for owner in owners)
+    if pod.terminating or not pod.ray_running or not (is_ours or is_kuberays):
         return None
     return {
         "ray_namespace": raw["metadata"]["namespace"],
@@ -196,7 +202,8 @@ def _describe(raw: Json) -> Json | None:
         "ray_draining": bool(pod.drain),
         "ray_pod_ip": pod.ip,
         "ray_kubernetes_node": pod.node,
-        "ray_labels": raw["metadata"]["labels"],
+        "ray_labels": labels,
+        "ray_managed_by": MANAGER if is_ours else KUBERAY,
     }
 
 

@@ -25,8 +25,15 @@ options:
       - V(absent) removes all that the cluster owns. Neither that nor a suspension drains.
       - If omitted, the cluster is made to exist, and a suspension stays unless the manifest writes C(suspend).
       - V(restarted) drains and replaces the workers, and with O(allow_head_restart) the head.
+      - V(released) hands the running cluster to KubeRay's operator, with the same Pods.
     type: str
-    choices: [present, suspended, restarted, absent]
+    choices: [present, suspended, restarted, released, absent]
+  adopt:
+    description:
+      - Take over the cluster of this name if KubeRay manages it. Its Pods, Service, token and Redis namespace stay.
+      - Without a manifest, the RayCluster's spec is used. What would restart a Pod needs O(allow_head_restart).
+    type: bool
+    default: false
   allow_head_restart:
     description:
       - Consent to a change that restarts a live head. Without it such a run fails before any write.
@@ -77,6 +84,11 @@ EXAMPLES = r"""
   rayops.k8s.ray_cluster:
     name: demo
 
+- name: Take a running cluster over from KubeRay
+  rayops.k8s.ray_cluster:
+    name: demo
+    adopt: true
+
 - name: Remove the cluster
   rayops.k8s.ray_cluster:
     name: demo
@@ -87,11 +99,11 @@ RETURN = r"""
 cluster:
   description:
     - The cluster, shaped like a RayCluster, with C(metadata.generation) and C(status). Credentials in it are hidden.
-    - Null with O(state=absent).
+    - Null with O(state=absent) and O(state=released).
   returned: success
   type: dict
 access:
-  description: How to reach the cluster. Null with O(state=absent).
+  description: How to reach the cluster. Null with O(state=absent) and O(state=released).
   returned: success
   type: dict
   contains:
@@ -145,7 +157,8 @@ ARGUMENTS = {
     **SETTINGS,
     **WAIT,
     "name": {"type": "str"},
-    "state": {"type": "str", "choices": ["present", "suspended", "restarted", "absent"]},
+    "state": {"type": "str", "choices": ["present", "suspended", "restarted", "released", "absent"]},
+    "adopt": {"type": "bool", "default": False},
     "allow_head_restart": {"type": "bool", "default": False},
     "rotate_token": {"type": "bool", "default": False},
     "suspend_when_idle": {"type": "int"},

@@ -11,6 +11,7 @@ author: The rayops.k8s authors (!UNKNOWN)
 short_description: Read Ray clusters and their Pods
 description:
   - Writes nothing. The status is computed afresh from the Pods. The built-in C(view) role is enough.
+  - Clusters that KubeRay manages are included, with the key C(managed_by) set to V(kuberay).
 options:
   name:
     description: One cluster's name. If omitted, every cluster in the namespace.

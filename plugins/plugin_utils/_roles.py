@@ -43,6 +43,7 @@ STEPS = {
     ),
     "raycluster.evacuate": Step("an evacuation", (*_IDENTITY, "nodes"), (*_ROLLOUT, "allow_head_restart")),
     "raycluster.logs": Step("a log collection", (*_IDENTITY, "dest"), ()),
+    "raycluster.release": Step("a handback", _IDENTITY, (*_WAIT, "allow_head_restart")),
     "raycluster.teardown": Step("a teardown", _IDENTITY, _WAIT),
     "rayjob.main": Step("a job", ("image", "workers", "log_dest", "artifacts_dest")),
     "rayjob.schedule": Step("a schedule"),

@@ -1,4 +1,4 @@
-"""Tests here run beside the real KubeRay or the real Kueue, on an API server with no nodes that each file has to itself."""
+"""Tests here run beside the real KubeRay or Kueue. Each file has an API server with no nodes to itself."""
 
 from collections.abc import Iterator
 

@@ -90,3 +90,26 @@ class FaultyRuns:
     def _deliver(self, held):
         while held:
             self.proxy.forward(held.pop())
+
+
+def killed_after(last, proxy, module, **options):
+    """Kills a run as soon as that many of its writes have landed. Returns its result if it made fewer."""
+    writes, started = itertools.count(1), threading.Event()
+
+    def choose(call):
+        started.wait(30)
+        if call.method == "GET" or "dryRun" in call.path or "/selfsubject" in call.path:
+            return None
+        count = next(writes)
+        if count == last:
+            proxy.forward(call)
+            process.kill()
+        return "swallowed" if count >= last else None
+
+    proxy.choose = choose
+    process = ModuleProcess(module, **options)
+    started.set()
+    result = process.result()
+    proxy.settle()
+    proxy.choose = lambda call: None
+    return result

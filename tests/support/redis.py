@@ -7,9 +7,9 @@ PASSWORD = "p4ss word$HOME"
 WITH_REDIS = {"redisAddress": "redis:6379", "redisPassword": {"value": PASSWORD}}
 
 
-def start_redis(server, kube):
+def start_redis(server, kube, password=PASSWORD):
     """Runs Redis; the result sends it a command."""
-    command = ["redis-server", "--save", "", "--requirepass", PASSWORD]
+    command = ["redis-server", "--save", "", "--requirepass", password]
     container = {
         "name": "redis",
         "image": server.image,
@@ -21,4 +21,4 @@ def start_redis(server, kube):
     service = {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}
     kube.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service})
     eventually(lambda: is_ready(kube.get("pods", "redis")))
-    return lambda *words: kube.exec("redis", "redis-cli", "--no-auth-warning", "-a", PASSWORD, *words).split()
+    return lambda *words: kube.exec("redis", "redis-cli", "--no-auth-warning", "-a", password, *words).split()

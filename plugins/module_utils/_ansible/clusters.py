@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Optional
 
@@ -10,9 +11,11 @@ from .._common.redact import redacted, secrets_in
 from .._keeper.install import KeeperStart
 from .._kinds.raycluster import model
 from .._kinds.raycluster.access import describe_access
+from .._kinds.raycluster.adopt import Adoption
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.edits import ClusterChange, Edit, GroupChange, ServiceChange
+from .._kinds.raycluster.edits import ClusterChange, Edit, GroupChange, NoSuchCluster, ServiceChange
+from .._kinds.raycluster.reconcile import half_handed_back
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
 from .._kinds.raycluster.restart import restarted, with_new_token
 from .._kinds.raycluster.snapshot import Snapshot
@@ -26,8 +29,10 @@ from .._reconcile.actions import ActionLog
 from .._reconcile.contract import Context, no_changes, no_such
 from .._render.names import head_service_name
 from .._store.history import Revision
+from .._store.kuberay import managed_by_kuberay, read_kuberay
 from .._store.raycluster import ClusterRecord
 from .._store.records import read_despite_damage
+from .kuberay import finish_takeover, preview_takeover, release
 from .options import given_keeper, given_settings, policy_from
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session, check_label
@@ -41,8 +46,8 @@ def ray_cluster(session: Session) -> Json:
     name = metadata.get("name") or params["name"]
     context = session.connect(name, metadata.get("namespace"))
     namespace = context.client.namespace
-    if params["state"] == "absent":
-        _tear_down(session, context, name)
+    if params["state"] in ("absent", "released"):
+        (_tear_down if params["state"] == "absent" else release)(session, context, name)
         return {"cluster": None, "access": None}
     document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
     wanted = wanted_revision(session, has_manifest=bool(manifest))
@@ -56,8 +61,10 @@ def ray_cluster(session: Session) -> Json:
     change = ClusterChange(
         document, settings, state, params["replicas_from"], given_keeper(params), params["suspend_when_idle"]
     )
+    theirs = read_kuberay(context.client, name) if params["adopt"] else None
+    edit = Adoption(context.client, theirs, change, may_restart=params["allow_head_restart"]) if theirs else change
     request = Request(
-        _with_actions(change.apply, params),
+        _with_actions(edit.apply, params),
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
@@ -67,7 +74,7 @@ def ray_cluster(session: Session) -> Json:
         cause=cause_of(session, revision),
         **waiting(session),
     )
-    snapshot = session.until_done(Convergence(context, name, request).run_pass)
+    snapshot = _converged(session, context, name, request)
     record = snapshot.record
     if record.has_keeper and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
@@ -123,9 +130,14 @@ def _with_actions(apply: Editor, params: Json) -> Editor:
 
 def _tear_down(session: Session, context: Context, name: str) -> None:
     record = read_despite_damage(context.client, name)[0]
-    if not record:
+    if not record and read_kuberay(context.client, name):
+        context.warnings.append(str(managed_by_kuberay(context.client, name)))
+    elif not record:
         warn_of_orphans(context, name)
+    elif record.state.handback:
+        raise half_handed_back(record)
     else:
+        record = finish_takeover(session, context, record)
         teardown = Teardown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
         session.until_done(lambda: teardown.preview(context.log if session.check_mode else ActionLog()))
         if session.check_mode:
@@ -183,7 +195,9 @@ def ray_cluster_info(session: Session) -> Json:
         check_label("namespace", namespace)
     session.scrubber.spare(listed)
     clients = [client.in_namespace(namespace) for namespace in listed] or [client]
-    by_namespace = in_parallel(lambda one: [(one, snapshot) for snapshot in read_clusters(one, name)], clients)
+    by_namespace = in_parallel(
+        lambda one: [(one, snapshot) for snapshot in read_clusters(one, name, with_kuberay=True)], clients
+    )
     found = [pair for pairs in by_namespace for pair in pairs]
     clusters = []
     for (_, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
@@ -219,7 +233,22 @@ def _converge(session: Session, name: str, request: Request) -> Snapshot:
     """For the modules that leave the keeper's installation as it is."""
     context = session.connect(name)
     context.plan_keeper = no_changes
-    return session.until_done(Convergence(context, name, request).run_pass)
+    return _converged(session, context, name, request)
+
+
+def _converged(session: Session, context: Context, name: str, request: Request) -> Snapshot:
+    def edit(live: ClusterRecord | None, pods: PodIndex) -> Edit:
+        try:
+            return request.edit(live, pods)
+        except NoSuchCluster:
+            if read_kuberay(context.client, name):
+                raise managed_by_kuberay(context.client, name) from None
+            raise
+
+    snapshot = session.until_done(Convergence(context, name, dataclasses.replace(request, edit=edit)).run_pass)
+    if snapshot.record.state.takeover:
+        preview_takeover(context, snapshot.record)
+    return snapshot
 
 
 def _cluster(session: Session, snapshot: Snapshot) -> Json:

@@ -102,11 +102,11 @@ class Session:
         elif self.params["src"]:
             source = _read(self.params["src"])
         name, patches, image = self.params["name"], self.params["patches"], self.params["image"]
-        if self.params.get("state") == "absent" and source is not None:
+        if self.params.get("state") in ("absent", "released") and source is not None:
             # A mistake in the file must not stand in the way of a teardown.
             return Manifest({"kind": kind, "metadata": identify(source, kind, name, patches)}, (), ())
         if source is None:
-            if (patches or image) and self.params.get("state") != "absent":
+            if (patches or image) and self.params.get("state") not in ("absent", "released"):
                 raise RayOpsError(f"{'patches' if patches else 'image'} needs a manifest. Give src or definition too.")
             return None
         manifest = load_manifest(source, kind, name, patches, (image or "").strip())

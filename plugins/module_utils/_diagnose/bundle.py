@@ -44,7 +44,7 @@ class Bundle:
         self._record: ClusterRecord | None = None
         self._pods: list[Json] = []
         with self._noting("cluster.json"):
-            self._record = next((snapshot.record for snapshot in read_clusters(client, name)), None)
+            self._record = next((snapshot.record for snapshot in read_clusters(client, name, with_kuberay=True)), None)
         with self._noting("pods"):
             labelled = client.list_all(POD, _without_managed_fields, labelSelector=f"{CLUSTER}={name}")[0]
             self._pods = [pod for pod in labelled if not self._record or self._record.owns(pod["metadata"])]

@@ -21,10 +21,11 @@ from .._render.redis_cleanup import render_redis_cleanup
 from .._store.assignment import ASSIGNMENT_LABEL, Assignment, assignment_ref, decode_assignment, list_assignments
 from .._store.code import code_ref
 from .._store.encoding import compact
+from .._store.kuberay import KubeRayCluster, read_cluster
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
 from .._store.record import IN_RAYCLUSTER, Record
-from .._store.records import list_records, read_record
+from .._store.records import list_records
 from .deployment import like_head
 from .install import keeper_owners, plan_keeper, reference, refuse_another_account
 
@@ -68,7 +69,7 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
 def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | None:
     """The selected cluster, or one like those that the owner makes."""
     if owner.selected_cluster:
-        return read_record(client, ClusterRecord, owner.selected_cluster)
+        return read_cluster(client, owner.selected_cluster)
     document = owner.child_document("RayCluster", f"{owner.name}-00000", owner.cluster_fields())
     cluster = (
         ClusterChange(document, owner.state.settings, keeper={"enabled": True, "with_owner": True})
@@ -102,7 +103,8 @@ def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
     is_raycluster = cluster.holder == IN_RAYCLUSTER
     if owner.selected_cluster:
         own = [ref.name for ref in (owner.ref, code_ref(owner), assignment_ref(owner.KIND, owner.name))]
-        return rules_to_submit(cluster.spec, [] if isinstance(owner, CronRecord) else own, is_raycluster=is_raycluster)
+        names, resumes = [] if isinstance(owner, CronRecord) else own, not isinstance(cluster, KubeRayCluster)
+        return rules_to_submit(cluster.spec, names, is_raycluster=is_raycluster, resumes=resumes)
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
     plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
     return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

@@ -79,11 +79,11 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
     return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
 
 
-def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool) -> list[Json]:
+def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool, resumes: bool) -> list[Json]:
     """For jobs on a cluster that is not theirs. Without names, for any ConfigMap, and for new ones."""
     secrets = _token_secret(spec) | secrets_read_by(spec)
     # The update resumes a cluster that was suspended for being idle.
-    record = ("ray.io", "rayclusters", "get update", spec.name) if is_raycluster else ()
+    record = ("ray.io", "rayclusters", "get update" if resumes else "get", spec.name) if is_raycluster else ()
     own = [_rule("", "configmaps", "get update delete", name) for name in config_maps]
     return [
         _rule("", "pods/proxy", "create update delete"),

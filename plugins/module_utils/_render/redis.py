@@ -28,7 +28,7 @@ _CREDENTIALS = (
 
 def add_redis(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     if uses_redis(spec) and group.is_head:
-        namespace = literals({NAMESPACE_VARIABLE: _written_namespace(spec) or spec.uid})
+        namespace = literals({NAMESPACE_VARIABLE: storage_namespace(spec)})
         default_variables(pod_spec["containers"][0], [*namespace, *_connection(spec), *_legacy_password(spec)])
 
 
@@ -44,7 +44,7 @@ def redis_annotations(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
     if NAMESPACE_VARIABLE in variable_names(group.ray_container):
         namespace = literal_value(group.ray_container, NAMESPACE_VARIABLE)
     else:
-        namespace = _written_namespace(spec) or spec.uid
+        namespace = storage_namespace(spec)
     return {NAMESPACE_ANNOTATION: namespace} if namespace else {}
 
 
@@ -53,11 +53,15 @@ def redis_inputs(spec: ClusterSpec) -> Json:
     options = fault_tolerance_options(spec)
     used = {field: options.get(field) for field in ("redisAddress", "redisUsername", "redisPassword")}
     if NAMESPACE_VARIABLE not in variable_names(spec.head.ray_container):
-        used["externalStorageNamespace"] = _written_namespace(spec)
+        used["externalStorageNamespace"] = written_namespace(spec)
     return {"backend": "redis", **{field: canonical(value, field) for field, value in used.items() if value}}
 
 
-def _written_namespace(spec: ClusterSpec) -> str:
+def storage_namespace(spec: ClusterSpec) -> str:
+    return written_namespace(spec) or spec.settings.storage_namespace or spec.uid
+
+
+def written_namespace(spec: ClusterSpec) -> str:
     written = fault_tolerance_options(spec).get("externalStorageNamespace")
     return str(written or spec.annotations.get(NAMESPACE_ANNOTATION, ""))
 

@@ -34,7 +34,7 @@ class ClusterState(State):
     idle_termination: Json = field(default_factory=dict)
     #: Why the keeper has suspended it, if it has.
     idle_suspension: str = ""
-    #: Until KubeRay has let it go: the `uid` of its RayCluster, and by group the `revisions` that its Pods count as.
+    #: Until KubeRay has let it go: its RayCluster's `uid` and `ray_version`, and its Pods' `revisions` by group.
     takeover: Json = field(default_factory=dict)
     #: It is being handed back to KubeRay.
     handback: bool = False

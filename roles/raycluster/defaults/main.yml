@@ -22,6 +22,7 @@ raycluster_force: ""
 # Deploy
 raycluster_state: ""
 raycluster_allow_head_restart: ""
+raycluster_adopt: ""
 raycluster_replicas_from: ""
 raycluster_cluster_domain: ""
 raycluster_wait_for_gcs: ""

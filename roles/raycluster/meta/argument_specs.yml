@@ -68,6 +68,9 @@ argument_specs:
       raycluster_allow_head_restart: &allow_head_restart
         type: raw
         description: Whether a change may restart the running head.
+      raycluster_adopt:
+        type: raw
+        description: Whether to take the cluster over if KubeRay manages it.
       raycluster_replicas_from:
         type: str
         description: Whose replica counts win, C(manifest) or C(live).
@@ -233,6 +236,13 @@ argument_specs:
       raycluster_dest:
         type: path
         description: The archive, if it ends in C(.tar.gz), or else its folder. By default, the current directory.
+
+  release:
+    short_description: Hand a running cluster to KubeRay's operator
+    description: Calls M(rayops.k8s.ray_cluster) with C(state=released).
+    options:
+      <<: [*cluster_options, *wait_options]
+      raycluster_allow_head_restart: *allow_head_restart
 
   teardown:
     short_description: Delete a cluster and everything that it owns

@@ -40,6 +40,10 @@ def _holder(client: Client, live: ClusterRecord | None, target: ClusterRecord, o
     kind = live.holder if live and option == "auto" else _KINDS.get(option)
     if live and kind == live.holder:
         return live.holder
+    if target.state.takeover and not live:
+        if kind == IN_RAYCLUSTER:
+            raise RayOpsError("record is custom_resource, and KubeRay would go on managing that. Leave record out.")
+        return IN_CONFIG_MAP
     crd = installed_crd(client)
     if kind == IN_RAYCLUSTER and not crd:
         raise RayOpsError(f"record is custom_resource, and this Kubernetes cluster has no RayCluster CRD. {_INSTALL}")
@@ -51,7 +55,7 @@ def _holder(client: Client, live: ClusterRecord | None, target: ClusterRecord, o
     if crd and read_raycluster(client, target.name):
         raise RayOpsError(
             f"A RayCluster {target.name} exists in namespace {client.namespace} that {MANAGER} did not create, so "
-            "it is left alone. Choose another name, or delete that one first."
+            "it is left alone. Choose another name, or take it over from KubeRay with adopt: true."
         )
     # Rights that do not come from RBAC, such as those of EKS's access policies, do not grow with the CRD.
     return kind or (IN_RAYCLUSTER if crd == "ours" and client.may("create", RAY_CLUSTER) else IN_CONFIG_MAP)

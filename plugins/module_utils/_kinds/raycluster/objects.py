@@ -14,6 +14,7 @@ from ..._store.raycluster import ClusterRecord
 from .desired import RETAIN, is_marked
 from .model import Plan
 from .snapshot import Snapshot
+from .takeover import is_being_taken
 
 #: Kinds that no Pod depends on, which go as soon as their feature is turned off.
 _FREE_STANDING = frozenset({"Ingress", "Route", "PodDisruptionBudget", "PodMonitor"})
@@ -35,7 +36,7 @@ def refuse_clashes(objects: Sequence[Json], snapshot: Snapshot) -> None:
 
 def is_owned(live: Json, snapshot: Snapshot) -> bool:
     """A retained claim has no owner, and belongs to whichever cluster has its name, like any orphan."""
-    return snapshot.record.owns(live["metadata"])
+    return snapshot.record.owns(live["metadata"]) or is_being_taken(snapshot.record, live["metadata"])
 
 
 def removable(snapshot: Snapshot) -> dict[Ref, Json]:

@@ -27,7 +27,7 @@ from ..._render.names import head_service_name
 from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.record import config_map_name
-from ..._store.records import write_status
+from ..._store.records import write_record, write_status
 from .apply import Applier, with_head_seen
 from .carry_over import without_superseded
 from .desired import desired_objects
@@ -36,6 +36,7 @@ from .model import UPKEEP, Plan, Policy
 from .plan import make_plan
 from .snapshot import Snapshot
 from .status import Condition, compute_status
+from .takeover import Takeover, as_taken
 
 _OBJECTS_SECONDS = 30.0
 
@@ -72,6 +73,8 @@ class Reconciler:
 
     def observe(self, record: ClusterRecord, policy: Policy, *, afresh: bool = False) -> Snapshot:
         """Unless `afresh`, enough to see that there is work, not to do it."""
+        if record.state.handback:
+            raise half_handed_back(record)
         # Objects are not watched; a run that changes one writes the record too.
         is_old = time.monotonic() - self._objects_read > _OBJECTS_SECONDS
         if afresh or is_old or record.metadata.get("resourceVersion") != self._objects_version:
@@ -85,7 +88,7 @@ class Reconciler:
 
     def snapshot(self, record: ClusterRecord) -> Snapshot:
         pods = with_lost_head(self._client, record, self.context.pods(self._name).pods.values())
-        return Snapshot.of(record, pods, self.objects, self._client.now())
+        return Snapshot.of(record, as_taken(record, pods), self.objects, self._client.now())
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
         return [obj for obj in desired_objects(snapshot.record, snapshot.pods) if Ref.of(obj) not in self.forbidden]
@@ -101,6 +104,8 @@ class Reconciler:
 
     def run_pass(self, snapshot: Snapshot, policy: Policy) -> Pass:
         """Raises Conflict when someone else wrote the record meanwhile, and LeaseBusy while someone else acts."""
+        if snapshot.record.state.takeover:
+            snapshot = self.observe(self.take_over(snapshot.record), policy, afresh=True)
         seen = self.look(snapshot, policy)
         if seen.plan.has_work:
             return self._act(snapshot.record, policy)
@@ -109,6 +114,15 @@ class Reconciler:
             with_head_seen(snapshot.record, (*snapshot.pods, *snapshot.strangers)), snapshot.pods
         )
         return self._with_status(self._client, seen, status, state)
+
+    def take_over(self, record: ClusterRecord) -> ClusterRecord:
+        """No Pod may be made or deleted while KubeRay's operator would answer that."""
+        with self._lock.held(record.owner_reference()) as writer:
+            record = self._read()
+            if record.state.takeover:
+                record = write_record(writer, Takeover(self._client, record).run(writer, self.context.log))
+        self.context.pods(self._name).refresh()
+        return record
 
     def _read_objects(self, record: ClusterRecord, policy: Policy) -> dict[Ref, Json]:
         wanted = list(map(Ref.of, desired_objects(record)))
@@ -146,6 +160,13 @@ class Reconciler:
         record = write_status(client, seen.snapshot.record, status, state)
         self.note_write(record)
         return seen._replace(snapshot=dataclasses.replace(seen.snapshot, record=record))
+
+
+def half_handed_back(record: ClusterRecord) -> RayOpsError:
+    return RayOpsError(
+        f"RayCluster {record.name} is being handed back to KubeRay. Finish that with state: released. After that, "
+        "adopt: true takes it over again."
+    )
 
 
 def _storable(error: RayOpsError, record: ClusterRecord) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 
-from ..._common.objects import MANAGED_BY, MANAGER, Json, Ref
+from ..._common.errors import RayOpsError
+from ..._common.objects import Json, Ref
 from ..._diagnose.diagnoser import Diagnoser, Stuck
 from ..._kube.client import Client
 from ..._kube.errors import Conflict
@@ -21,25 +22,28 @@ from ..._reconcile.live import read_objects
 from ..._render.labels import CLUSTER
 from ..._render.names import head_service_name
 from ..._render.ports import dashboard_port
+from ..._store.kuberay import KubeRayCluster, list_kuberay, read_cluster, read_kuberay
 from ..._store.raycluster import ClusterRecord
-from ..._store.records import list_records, read_record, write_status
+from ..._store.records import list_records, write_status
 from .config import with_config
 from .describe import progress_line
 from .snapshot import Snapshot
 from .status import compute_status, holds
+from .takeover import as_taken
 
 
-def read_clusters(client: Client, name: str | None) -> list[Snapshot]:
+def read_clusters(client: Client, name: str | None, *, with_kuberay: bool = False) -> list[Snapshot]:
     records = list_records(client, ClusterRecord, name)
+    if with_kuberay and not (name and records):
+        ours = {record.name for record in records}
+        theirs = filter(None, [read_kuberay(client, name)]) if name else list_kuberay(client)
+        records = sorted([*records, *(one for one in theirs if one.name not in ours)], key=lambda one: one.name)
     if not records:
         return []
-    selector = f"{CLUSTER}={name}" if name else f"{MANAGED_BY}={MANAGER}"
+    selector = f"{CLUSTER}={name}" if name else CLUSTER
     pods = client.list_all(POD, read_pod, labelSelector=f"{selector},{RAY_NODES}")[0]
     return in_parallel(
-        lambda record: with_fresh_status(
-            client, with_config(client, record), [p for p in pods if p.cluster == record.name]
-        ),
-        records,
+        lambda record: with_fresh_status(client, record, [pod for pod in pods if pod.cluster == record.name]), records
     )
 
 
@@ -62,7 +66,7 @@ def describe_pod(pod: Pod) -> Json:
 def describe_usage(client: Client, snapshot: Snapshot) -> Json:
     record = snapshot.record
     return {
-        "outdated_pods": record.status["outdatedPods"],
+        "outdated_pods": record.status.get("outdatedPods"),
         "draining_pods": sum(bool(pod.drain) and not pod.terminating for pod in snapshot.pods),
         **read_usage(client, snapshot.pods.head, dashboard_port(record.spec)),
     }
@@ -83,12 +87,15 @@ class StatusRefresh:
     def run_pass(self) -> Snapshot | Wait:
         client, wait_for = self._context.client, self._wait_for
         # The record is read first: its write fails if it changed after the Pods were seen.
-        record = read_record(client, ClusterRecord, self._name)
+        record = read_cluster(client, self._name)
         if not record:
             raise no_such(ClusterRecord.KIND, client, self._name)
-        snapshot = with_fresh_status(client, with_config(client, record), self._context.pods(self._name).pods.values())
+        snapshot = with_fresh_status(client, record, self._context.pods(self._name).pods.values())
         status = snapshot.record.status
-        if not self._check_mode:
+        is_kuberays = isinstance(record, KubeRayCluster)
+        if is_kuberays and wait_for == "UpToDate":
+            raise RayOpsError(f"KubeRay manages RayCluster {record.name}, so it has no condition UpToDate. Use Ready.")
+        if not self._check_mode and not is_kuberays:
             # Whoever wrote meanwhile has stored a status as fresh as this one.
             with contextlib.suppress(Conflict):
                 write_status(client, record, status, snapshot.record.state)
@@ -114,10 +121,14 @@ def _unmet(record: ClusterRecord, status: Json, condition: str, outcome: str) ->
     )
 
 
-def with_fresh_status(client: Client, record: ClusterRecord, pods: Iterable[Pod]) -> Snapshot:
-    spec = record.spec
-    snapshot = Snapshot.of(
-        record, pods, read_objects(client, [Ref("v1", "Service", head_service_name(spec))]), client.now()
-    )
+def with_fresh_status(client: Client, record: ClusterRecord, pods: Collection[Pod]) -> Snapshot:
+    spec, is_kuberays = record.spec, isinstance(record, KubeRayCluster)
+    record = record if is_kuberays else with_config(client, record)
+    service = read_objects(client, [Ref("v1", "Service", head_service_name(spec))])
+    snapshot = Snapshot.of(record, as_taken(record, pods), service, client.now())
     status = compute_status(spec, snapshot, acted=False)
+    if is_kuberays:
+        # Its Pods do not say which spec they were made from.
+        conditions = [item for item in status["conditions"] if item["type"] != "UpToDate"]
+        status = {key: value for key, value in {**status, "conditions": conditions}.items() if key != "outdatedPods"}
     return dataclasses.replace(snapshot, record=dataclasses.replace(record, status=status))

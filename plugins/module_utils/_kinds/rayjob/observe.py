@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
+from ..._kube.client import Client
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
 from ..._ray.jobs import Jobs
@@ -17,6 +18,7 @@ from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
+from ..._store.kuberay import read_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
@@ -44,6 +46,12 @@ class JobView(NamedTuple):
         return bool(self.report and self.report["status"] not in rules.ENDED)
 
 
+def read_job_cluster(client: Client, job: JobRecord) -> ClusterRecord | None:
+    """A selected cluster may be KubeRay's."""
+    name = job.status["rayClusterName"]
+    return read_record(client, ClusterRecord, name) if rules.has_own_cluster(job) else read_cluster(client, name)
+
+
 class JobObserver:
     def __init__(self, context: Context, *, only_log_end: bool = False) -> None:
         #: The log as last read.
@@ -60,7 +68,7 @@ class JobObserver:
     def view(self, job: JobRecord, *, with_log: bool) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
         name = job.status["rayClusterName"]
-        cluster = read_record(self._client, ClusterRecord, name)
+        cluster = read_job_cluster(self._client, job)
         if rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING):
             return JobView(cluster)
         if not cluster or cluster.deleting or cluster.spec.suspended:

@@ -21,7 +21,7 @@ from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step, SyncObjects
 from ..raycluster.apply import random_suffix
 from . import rules
-from .observe import JobObserver, JobView
+from .observe import JobObserver, JobView, read_job_cluster
 from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, ResumeCluster, Stop, StoreCode, Submit
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
@@ -144,7 +144,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
 
     def _submit(self, job: JobRecord) -> Wait | None:
         name, job_id = job.status["rayClusterName"], job.status["jobId"]
-        cluster = read_record(self.client, ClusterRecord, name)
+        cluster = read_job_cluster(self.client, job)
         if cluster and cluster.state.idle_suspension and not self.previews:
             return Wait()
         if cluster and cluster.spec.suspended and not (rules.has_own_cluster(job) or cluster.state.idle_suspension):
