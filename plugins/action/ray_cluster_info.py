@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._action import RayAction
+from ..plugin_utils._compiled import RayAction
 
 
 class ActionModule(RayAction):

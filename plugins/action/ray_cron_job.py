@@ -1,9 +1,9 @@
-"""The control node's side of the module ray_cron_job, which takes a `working_dir` as ray_job does."""
+"""The control node's side of the module ray_cron_job."""
 
 from __future__ import annotations
 
-from . import ray_job
+from ..plugin_utils._compiled import JobAction
 
 
-class ActionModule(ray_job.ActionModule):
+class ActionModule(JobAction):
     module = "ray_cron_job"

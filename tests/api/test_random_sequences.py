@@ -101,7 +101,9 @@ def live_one(server, seed, folder):
                 assert (kube.get("pods", "demo-a-worker-theirs"), kube.get("configmaps", "demo")) == theirs
                 check_history(history.end(), surge=sequence.surge, lost=sequence.lost, late=sequence.late)
             except AssertionError as error:
-                return Counter({f"seed {seed}, after {sequence.steps}: {str(error)[:400]}": 1, "failed": 1})
+                kept = history.keep(folder, f"seed-{seed}")
+                print(f"seed {seed} has failed; see {kept}", flush=True)
+                return Counter({f"seed {seed}, after {sequence.steps}: {str(error)[:400]}; see {kept}": 1, "failed": 1})
             return proxy.injected + Counter(kills=sequence.kills, late=len(sequence.late))
 
 

@@ -1,6 +1,6 @@
-"""Seeded random lives of a job, a service and a busy cluster, with a fifth of all requests failing.
+"""Seeded random lives of a job, a cron job, a service and a busy cluster, with a fifth of all requests failing.
 
-Each seed leads the three side by side in one namespace. There is one seed for every six of RAYOPS_SEQUENCES.
+Each seed leads the four side by side in one namespace. There is one seed for every six of RAYOPS_SEQUENCES.
 """
 
 import json
@@ -12,9 +12,17 @@ import pytest
 from tests.support.clusters import condition, names, pods, with_container, with_group
 from tests.support.fault_proxy import fault_proxy
 from tests.support.faulty_runs import SEQUENCES, FaultyRuns
-from tests.support.invariants import History, check_history, check_serve_service, edition
+from tests.support.invariants import (
+    History,
+    check_history,
+    check_serve_service,
+    check_submissions,
+    early_deletion,
+    early_traffic,
+    edition,
+)
 from tests.support.manifests import ray_cluster
-from tests.support.objects import ray_job
+from tests.support.objects import ray_cron_job, ray_job
 from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
 
 STEPS = 5
@@ -73,12 +81,38 @@ class Jobs(Life):
         self.edit()
 
     def check(self, _events):
-        submitted = Counter(job.files["train.py"] for job in self.ray.submissions)
-        assert set(submitted.values()) == {1}, f"a job was submitted twice: {submitted}"
-        # A submission that outlives its run may arrive after its replacement has looked for it.
-        running = {job.id for job in self.ray.submissions if job.status == "RUNNING" and job.cluster == "job-host"}
-        assert running <= self.late_jobs, "a replaced job still runs"
+        check_submissions(self.ray.submissions, "job-host", self.late_jobs)
         assert {name for name in cluster_names(self.kube) if name.startswith("job")} == {"job-host"}
+
+
+class CronJobs(Life):
+    """No keeper runs, so no tick falls due: these are the steps that tasks take."""
+
+    NAME = "nightly"
+
+    def live(self):
+        self.run("ray_cluster", definition=ray_cluster("nightly-host", groups={}), kill=False)
+        self.schedule(kill=False)
+        self.take_steps(STEPS, self.schedule, self.schedule, self.remove)
+        self.schedule(kill=False)
+
+    def schedule(self, **options):
+        where = {"rayClusterSpec": ray_cluster()["spec"]}
+        where = self.rng.choice([where, {"clusterSelector": {"ray.io/cluster": "nightly-host"}}])
+        self.manifest = ray_cron_job(f"{self.rng.randint(0, 59)} 3 29 2 *", **where)
+        self.run("ray_cron_job", definition=self.manifest, wait=False, **options)
+
+    def remove(self):
+        self.run("ray_cron_job", name="nightly", state="absent", within=6)
+
+    def check(self, _events):
+        stored = json.loads(self.kube.get("configmaps", "nightly-raycronjob")["data"]["manifest"])
+        assert stored["spec"]["schedule"] == self.manifest["spec"]["schedule"]
+        assignment = self.kube.get("configmaps", "nightly-raycronjob-keeper")["metadata"]["uid"]
+        for resource, name in (("deployments", "rayops-keeper"), ("roles", "nightly-raycronjob-keeper")):
+            assert assignment in {
+                owner["uid"] for owner in self.kube.get(resource, name)["metadata"]["ownerReferences"]
+            }
 
 
 class Service(Life):
@@ -102,12 +136,7 @@ class Service(Life):
         if self.loading == 0:
             self.ray.release_serve()
             self.ray.hold_serve()
-        if call.method in ("POST", "PATCH") and "/services" in call.path and "dryRun" not in call.path:
-            body = json.loads(call.body)
-            cluster = body.get("spec", {}).get("selector", {}).get("ray.io/cluster")
-            is_stable = "greeter-serve-svc" in (call.path.rpartition("/")[2], body.get("metadata", {}).get("name"))
-            if cluster and is_stable and not self.ray.serves(cluster):
-                self.broken.append(f"traffic moved to {cluster} before it served")
+        self.broken += early_traffic(call, "greeter-serve-svc", self.ray.serves)
 
     def deploy(self, edits=None, **options):
         self.manifest = edited(self.manifest, edits or {})
@@ -159,10 +188,7 @@ class Drains(Life):
         return {drain.pod for drain in list(self.ray.drains) if drain.accepted and drain.pod.startswith("demo-")}
 
     def observe(self, call):
-        pod = call.path.rpartition("/pods/")[2]
-        deletes_worker = call.method == "DELETE" and "-worker-" in pod and "dryRun" not in call.path
-        if deletes_worker and (self.ray.work.get(pod) or pod not in self.drained()):
-            self.broken.append(f"{pod} was deleted before Ray had let it go")
+        self.broken += early_deletion(call, self.drained(), self.ray.work)
         asked = sum((request.cluster, request.path) == ("demo", "/nodes") for request in list(self.ray.requests))
         for pod in self.drained():
             if asked >= self.ends.setdefault(pod, asked + 4):
@@ -199,12 +225,13 @@ class Drains(Life):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", range(1, max(SEQUENCES // 6, 1) + 1))
 @pytest.mark.slow
-def test_jobs_services_and_drains_converge_within_the_rules(server, kube, editor, ray, tmp_path, seed):
-    history = History(server, kube)
+def test_jobs_services_and_drains_converge_within_the_rules(server, kube, editor, account, ray, tmp_path, seed):
+    history, admin = History(server, kube), account("admin")
 
     def lead(number, kind):
         with fault_proxy(server) as proxy:
-            life = kind(3 * seed + number, kube, proxy, editor.token, ray, tmp_path)
+            token = admin.token if kind is CronJobs else editor.token
+            life = kind(4 * seed + number, kube, proxy, token, ray, tmp_path)
             try:
                 life.live()
             except AssertionError as error:
@@ -212,12 +239,16 @@ def test_jobs_services_and_drains_converge_within_the_rules(server, kube, editor
             return life
 
     with ThreadPoolExecutor() as pool:
-        lives = list(pool.map(lead, range(3), (Jobs, Service, Drains)))
+        lives = list(pool.map(lead, range(4), (Jobs, Service, Drains, CronJobs)))
     events = history.end()
 
     faults = sum((life.proxy.injected for life in lives), Counter())
     print(f"{faults.total() - faults[None]} faults, {sum(life.kills for life in lives)} kills")
-    assert [(life.NAME, life.steps, life.broken) for life in lives if life.broken] == []
-    for life in lives:
-        life.check(events)
+    try:
+        assert [(life.NAME, life.steps, life.broken) for life in lives if life.broken] == []
+        for life in lives:
+            life.check(events)
+    except AssertionError as error:
+        error.add_note(f"The history is in {history.keep(tmp_path, f'seed-{seed}')}")
+        raise
     assert all(faults[fault] for fault in ("dropped after", "429 with Retry-After"))

@@ -4,17 +4,22 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, ray_start, recovery, status, waiting
+from tests.benchmarks import applying, keeper, kuberay, recovery, replacing, rollout, status, waiting
 
 SUITES = {
+    "kuberay": kuberay.with_ray,
+    "creating": kuberay.creating,
+    "rollout": rollout.measure,
     "peer": applying.against_the_peer,
     "size": applying.at_size,
+    "largest": applying.at_the_largest,
     "keeper": keeper.measure,
-    "ray": ray_start.measure,
+    "replacing": replacing.measure,
     "status": status.measure,
     "recovery": recovery.measure,
     "waiting": waiting.measure,
 }
+MET = {True: "yes", False: "NO", None: ""}
 
 
 def main():
@@ -25,7 +30,7 @@ def main():
     print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|")
     for row in rows:
-        print(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {'yes' if row.met else 'NO'} |")
+        print(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {MET[row.met]} |")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from statistics import median
 import yaml
 
 from ansible_collections.rayops.k8s.plugins.filter.ray_render import ray_render
-from tests.benchmarks.common import RUNS, Row, add_bystanders, bench_in, post_all, say, time_playbook
+from tests.benchmarks.common import RUNS, Row, add_bystanders, at_most, bench_in, post_all, say, time_playbook
 from tests.sandbox.control_plane import control_plane
 from tests.support.audit import Audit
 from tests.support.manifests import ray_cluster
@@ -64,8 +64,6 @@ def against_the_peer():
                     samples[tool, "again", workers].append(tool(bench, workers).seconds)
                     requests = max(requests, len(audit.requests(since=mark)))
                     writes += len(audit.writes(since=mark))
-        with fresh_bench() as bench:
-            samples[floor, "first", 1000].append(floor(bench, 1000))
     seconds = {key: median(values) for key, values in samples.items()}
 
     def faster(work, step, workers, target):
@@ -78,16 +76,8 @@ def against_the_peer():
             theirs / mine >= target,
         )
 
-    mine, least = seconds[ours, "first", 1000], seconds[floor, "first", 1000]
     return [
         faster("Deploy 1,000 workers", "first", 1000, 5),
-        Row(
-            "The same, against the floor",
-            f"{mine:.2f} s; floor {least:.2f} s",
-            f"{mine / least:.2f} times",
-            "at most 1.5",
-            mine / least <= 1.5,
-        ),
         faster("No change, 1,000 workers", "again", 1000, 8),
         Row(
             "Its requests",
@@ -97,7 +87,16 @@ def against_the_peer():
             requests <= 15 and not writes,
         ),
         faster("No change, 150 workers", "again", 150, 2),
+        unchanged(),
     ]
+
+
+def unchanged():
+    with fresh_bench() as bench:
+        ours(bench, 2)
+        pairs = [(ours(bench, 2), time_playbook(bench, [{"ansible.builtin.debug": None}])) for _ in range(2 * RUNS + 1)]
+    mine, least = ([timing.seconds for timing in timings] for timings in zip(*pairs, strict=True))
+    return at_most("No change, three Pods", mine, "one `debug` task", least, 1.6)
 
 
 def bytes_read(bench):
@@ -160,4 +159,25 @@ def at_size():
             "no more, within 1%",
             many / few <= 1.01,
         ),
+    ]
+
+
+def at_the_largest():
+    samples = defaultdict(list)
+    for run in range(RUNS):
+        for workers in (10_000, 50_000):
+            with fresh_bench() as bench:
+                for step in ("Deploy", "No change,"):
+                    samples[step, workers].append(ours(bench, workers))
+                    say(
+                        f"Run {run + 1} of {RUNS}: {step} {workers} workers, {samples[step, workers][-1].seconds:.1f} s"
+                    )
+    memory = max(timing.megabytes for timings in samples.values() for timing in timings)
+    seconds = {key: [timing.seconds for timing in timings] for key, timings in samples.items()}
+    return [
+        *(
+            at_most(f"{step} 50,000 workers", seconds[step, 50_000], "10,000:", seconds[step, 10_000], 6.25)
+            for step in ("Deploy", "No change,")
+        ),
+        Row("Its largest process", "peak resident memory", f"{memory:.0f} MB", "under 600 MB", memory < 600),
     ]

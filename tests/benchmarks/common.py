@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -7,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ import urllib3
 
 from tests.support.accounts import create_account
 from tests.support.kube import Kube
+from tests.support.modules import ModuleRunner
+from tests.support.namespaces import fresh_namespace
 from tests.support.objects import plain_pod
 from tests.support.playbooks import PROJECT_ROOT, VENV_BIN
 from tests.support.waiting import eventually
@@ -26,7 +30,8 @@ class Row(NamedTuple):
     measured: str
     result: str
     target: str
-    met: bool
+    #: None where there is no target.
+    met: bool | None
 
 
 class Timing(NamedTuple):
@@ -38,6 +43,13 @@ class Timing(NamedTuple):
     processor_seconds: float
 
 
+def at_most(work, mine, other, others, target):
+    """The ratio of two medians of seconds."""
+    mine, others = median(mine), median(others)
+    measured = f"{mine:.2f} s; {other} {others:.2f} s"
+    return Row(work, measured, f"{mine / others:.2f} times", f"at most {target}", mine / others <= target)
+
+
 def say(text):
     print(text, file=sys.stderr, flush=True)
 
@@ -46,7 +58,7 @@ def say(text):
 def bench_in(server, role="edit"):
     """A namespace that is left behind: its API server is thrown away whole, which is quicker than emptying it."""
     with tempfile.TemporaryDirectory() as folder:
-        kube = Kube(server, "bench")
+        kube = Kube(server, f"bench-{secrets.token_hex(3)}")
         server.api.request("POST", "/api/v1/namespaces", {"metadata": {"name": kube.namespace}})
         eventually(lambda: kube.get("serviceaccounts", "default"))
         yield SimpleNamespace(
@@ -54,14 +66,19 @@ def bench_in(server, role="edit"):
         )
 
 
-def time_playbook(bench, playbook, **variables):
+def time_playbook(bench, playbook, environment=(), **variables):
     """A whole ansible-playbook process. `playbook` is a path or a list of tasks."""
     if isinstance(playbook, list):
         (bench.folder / "play.json").write_text(
             json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": playbook}])
         )
         playbook = bench.folder / "play.json"
-    environment = {**os.environ, "KUBECONFIG": bench.account.kubeconfig, "ANSIBLE_HOME": str(bench.folder)}
+    environment = {
+        **os.environ,
+        **dict(environment),
+        "KUBECONFIG": bench.account.kubeconfig,
+        "ANSIBLE_HOME": str(bench.folder),
+    }
     # As on a user's machine, Python may keep its bytecode.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     argv = [VENV_BIN / "ansible-playbook", playbook, "-e", json.dumps(variables, default=str)]
@@ -111,3 +128,13 @@ def add_bystanders(bench, count, *, with_events=False):
             {"kind": "Pod", **{key: metadata[key] for key in ("name", "namespace", "uid")}} for metadata in others
         ]
         post_all(bench, [{**event, "metadata": {"name": pod["name"]}, "involvedObject": pod} for pod in involved])
+
+
+@contextmanager
+def namespace_of(server):
+    """In the full sandbox: a namespace that is emptied afterwards, and modules that run as its admin."""
+    with fresh_namespace(server) as name, tempfile.TemporaryDirectory() as folder:
+        kube = Kube(server, name)
+        yield kube, ModuleRunner(kubeconfig=create_account(server, kube, "admin", Path(folder)).kubeconfig)
+    eventually(lambda: not kube.list("pods"), timeout=120)
+    time.sleep(3)

@@ -2,8 +2,7 @@
 
 import time
 
-from tests.benchmarks.common import Row, say
-from tests.benchmarks.ray_start import namespace_of
+from tests.benchmarks.common import Row, namespace_of, say
 from tests.sandbox import full_cluster
 from tests.support.clusters import condition, is_ready, pods, uids
 from tests.support.redis import WITH_REDIS, start_redis

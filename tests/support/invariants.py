@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections import Counter
 from pathlib import Path
 
 import urllib3
@@ -34,6 +35,15 @@ class History:
             # end() shuts TLS down in mid-read. A stream that breaks earlier makes end() time out.
             return
 
+    def keep(self, folder, title):
+        """Saves what has been recorded, one change a line, and returns where."""
+        path = folder / f"history-{title}.jsonl"
+        path.write_text("".join(f"{json.dumps(event)}\n" for event in self._in_order()))
+        return path
+
+    def _in_order(self):
+        return sorted(self._events, key=lambda event: int(event["object"]["metadata"]["resourceVersion"]))
+
     def end(self):
         """Changes in the order in which they were stored, up to one last object of each kind."""
         service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "end"}, "spec": {"clusterIP": "None"}}
@@ -41,7 +51,7 @@ class History:
         eventually(lambda: marks <= {event["object"]["metadata"].get("uid") for event in list(self._events)})
         for stream in self._streams:
             stream.shutdown()
-        return sorted(self._events, key=lambda event: int(event["object"]["metadata"]["resourceVersion"]))
+        return self._in_order()
 
 
 def edition(pod_spec):
@@ -90,7 +100,7 @@ def check_history(events, *, surge, lost, late, drained=()):
             observed = [
                 item.get("observedGeneration", 0) for item in (data["status"], *data["status"].get("conditions", ()))
             ]
-            assert max(observed) <= data["generation"]
+            assert max(observed) <= data["generation"], "a generation is observed before it is stored"
         if obj["kind"] != "Pod" or metadata.get("labels", {}).get("ray.io/cluster") != "demo":
             continue
         uid, name, group = metadata["uid"], metadata["name"], metadata["labels"]["ray.io/group"]
@@ -104,7 +114,7 @@ def check_history(events, *, surge, lost, late, drained=()):
             assert name not in spent_names, f"the name {name} was used twice"
             wanted = {g["groupName"]: g["replicas"] + surge for g in spec["workerGroupSpecs"]} | {"headgroup": 1}
             on_time = [pod for pod in _living(pods, group) if pod["metadata"]["name"] not in late]
-            assert not spec.get("suspend")
+            assert not spec.get("suspend"), f"{name} was made during a suspension"
             assert len(on_time) <= wanted[group], f"{name} is beyond count plus surge"
         # A head that is lost before any run records it cannot be told from one whose create is still on its way.
         if not (group == "headgroup" and uid in lost):
@@ -129,3 +139,28 @@ def check_serve_service(events, name):
             f"{name} selects no Pod once {obj['kind']} {metadata['name']} is {event['type']}"
         )
     assert selector, f"{name} was never made"
+
+
+def check_submissions(submissions, shared_cluster, late):
+    """A submission that outlives its run, one of the ids in `late`, may arrive after its replacement looked for it."""
+    submitted = Counter(job.files["train.py"] for job in submissions)
+    assert set(submitted.values()) == {1}, f"a job was submitted twice: {submitted}"
+    running = {job.id for job in submissions if job.status == "RUNNING" and job.cluster == shared_cluster}
+    assert running <= late, "a replaced job still runs"
+
+
+def early_traffic(call, service, serves):
+    """What is wrong with a request as it is sent. `serves` says whether a cluster does."""
+    if call.method not in ("POST", "PATCH") or "/services" not in call.path or "dryRun" in call.path:
+        return []
+    body = json.loads(call.body)
+    cluster = body.get("spec", {}).get("selector", {}).get("ray.io/cluster")
+    is_stable = service in (call.path.rpartition("/")[2], body.get("metadata", {}).get("name"))
+    return [f"traffic moved to {cluster} before it served"] if cluster and is_stable and not serves(cluster) else []
+
+
+def early_deletion(call, drained, work):
+    pod = call.path.rpartition("/pods/")[2]
+    deletes_worker = call.method == "DELETE" and "-worker-" in pod and "dryRun" not in call.path
+    is_early = deletes_worker and (work.get(pod) or pod not in drained)
+    return [f"{pod} was deleted before Ray had let it go"] if is_early else []

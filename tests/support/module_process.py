@@ -7,7 +7,7 @@ from tests.support.modules import ModuleRunner
 _MODULES = "ansible_collections.rayops.k8s.plugins.modules"
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    [__name__, *(f"{_MODULES}.ray_{name}" for name in ("cluster", "worker_group", "job", "service"))]
+    [__name__, *(f"{_MODULES}.ray_{name}" for name in ("cluster", "worker_group", "job", "cron_job", "service"))]
 )
 
 

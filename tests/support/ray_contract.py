@@ -46,6 +46,7 @@ def check_contract(run, kube, kubeconfig, image, user):
     _check_jobs(dashboard, partial(read_usage, client, head, 8265))
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
+    assert (ask_ray(dashboard).nodes.addresses[node], _nodes_at(dashboard, worker.ip)) == (worker.ip, [node])
     _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, user)
     _check_drain(client, dashboard, worker, node, user)
 
@@ -67,9 +68,14 @@ def _check_drain(client, dashboard, worker, node, user):
     eventually(lambda: read_usage(client, head, 8265)["cpus"] == {"used": 1, "total": 1})
     assert "no longer idle" in drain(may_preempt=False)
     assert drain(may_preempt=True) == ""
-    assert worker.name in ask_ray(dashboard).nodes.by_pod
+    assert (worker.name in ask_ray(dashboard).nodes.by_pod, _nodes_at(dashboard, worker.ip)) == (True, [node])
     user.end_task(worker.name)
     eventually(lambda: ask_ray(dashboard).nodes.by_pod.keys() == {head.name})
+    assert _nodes_at(dashboard, worker.ip) == []
+
+
+def _nodes_at(dashboard, address):
+    return ask_ray(dashboard, lambda _list_all, nodes_at: nodes_at(address)).nodes
 
 
 def _check_token(client, head):

@@ -1,4 +1,4 @@
-"""Picks a context as kubectl does, and has the `kubernetes` package log in with its token, password or provider.
+"""Picks a context as kubectl does, and has the `kubernetes` package log in with its token file, password or provider.
 
 Given whole kubeconfigs, the package takes the last file's current context, ignores impersonation, copies keys to
 files that outlive an Ansible worker, and goes on anonymously when a user is missing or a plugin fails.
@@ -126,8 +126,9 @@ def _content(entry: Json, field: str) -> bytes:
 def _login(context: str, user: Json, pem: bytes, saved_in: str | None, where: str) -> Callable[[bool], Identity]:
     """Logs in again when the server refuses, since a token file may have been rewritten."""
     login = {field: user[field] for field in _LOGIN_FIELDS if field in user}
-    if not login:
-        return lambda _renew: Identity("", pem)
+    if login.keys() <= {"token"}:
+        written = Identity(bearer(login["token"]) if login else "", pem)
+        return lambda _renew: written
     if "tokenFile" in login:
         login.pop("token", None)  # kubectl prefers the file, which may be fresher.
     try:

@@ -20,6 +20,8 @@ class Nodes:
     by_pod: Mapping[str, str]
     #: Live nodes that name no Pod, so any Pod that Ray seems not to know may be one of them.
     nameless: int = 0
+    #: By node id.
+    addresses: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 class NodeWork(NamedTuple):

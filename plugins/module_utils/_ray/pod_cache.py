@@ -1,12 +1,14 @@
-"""The Pods that carry one cluster's labels: a list for each pass that may act, a watch in between."""
+"""The Pods that carry one cluster's labels: a list, and a watch that keeps it current."""
 
 from __future__ import annotations
 
 import queue
+import secrets
 import time
 from collections.abc import Callable
 
 from .._kube.client import Client
+from .._kube.errors import ApiError
 from .._kube.resources import POD
 from .._kube.watch import Watch
 from .._render.labels import CLUSTER, NODE_TYPE
@@ -14,6 +16,9 @@ from .pods import Pod, read_pod
 
 #: A watch that stalls looks like a quiet one, so after this long the Pods are listed again.
 _QUIET_SECONDS = 40.0
+#: Up to this many Pods, a list costs about as much as asking for only what has changed.
+FEW_PODS = 50
+MARKER, _MARKER_SECONDS = "rayops.k8s/seen", 3.0
 
 RAY_NODES = f"{NODE_TYPE} in (head,worker)"
 
@@ -34,6 +39,11 @@ class PodCache:
         pods, self._listed_at = self._client.list_all(POD, read_pod, labelSelector=self._selector)
         self.pods, self._heard = {pod.uid: pod for pod in pods}, time.monotonic()
 
+    def make_current(self, writer: Client) -> None:
+        """For a pass that has taken the Lease. Afterwards the Pods are no older than this call."""
+        if not (self._watch and len(self.pods) > FEW_PODS and self._has_seen_a_marker(writer)):
+            self.refresh()
+
     def catch_up(self) -> None:
         """Takes in what the watch has seen, and lists again where it may have missed something."""
         events = [self._events.get() for _ in range(self._events.qsize())]
@@ -42,11 +52,30 @@ class PodCache:
             self.refresh()
             return
         for kind, pod in filter(None, events):
-            known, self._heard = self.pods.get(pod.uid), time.monotonic()
-            if kind == "DELETED":
-                self.pods.pop(pod.uid, None)
-            elif _is_newer(pod.resource_version, known.resource_version if known else self._listed_at):
-                self.pods[pod.uid] = pod
+            self._take_in(kind, pod)
+
+    def _has_seen_a_marker(self, writer: Client) -> bool:
+        """A watch tells of changes in order, so once it has told of one that we make now, it has told of all before."""
+        head = next((pod for pod in self.pods.values() if pod.is_head and not pod.terminating), None)
+        deadline = time.monotonic() + _MARKER_SECONDS
+        try:
+            marker = {"annotations": {MARKER: secrets.token_hex(8)}}
+            marked = head and writer.patch(POD, head.name, {"metadata": {"uid": head.uid, **marker}})
+            while marked and (event := self._events.get(timeout=max(deadline - time.monotonic(), 0))):
+                self._take_in(*event)
+                if event[1].resource_version == marked["metadata"]["resourceVersion"]:
+                    return True
+        except (ApiError, queue.Empty):
+            pass
+        self.close()
+        return False
+
+    def _take_in(self, kind: str, pod: Pod) -> None:
+        known, self._heard = self.pods.get(pod.uid), time.monotonic()
+        if kind == "DELETED":
+            self.pods.pop(pod.uid, None)
+        elif _is_newer(pod.resource_version, known.resource_version if known else self._listed_at):
+            self.pods[pod.uid] = pod
 
     def watch(self) -> None:
         if self._listed_at and not self._watch:

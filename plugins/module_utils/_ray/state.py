@@ -1,11 +1,11 @@
-"""Reads which nodes Ray has and what runs on them: four calls, however many Pods there are."""
+"""Reads which nodes Ray has and what runs on them."""
 
 from __future__ import annotations
 
 import secrets
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Optional, TypeVar
 from urllib.parse import urlencode
 
 from .._common.objects import Json
@@ -15,6 +15,7 @@ from .nodes import Nodes, NodeWork, RayUnreachable, RayView, Work
 _LIMIT = 10_000  # the most that Ray returns
 
 Parsed = TypeVar("Parsed")
+Recall = Callable[[Callable[[], Nodes], Callable[[str], Optional[list[str]]]], Nodes]
 
 
 def listing(kind: str, state: str, predicate: str = "=", **more: str) -> str:
@@ -22,16 +23,26 @@ def listing(kind: str, state: str, predicate: str = "=", **more: str) -> str:
     return f"/api/v0/{kind}?{urlencode({**query, **more})}"
 
 
-def ask_ray(dashboard: Dashboard | None) -> RayView:
+def ask_ray(dashboard: Dashboard | None, recall: Recall | None = None) -> RayView:
+    """`recall` is given a way to list all nodes and one to ask for those at an address, and chooses."""
+
     def fetch(path: str) -> Json:
         if not dashboard:
             raise RayUnreachable("there is no head")
         answer: Json = dashboard.get_json(path)
         return answer
 
-    def nodes() -> Nodes:
+    def all_nodes() -> Nodes:
         # The dashboard caches this by URL, and a node that has just joined must not be missed.
         return parse_nodes(fetch(f"/nodes?view=summary&nocache=1&unique={secrets.token_hex(4)}"))
+
+    def nodes_at(address: str) -> list[str] | None:
+        query = urlencode({"filter_keys": "node_ip", "filter_predicates": "=", "filter_values": address})
+        result = fetch(f"{listing('nodes', 'ALIVE')}&{query}")["data"]["result"]
+        return None if is_truncated(result) else [node["node_id"] for node in result["result"]]
+
+    def nodes() -> Nodes:
+        return recall(all_nodes, nodes_at) if recall else all_nodes()
 
     def work() -> Work:
         return parse_work(
@@ -59,6 +70,7 @@ def parse_nodes(answer: Json) -> Nodes:
     return Nodes(
         {raylet.get("instanceId") or raylet.get("nodeManagerHostname", ""): raylet["nodeId"] for raylet in live},
         sum(not raylet.get("instanceId") and not raylet.get("isHeadNode") for raylet in live),
+        {raylet["nodeId"]: raylet.get("nodeManagerAddress", "") for raylet in live},
     )
 
 

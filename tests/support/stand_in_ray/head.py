@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from tests.support.stand_in_ray.jobs import JobApi
 from tests.support.stand_in_ray.serve import ServeApi
@@ -67,16 +67,21 @@ class Head:
                 nodes = self._nodes()
                 used = {node.id: self._resources(node) for node in nodes if not node.is_dead}
                 return 200, {"result": True, "data": {"summary": [*map(_summary, nodes)], "nodeLogicalResources": used}}
-            case ["api", "v0", "tasks" | "actors" | "placement_groups" as kind]:
-                found = self._work(kind)
+            case ["api", "v0", "tasks" | "actors" | "placement_groups" | "nodes" as kind]:
+                found = self._at_address(url) if kind == "nodes" else self._work(kind)
                 counts = dict.fromkeys(("total", "num_after_truncation", "num_filtered"), len(found))
                 return 200, {"result": True, "data": {"result": {**counts, "result": found}}}
         return 404, "404: Not Found"
 
-    def _nodes(self):
+    def _at_address(self, url):
+        query = parse_qs(urlsplit(url).query)
+        filters = dict(zip(query["filter_keys"], query["filter_values"], strict=True))
+        return [{"node_id": node.id} for node in self._nodes(filters["node_ip"]) if not node.is_dead]
+
+    def _nodes(self, address=None):
         nodes = []
         for pod in self._kube.list("pods", f"ray.io/cluster={self.cluster},ray.io/node-type"):
-            if process := ray_process(pod):
+            if address in (None, pod["status"].get("podIP")) and (process := ray_process(pod)):
                 metadata, node_id = pod["metadata"], hashlib.sha224(process.encode()).hexdigest()
                 is_head, is_draining = metadata["labels"]["ray.io/node-type"] == "head", node_id in self._draining
                 is_dead = is_draining and not self._ray.work.get(metadata["name"])
@@ -122,7 +127,8 @@ class Head:
 
 def _summary(node):
     state = "DEAD" if node.is_dead else "ALIVE"
-    return {"raylet": {"nodeId": node.id, "state": state, "instanceId": node.pod, "isHeadNode": node.is_head}}
+    where = {"instanceId": node.pod, "nodeManagerAddress": node.ip}
+    return {"raylet": {"nodeId": node.id, "state": state, "isHeadNode": node.is_head, **where}}
 
 
 def _entry(kind, name, node):

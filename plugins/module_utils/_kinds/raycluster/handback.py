@@ -13,6 +13,7 @@ from ..._kube.errors import ApiError, Conflict
 from ..._kube.lease import Lock, try_lease
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD, RAY_CLUSTER
+from ..._ray.pod_cache import MARKER
 from ..._ray.pods import CONFIG_NOTE, HOSTS, METADATA_STAMP, Pod
 from ..._reconcile.actions import ActionLog
 from ..._reconcile.contract import Context, Wait
@@ -153,7 +154,7 @@ class Handback:
         pods = list(self._pods().pods)
         marks = {
             "labels": dict.fromkeys((MANAGED_BY, REVISION)),
-            "annotations": dict.fromkeys((METADATA_STAMP, HOSTS, CONFIG_NOTE, RAY_VERSION, ROTATIONS)),
+            "annotations": dict.fromkeys((METADATA_STAMP, HOSTS, CONFIG_NOTE, RAY_VERSION, ROTATIONS, MARKER)),
             "ownerReferences": [owner],
         }
         in_parallel(

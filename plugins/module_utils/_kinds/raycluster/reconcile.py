@@ -7,6 +7,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ..._common.errors import RayOpsError
@@ -18,6 +19,7 @@ from ..._kube.errors import ApiError, Conflict
 from ..._kube.lease import Lock
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.dashboard import Dashboard
+from ..._ray.node_memory import NodeMemory
 from ..._ray.nodes import RayView
 from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
@@ -69,6 +71,7 @@ class Reconciler:
         self._veto = veto
         self._lock = Lock(context.client, config_map_name(ClusterRecord.KIND, name))
         self._dashboard: Dashboard | None = None
+        self._nodes = NodeMemory()
         self._objects_version, self._objects_read = "", -math.inf
 
     def observe(self, record: ClusterRecord, policy: Policy, *, afresh: bool = False) -> Snapshot:
@@ -97,7 +100,9 @@ class Reconciler:
         spec, head = snapshot.record.spec, snapshot.pods.head
         if head and (not self._dashboard or self._dashboard.head.uid != head.uid):
             self._dashboard = Dashboard(self._client, head, dashboard_port(spec))
-        ray = ask_ray(self._dashboard if head else None)
+        # A suspect is Ready, so only the whole list can show that it has left.
+        memory = None if policy.suspects else partial(self._nodes.recall, snapshot.pods)
+        ray = ask_ray(self._dashboard if head else None, memory)
         plan = make_plan(spec, self.desired(snapshot), snapshot, policy, ray)
         self._veto(plan)
         return Pass(spec, snapshot, plan, ray)
@@ -134,7 +139,7 @@ class Reconciler:
     def _act(self, record: ClusterRecord, policy: Policy) -> Pass:
         with self._lock.held(record.owner_reference()) as writer:
             record, cache = self._read(), self.context.pods(self._name)
-            cache.refresh()
+            cache.make_current(writer)
             seen = self.look(self.observe(record, policy, afresh=True), policy)
             applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
             try:

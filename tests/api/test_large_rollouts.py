@@ -1,0 +1,46 @@
+"""Above a few dozen Pods, a pass that acts asks only for what has changed."""
+
+import pytest
+
+from tests.support import pod_status
+from tests.support.clusters import names, pods, summary, with_container
+from tests.support.manifests import ray_cluster
+
+WORKERS = 54
+MANIFEST = ray_cluster(groups={"workers": WORKERS, "few": 3})
+ROLLED = {"definition": with_container(MANIFEST, "few", image="ray:next")}
+
+
+def listings(audit, mark):
+    return sum((request.verb, request.resource) == ("list", "pods") for request in audit.requests(mark))
+
+
+@pytest.mark.slow
+def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit):
+    run("ray_cluster", definition=MANIFEST)
+    mark, old = audit.mark(), names(pods(kube, "few"))
+    run("ray_cluster", **ROLLED)
+    assert sorted(drain.pod for drain in ray.drains) == sorted(old)
+    assert (listings(audit, mark), sum(request.path == "/nodes" for request in ray.requests)) == (2, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [None, "forbidden"], ids=["by a marker", "by a list where that is refused"])
+def test_a_pass_sees_what_happened_just_before_its_lease(run, kube, kubelet, ray, proxy, through, fault):
+    run("ray_cluster", definition=MANIFEST)
+    victim, leases, writes = pods(kube, "workers")[0], [], []
+
+    def choose(call):
+        if call.method == "GET" or "dryRun" in call.path:
+            return None
+        if call.path.endswith("/leases"):
+            leases.append(call)
+            if len(leases) == 2:
+                kubelet.set_status(victim["metadata"]["name"], pod_status.failed(victim))
+        writes.append((len(leases), call.method, call.path.rpartition("/")[2]))
+        return fault if b"rayops.k8s/seen" in call.body else None
+
+    proxy.choose = choose
+    result = run("ray_cluster", **ROLLED, **through)
+    assert (2, "DELETE", victim["metadata"]["name"]) in writes
+    assert summary(result)["delete", "Pod", "workers", "dead"] == 1
