@@ -20,7 +20,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Real Kubernetes and Ray have deadlines of their own, which a starved machine misses. See docs/testing.md.
 WITH_SECOND_TRY = $(1) || { test "$$CI" = true && $(1) --last-failed; }
 
-.PHONY: help venv lint test test-slow test-unit test-api test-packaging test-e2e test-extended test-peers test-versions test-ansible bench dist demo clean
+.PHONY: help venv lint test test-slow test-unit test-api test-packaging test-e2e test-extended test-kind test-peers test-versions test-ansible bench dist demo clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -78,6 +78,9 @@ test-e2e: $(VENV) ## Test against real Kubernetes and real Ray, and run molecule
 
 test-extended: $(VENV) ## Run the real-Ray tests that `make test` leaves out
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))
+
+test-kind: $(VENV) ## Run molecule and the demo on kind, with a private Docker engine if none is running
+	$(call WITH_SECOND_TRY,.venv/bin/python -m tests.sandbox.engine .venv/bin/pytest tests/kind $(PYTEST_ARGS))
 
 test-peers: $(VENV) ## Test beside the real KubeRay and the real Kueue, which Go builds
 	.venv/bin/pytest tests/peers $(PYTEST_ARGS)

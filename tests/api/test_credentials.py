@@ -170,7 +170,10 @@ def test_a_token_file_is_read_again_when_its_token_is_refused(config, editor, na
 def test_a_token_needs_no_kubernetes_package(run, who, server, editor, namespace, monkeypatch):
     monkeypatch.setitem(sys.modules, "kubernetes", None)
     assert who(host=server.url, ca_cert=server.ca_file, api_key=editor.token, namespace=namespace) == {editor.user}
-    assert "needs the Python package kubernetes" in run.failing("ray_cluster_info")["msg"]
+    assert run("ray_cluster_info")["clusters"] == []
+    with_a_file = json.loads(Path(editor.kubeconfig).read_text())
+    with_a_file["users"][0]["user"] = {"tokenFile": "token"}
+    assert "needs the Python package kubernetes" in run.failing("ray_cluster_info", kubeconfig=with_a_file)["msg"]
 
 
 def test_awxs_variables_and_the_warning_about_unverified_tls(run, who, server, editor, namespace, monkeypatch):

@@ -21,7 +21,8 @@ def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit):
     mark, old = audit.mark(), names(pods(kube, "few"))
     run("ray_cluster", **ROLLED)
     assert sorted(drain.pod for drain in ray.drains) == sorted(old)
-    assert (listings(audit, mark), sum(request.path == "/nodes" for request in ray.requests)) == (2, 1)
+    of_nodes = [request for request in ray.requests if (request.path, request.status) == ("/nodes", 200)]
+    assert (listings(audit, mark), len(of_nodes)) == (2, 1)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,9 +31,18 @@ def create() -> None:
                 (hierarchy / name() / setting).write_text((hierarchy / setting).read_text())
 
 
-def remove() -> None:
+def remove(group: Callable[[Path], Path] = lambda hierarchy: hierarchy / name()) -> None:
     for hierarchy in hierarchies():
-        for folder, _, _ in os.walk(hierarchy / name(), topdown=False):
+        for folder, _, _ in os.walk(group(hierarchy), topdown=False):
             # A group whose last process is still exiting stays until the next start.
             with suppress(OSError):
                 os.rmdir(folder)
+
+
+def own(hierarchy: Path) -> Path:
+    """This process's group."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers.removeprefix("name=") == ("" if hierarchy.name in ("unified", "cgroup") else hierarchy.name):
+            return hierarchy / path.lstrip("/")
+    return hierarchy

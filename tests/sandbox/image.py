@@ -5,7 +5,7 @@ import json
 import platform
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -22,7 +22,7 @@ OLDEST_RAY = "2.34.0"
 LIBRARIES_AS_OF = {OLDEST_RAY: "2024-08-15"}
 # Part of every cache name here and of the image store's: raise it when the images' contents change.
 RECIPE = 1
-PAUSE_IMAGE = "localhost/pause:sandbox"
+PAUSE_IMAGE, PAUSE = "localhost/pause:sandbox", {"Cmd": ["sleep", "infinity"]}
 
 DEBIAN_RELEASE, PYTHON_VERSION, GLIBC_MINOR = "bookworm", "3.11", 36
 DEBIAN_PACKAGES = "python3,wget,procps,openssl,ca-certificates,libstdc++6,redis-server"
@@ -46,7 +46,7 @@ def qualified(name: str) -> str:
 
 def pause_archive() -> Path:
     def build(folder: Path) -> None:
-        _write_archive(folder, PAUSE_IMAGE, {"Cmd": ["sleep", "infinity"]}, [_debian_layer()])
+        write_archive(folder, {PAUSE_IMAGE: PAUSE}, [_debian_layer()])
 
     return cached(f"image-{RECIPE}-pause", build) / "image.tar"
 
@@ -63,28 +63,34 @@ def ray_archive(version: str) -> Path:
         shutil.rmtree(root)
         # The user is a number, as in the public image, so that runAsNonRoot can verify it.
         settings = {"User": "1000", "WorkingDir": "/home/ray", "Cmd": ["/bin/bash"]}
-        _write_archive(folder, qualified(ray_image(version)), settings, [_debian_layer(), layer])
+        write_archive(folder, {qualified(ray_image(version)): settings}, [_debian_layer(), layer])
         layer.unlink()
 
     return cached(f"image-{RECIPE}-ray-{version}", build) / "image.tar"
 
 
 def _debian_layer() -> Path:
-    def build(folder: Path) -> None:
-        progress("building the Debian base image (once; about a minute)")
-        root = folder / "root"
-        # A mount namespace keeps an interrupted debootstrap from leaving /proc mounted in the cache.
-        isolated = ["env", f"PATH={SYSTEM_PATH}", "unshare", "--mount"]
-        options = ["--variant=minbase", f"--include={DEBIAN_PACKAGES}"]
-        run(*isolated, "debootstrap", *options, DEBIAN_RELEASE, root, timeout=1800)
+    def add_user(root: Path) -> None:
         _run_inside(root, "useradd", "--create-home", "--uid=1000", "--gid=users", "--shell=/bin/bash", "ray")
         _run_inside(root, "chmod", "755", "/home/ray")
         (root / "usr/local/bin/python").symlink_to("/usr/bin/python3")
+
+    return debian_with(DEBIAN_PACKAGES, "debian", add_user)
+
+
+def debian_with(packages: str, name: str, finish: Callable[[Path], None] = lambda _root: None) -> Path:
+    def build(folder: Path) -> None:
+        progress(f"building the base image {name} (once; about a minute)")
+        root = folder / "root"
+        # A mount namespace keeps an interrupted debootstrap from leaving /proc mounted in the cache.
+        isolated = ["env", f"PATH={SYSTEM_PATH}", "unshare", "--mount"]
+        run(*isolated, "debootstrap", "--variant=minbase", f"--include={packages}", DEBIAN_RELEASE, root, timeout=1800)
+        finish(root)
         unwanted = [f"--exclude={path}" for path in ("./dev/*", "*.deb", "./var/lib/apt/lists/*", "./usr/share/doc")]
         run("tar", "--create", "--file", folder / "debian.tar", "--directory", root, *unwanted, ".", timeout=600)
         shutil.rmtree(root)
 
-    return cached(f"image-{RECIPE}-debian", build) / "debian.tar"
+    return cached(f"image-{RECIPE}-{name}", build) / "debian.tar"
 
 
 def _install_ray(root: Path, version: str) -> None:
@@ -110,8 +116,8 @@ def _run_inside(root: Path, *argv: str) -> None:
     run("env", "-i", f"PATH={SYSTEM_PATH}", "chroot", root, *argv, timeout=900)
 
 
-def _write_archive(folder: Path, name: str, settings: Mapping[str, object], layers: list[Path]) -> None:
-    """Write folder/image.tar in the format of `docker save`."""
+def write_archive(folder: Path, images: Mapping[str, Mapping[str, object]], layers: list[Path]) -> None:
+    """Write folder/image.tar in the format of `docker save`. The images have their own settings, and all the layers."""
     parts = folder / "parts"
     parts.mkdir()
     digests = []
@@ -119,14 +125,16 @@ def _write_archive(folder: Path, name: str, settings: Mapping[str, object], laye
         (parts / layer.name).hardlink_to(layer)
         with layer.open("rb") as file:
             digests.append(f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
-    config = {
-        "architecture": ARCHITECTURES[platform.machine()],
-        "os": "linux",
-        "config": {"Env": [f"PATH={SYSTEM_PATH}", "HOME=/home/ray", "LANG=C.UTF-8"], **settings},
-        "rootfs": {"type": "layers", "diff_ids": digests},
-    }
-    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": [layer.name for layer in layers]}]
-    (parts / "config.json").write_text(json.dumps(config))
+    manifest = []
+    for number, (name, settings) in enumerate(images.items()):
+        config = {
+            "architecture": ARCHITECTURES[platform.machine()],
+            "os": "linux",
+            "config": {"Env": [f"PATH={SYSTEM_PATH}", "HOME=/home/ray", "LANG=C.UTF-8"], **settings},
+            "rootfs": {"type": "layers", "diff_ids": digests},
+        }
+        (parts / f"config-{number}.json").write_text(json.dumps(config))
+        manifest.append({"Config": f"config-{number}.json", "RepoTags": [name], "Layers": [it.name for it in layers]})
     (parts / "manifest.json").write_text(json.dumps(manifest))
     members = sorted(part.name for part in parts.iterdir())
     run("tar", "--create", "--file", folder / "image.tar", "--directory", parts, *members, timeout=600)

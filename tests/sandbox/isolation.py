@@ -28,11 +28,13 @@ GLOBAL_SYSCTLS = [
 
 
 def isolate() -> None:
+    """Leaves only loopback. Nothing links it to the host's network, so no packet can leave."""
     if os.getpid() != 1:
         raise RuntimeError("isolate() would rearrange the host: it must run as process 1 of new namespaces")
     _hide_host_folders()
     _hide_global_sysctls()
-    _build_network()
+    socket.sethostname(NODE_NAME)
+    run("ip", "link", "set", "lo", "up")
 
 
 def _hide_host_folders() -> None:
@@ -49,6 +51,8 @@ def _hide_host_folders() -> None:
 
 
 def _hide_global_sysctls() -> None:
+    for folder in ("fs", "kernel", "vm"):
+        run("mount", "--bind", "--read-only", f"/proc/sys/{folder}", f"/proc/sys/{folder}")
     for name in GLOBAL_SYSCTLS:
         real, copy = Path("/proc/sys", name), Path("/run", name.replace("/", "."))
         if real.exists():
@@ -56,10 +60,8 @@ def _hide_global_sysctls() -> None:
             run("mount", "--bind", copy, real)
 
 
-def _build_network() -> None:
-    """One bridge and no default route. Nothing links it to the host's network, so no packet can leave."""
-    socket.sethostname(NODE_NAME)
-    run("ip", "link", "set", "lo", "up")
+def build_network() -> None:
+    """One bridge and no default route."""
     # Without an address of its own a bridge borrows a Pod's, and changes it when that Pod goes.
     run("ip", "link", "add", BRIDGE, "address", "02:00:0a:f4:00:01", "type", "bridge")
     run("ip", "address", "add", f"{NODE_ADDRESS}/16", "dev", BRIDGE)

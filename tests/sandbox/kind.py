@@ -1,7 +1,8 @@
-"""The full sandbox where the native one cannot run: kind, with the public Ray image."""
+"""The full sandbox where the native one cannot run: kind, by default with the public images."""
 
 import base64
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -84,7 +85,10 @@ def _create() -> None:
     components.write_audit_policy(folder())
     (folder() / "kind.yaml").write_text(yaml.safe_dump(_config()))
     options = [f"--name={NAME}", "--config=kind.yaml", "--kubeconfig=kind.kubeconfig", "--wait=5m"]
+    options.append(f"--image={os.environ.get('RAYOPS_KIND_IMAGE', '')}")
     run(kind_bin() / "kind", "create", "cluster", *options, cwd=folder(), timeout=1800)
+    if archive := os.environ.get("RAYOPS_KIND_ARCHIVE"):
+        run(kind_bin() / "kind", "load", "image-archive", f"--name={NAME}", archive, timeout=900)
 
     # The tests' client takes a token, where kind hands out a client certificate.
     kubectl = [f"{kind_bin()}/kubectl", f"--kubeconfig={folder() / 'kind.kubeconfig'}", "--namespace=kube-system"]

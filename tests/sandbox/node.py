@@ -9,7 +9,7 @@ from tests.sandbox import components, node_config
 from tests.sandbox.commands import SYSTEM_PATH
 from tests.sandbox.image import PAUSE_IMAGE, pause_archive
 from tests.sandbox.image_store import ImageStore
-from tests.sandbox.isolation import NODE_ADDRESS, isolate
+from tests.sandbox.isolation import NODE_ADDRESS, build_network, isolate
 from tests.sandbox.processes import ProcessGroup
 from tests.sandbox.relay import start_relay
 from tests.sandbox.server import Server
@@ -22,6 +22,7 @@ def main(folder: Path, listener: socket.socket) -> None:
     tools, node_tools = control_plane_bin(), node_prefix()
     os.environ["PATH"] = f"{containerd_bin()}:{tools}:{node_tools / 'bin'}:{SYSTEM_PATH}"
     isolate()
+    build_network()
     start_relay(listener, (NODE_ADDRESS, API_PORT))
     processes = ProcessGroup(folder, os.environ["PATH"])
 

@@ -9,6 +9,8 @@ from tests.sandbox.image import PAUSE_IMAGE, RECIPE
 from tests.sandbox.isolation import BRIDGE, NODE_ADDRESS, POD_NETWORK
 
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+# These let it run inside a container or a small virtual machine, where root has fewer rights.
+CRI_WITH_FEWER_RIGHTS = "restrict_oom_score_adj = true\ndisable_apparmor = true\ndisable_hugetlb_controller = true"
 
 
 def containerd(folder: Path, network_plugins: Path) -> list[str]:
@@ -25,10 +27,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{PAUSE_IMAGE}"
-# These three let it run inside a container or a small virtual machine, where root has fewer rights.
-restrict_oom_score_adj = true
-disable_apparmor = true
-disable_hugetlb_controller = true
+{CRI_WITH_FEWER_RIGHTS}
 cni = {{ bin_dir = "{network_plugins}", conf_dir = "{folder / "cni"}" }}
 """)
     return ["containerd", "--config=containerd.toml"]

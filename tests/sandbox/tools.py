@@ -11,6 +11,7 @@ from tests.sandbox.errors import SandboxError
 KUBERNETES_VERSION = "1.34"
 # Program -> Debian package. None of these brings a service or changes a setting.
 HOST_PROGRAMS = {"debootstrap": "debootstrap", "iptables": "iptables", "ip": "iproute2", "conntrack": "conntrack"}
+DEBIAN_KEYS = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def control_plane_bin() -> Path:
@@ -53,6 +54,30 @@ def containerd_bin() -> Path:
         package.unlink()
 
     return cached("containerd", unpack) / "usr/bin"
+
+
+def docker_bins() -> list[Path]:
+    """From Debian 13, unpacked. Debian 12's engine starts no privileged container where root lacks a capability."""
+
+    def unpack(folder: Path) -> None:
+        progress("downloading Docker")
+        containerd_bin()  # It has brought apt's list of mirrors up to date.
+        mirror = run("apt-get", "indextargets", "--format=$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
+        if not mirror:
+            raise SandboxError("A private Docker engine needs Debian. On this system, install Docker and start it.")
+        (folder / "lists/partial").mkdir(parents=True)
+        (folder / "sources.list").write_text(f"deb [signed-by={DEBIAN_KEYS}] {mirror[0]} trixie main\n")
+        private = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": "."}
+        apt = ["apt-get", *(f"--option=Dir::{name}={folder / path}" for name, path in private.items())]
+        run(*apt, "update", timeout=600)
+        run(*apt, "download", "docker.io", "docker-cli", cwd=folder, timeout=600)
+        for package in folder.glob("*.deb"):
+            run("dpkg-deb", "--extract", package, folder)
+            package.unlink()
+        shutil.rmtree(folder / "lists")
+
+    folder = cached("docker", unpack)
+    return [folder / "usr/bin", folder / "usr/sbin"]
 
 
 def install_host_programs() -> None:

@@ -4,6 +4,10 @@
   gather_facts: false
   vars_files:
     - ../lifecycle/vars/common.yml
+  vars:
+    # For a machine that reaches no registry. Without them, the public images are pulled.
+    node_image: "{{ lookup('ansible.builtin.env', 'RAYOPS_KIND_IMAGE') }}"
+    ray_archive: "{{ lookup('ansible.builtin.env', 'RAYOPS_KIND_ARCHIVE') }}"
   tasks:
     - name: Get kind and kubectl
       ansible.builtin.command:
@@ -22,5 +26,30 @@
 
     - name: Create the cluster
       ansible.builtin.command:
-        argv: [kind, create, cluster, "--name={{ run_name }}", "--kubeconfig={{ scratch }}/kubeconfig", --wait=5m]
+        argv:
+          - kind
+          - create
+          - cluster
+          - --name={{ run_name }}
+          - --kubeconfig={{ scratch }}/kubeconfig
+          - --config={{ playbook_dir }}/cluster.yml
+          - --image={{ node_image }}
+      timeout: 1800
       changed_when: true
+
+    - name: Load the Ray image
+      ansible.builtin.command:
+        argv: [kind, load, image-archive, "--name={{ run_name }}", "{{ ray_archive }}"]
+      timeout: 900
+      when: ray_archive is truthy
+      changed_when: true
+
+    - name: Wait for both nodes, and for DNS
+      ansible.builtin.command: kubectl wait --timeout=120s {{ item }}
+      loop:
+        - --for=condition=Ready nodes --all
+        - --for=condition=Available --namespace=kube-system deployment/coredns
+      register: waited
+      until: waited is succeeded
+      retries: 3
+      changed_when: false

@@ -13,6 +13,15 @@
           - groups.ray | map('extract', hostvars, 'ray_ready') is all
           - hostvars[groups.ray_heads[0]].ray_cluster == raycluster_name
 
+    - name: List the nodes
+      ansible.builtin.command: kubectl get nodes --output=jsonpath={.items[*].metadata.name}
+      register: nodes
+      changed_when: false
+
+    - name: Check that each node has a worker
+      ansible.builtin.assert:
+        that: groups.ray_workers | map('extract', hostvars, 'ray_kubernetes_node') | unique | sort == nodes.stdout.split() | sort
+
 - name: Verify Ray, over the inventory's kubectl connection
   hosts: ray_heads
   gather_facts: false

@@ -36,6 +36,12 @@ manifest:
         template:
           spec:
             terminationGracePeriodSeconds: 2
+            # Where there are two nodes, each gets a worker.
+            topologySpreadConstraints:
+              - topologyKey: kubernetes.io/hostname
+                maxSkew: 1
+                whenUnsatisfiable: DoNotSchedule
+                labelSelector: {matchLabels: {ray.io/group: workers}}
             containers:
               - name: ray-worker
                 image: *image
