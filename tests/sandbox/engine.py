@@ -72,7 +72,10 @@ def _as_process_1(command: list[str]) -> int:
     os.environ.update(RAYOPS_KIND_IMAGE=NODE_IMAGE, RAYOPS_KIND_ARCHIVE=str(ray_archive(RAY_VERSION)))
     os.environ["PATH"] = f"{docker}:{os.environ['PATH']}:{SYSTEM_PATH}"
     isolate()
-    _hide_etc()
+    os.umask(0o022)
+    # Docker hands the host's name servers to its containers, and would create the /lib/modules that kind mounts.
+    _add_privately("/etc", {"resolv.conf": "nameserver 127.0.0.1\n", "docker/daemon.json": "{}"})
+    _add_privately("/usr/lib", {"modules/.keep": ""})
     progress("starting a private Docker engine")
     processes = ProcessGroup(folder(), daemons)
     unused = '["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]'
@@ -94,15 +97,14 @@ def _as_process_1(command: list[str]) -> int:
             return os.waitstatus_to_exitcode(status)
 
 
-def _hide_etc() -> None:
-    """Docker reads and writes /etc/docker, and hands the host's name servers to its containers."""
-    upper, work = Path("/run/etc"), Path("/run/etc-work")
-    for path in (upper, work):
-        path.mkdir(mode=0o755)
-    (upper / "resolv.conf").write_text("nameserver 127.0.0.1\n")
-    (upper / "docker").mkdir()
-    (upper / "docker/daemon.json").write_text("{}")
-    run("mount", "--types=overlay", f"--options=lowerdir=/etc,upperdir={upper},workdir={work}", "overlay", "/etc")
+def _add_privately(place: str, files: dict[str, str]) -> None:
+    """In these namespaces, the folder has the files too, and what is written to it does not reach the host."""
+    upper, work = (Path("/run/overlays", place.lstrip("/"), part) for part in ("upper", "work"))
+    work.mkdir(parents=True)
+    for name, content in files.items():
+        (upper / name).parent.mkdir(parents=True, exist_ok=True)
+        (upper / name).write_text(content)
+    run("mount", "--types=overlay", f"--options=lowerdir={place},upperdir={upper},workdir={work}", "overlay", place)
 
 
 if __name__ == "__main__":
