@@ -12,11 +12,11 @@ pytestmark = pytest.mark.usefixtures("kubelet")
 
 
 @contextmanager
-def third_party_kinds(kube, group, *kinds):
+def third_party_kinds(kube, group, *kinds, version="v1"):
     """Only the CRDs: no controller acts on these objects."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for kind in kinds:
-        versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+        versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
         spec = {
             "group": group,
             "scope": "Namespaced",

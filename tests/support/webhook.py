@@ -20,17 +20,21 @@ SIDECAR = {"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh-pr
 _MARK = {"op": "add", "path": "/metadata/labels/mesh", "value": "on"}
 
 
+class Denied(Exception):
+    """Raised by a webhook's `mutate` to refuse the object."""
+
+
 class _Injector(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        operations = [*self.server.mutate(review["request"]["object"]), _MARK]
-        patch = base64.b64encode(json.dumps(operations).encode()).decode()
-        review["response"] = {
-            "uid": review.pop("request")["uid"],
-            "allowed": True,
-            "patchType": "JSONPatch",
-            "patch": patch,
-        }
+        request = review.pop("request")
+        try:
+            operations = [*self.server.mutate(request["object"]), _MARK]
+            patch = base64.b64encode(json.dumps(operations).encode()).decode()
+            verdict = {"allowed": True, "patchType": "JSONPatch", "patch": patch}
+        except Denied as denied:
+            verdict = {"allowed": False, "status": {"message": str(denied)}}
+        review["response"] = {"uid": request["uid"], **verdict}
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()

@@ -14,19 +14,22 @@ Amounts = dict[str, Fraction]
 
 
 def gang_size(spec: ClusterSpec) -> Json:
-    """`minMember` and `minResources` of a PodGroup. What the autoscaler adds is no part of the gang."""
+    """`minMember` and `minResources` of a PodGroup."""
     members = 0
     total: Amounts = {}
     for group in (spec.head, *spec.groups):
-        pods = fewest_pods(group) if spec.autoscaling else group.desired_replicas * group.hosts
+        pods = gang_pods(spec, group)
         members += pods
         if pods:
             total = _sum(total, {name: each * pods for name, each in pod_requests(spec, group).items()})
     return {"minMember": members, "minResources": formatted(total)}
 
 
-def fewest_pods(group: GroupSpec) -> int:
-    return 0 if group.suspended else group.min_replicas * group.hosts
+def gang_pods(spec: ClusterSpec, group: GroupSpec) -> int:
+    """How many of a group's Pods have to start together. What the autoscaler adds is no part of the gang."""
+    if group.suspended:
+        return 0
+    return (group.min_replicas if spec.autoscaling else group.desired_replicas) * group.hosts
 
 
 def pod_requests(spec: ClusterSpec, group: GroupSpec) -> Amounts:

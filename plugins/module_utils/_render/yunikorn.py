@@ -7,9 +7,10 @@ import json
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.raycluster.scheduling import GANG_LABEL, YUNIKORN_APP, YUNIKORN_QUEUE, YUNIKORN_TASK_GROUPS
-from .gang import fewest_pods, formatted, pod_requests
+from .gang import formatted, gang_pods, pod_requests
 from .names import shortened
 
+_TASK_GROUP_NAME = "yunikorn.apache.org/task-group-name"
 _PLACEMENT = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
 
 
@@ -24,16 +25,18 @@ def yunikorn_labels(spec: ClusterSpec) -> dict[str, str]:
 def yunikorn_annotations(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
     if GANG_LABEL not in spec.labels:
         return {}
-    task_groups = spec.annotations.get(YUNIKORN_TASK_GROUPS) or json.dumps(
-        [_task_group(spec, member) for member in (spec.head, *spec.groups)], sort_keys=True, separators=(",", ":")
-    )
-    return {YUNIKORN_TASK_GROUPS: task_groups, "yunikorn.apache.org/task-group-name": group.name}
+    if spec.annotations.get(YUNIKORN_TASK_GROUPS):
+        return {YUNIKORN_TASK_GROUPS: spec.annotations[YUNIKORN_TASK_GROUPS], _TASK_GROUP_NAME: group.name}
+    # One task group with no members would make YuniKorn drop them all.
+    task_groups = [_task_group(spec, member) for member in (spec.head, *spec.groups) if gang_pods(spec, member)]
+    annotations = {YUNIKORN_TASK_GROUPS: json.dumps(task_groups, sort_keys=True, separators=(",", ":"))}
+    return {**annotations, _TASK_GROUP_NAME: group.name} if gang_pods(spec, group) else annotations
 
 
 def _task_group(spec: ClusterSpec, group: GroupSpec) -> Json:
     return {
         "name": group.name,
-        "minMember": fewest_pods(group),
+        "minMember": gang_pods(spec, group),
         "minResource": formatted(pod_requests(spec, group)),
         **{field: group.pod_spec[field] for field in _PLACEMENT if group.pod_spec.get(field)},
     }

@@ -95,6 +95,11 @@ def test_refusals(edits, field):
         ({"metadata.labels": {"volcano.sh/queue-name": "a"}}, {"batch_scheduler": "yunikorn"}, "queue-name"),
         ({"metadata.labels": {"ray.io/scheduler-name": "volcano"}}, {}, "scheduler-name"),
         (GANG, {}, "gang-scheduling-enabled"),
+        (
+            {**GANG, "metadata.annotations": {"yunikorn.apache.org/task-groups": '[{"name": "a", "minMember": 0}]'}},
+            {"batch_scheduler": "yunikorn"},
+            "task-groups",
+        ),
         ({f"{WORKER_POD}.schedulerName": "other"}, {"batch_scheduler": "volcano"}, "schedulerName"),
         ({f"{OPTIONS}.version": "v2"}, {}, "autoscalerOptions"),
         ({f"{WORKER}.priority": 1}, {}, "priority"),

@@ -168,6 +168,23 @@ def test_pods_are_handed_to_the_scheduler(scheduler, written, label):
     assert pod["metadata"]["labels"][label] == "demo"
 
 
+@pytest.mark.parametrize(
+    ("edits", "members"),
+    [
+        ({f"{WORKER}.replicas": 4}, {"headgroup": 1, "small": 4}),
+        ({f"{WORKER}.replicas": 0}, {"headgroup": 1}),
+        ({f"{WORKER}.replicas": 4, f"{WORKER}.suspend": True}, {"headgroup": 1}),
+        ({f"{WORKER}.replicas": 4, "spec.enableInTreeAutoscaling": True}, {"headgroup": 1}),
+    ],
+)
+def test_no_yunikorn_task_group_is_empty(edits, members):
+    pod = worker({**GANG, f"{WORKER}.minReplicas": 0, **edits}, batch_scheduler="yunikorn")
+    annotations = pod["metadata"]["annotations"]
+    groups = json.loads(annotations["yunikorn.apache.org/task-groups"])
+    assert {group["name"]: group["minMember"] for group in groups} == members
+    assert ("yunikorn.apache.org/task-group-name" in annotations) == ("small" in members)
+
+
 def test_yunikorn_task_groups():
     pod = worker({**GANG, f"{WORKER}.minReplicas": 2, f"{WORKER}.numOfHosts": 2}, batch_scheduler="yunikorn")
     groups = json.loads(pod["metadata"]["annotations"]["yunikorn.apache.org/task-groups"])

@@ -46,7 +46,7 @@ from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
 from .reconcile import Pass, Reconciler
 from .snapshot import Snapshot
 from .status import compute_status
-from .surroundings import with_namesake_secret, with_platform
+from .surroundings import gang_warnings, with_namesake_secret, with_platform
 
 _OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
 
@@ -118,7 +118,7 @@ class _Attempt:
         edit = self._edit()
         validate_cluster(edit.record.spec)
         policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
-        context.warnings += [*edit.warnings, *validate_cluster(target.spec)]
+        context.warnings += [*edit.warnings, *validate_cluster(target.spec), *gang_warnings(target)]
         snapshot = self._observe(target, policy)
         forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
         target = self._with_bookkeeping(snapshot.record, forecast)

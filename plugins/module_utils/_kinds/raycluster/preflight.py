@@ -24,8 +24,8 @@ from .metadata import stamped_pod
 from .model import Policy
 from .reconcile import Pass
 
-#: Without these the server refuses a Pod before it has checked anything else.
-POD_PREREQUISITES = frozenset({"ServiceAccount", "PriorityClass", "RuntimeClass"})
+#: Without these the server, or for a PodGroup Volcano's webhook, refuses a Pod whatever else it says.
+POD_PREREQUISITES = frozenset({"ServiceAccount", "PriorityClass", "RuntimeClass", "PodGroup"})
 
 
 class QuotaExceeded(RayOpsError):

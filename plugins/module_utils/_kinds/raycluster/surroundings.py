@@ -8,10 +8,11 @@ from ..._common.objects import Json, Ref, owner_uid
 from ..._kube.client import Client
 from ..._kube.errors import ApiError
 from ..._kube.resources import LIMIT_RANGE
-from ..._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN
+from ..._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN, ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from ..._render.auth import TOKEN_KEY, render_token_secret
 from ..._render.secret_names import secret_names
 from ..._store.raycluster import ClusterRecord
+from ..._store.record import IN_RAYCLUSTER
 from .objects import is_owned
 from .snapshot import Snapshot
 
@@ -26,6 +27,21 @@ def with_platform(client: Client, record: ClusterRecord) -> ClusterRecord:
     adds_containers = spec.autoscaling or spec.fault_tolerant or spec.raw.get("historyServerOptions")
     limits = read_limit_ranges(client) if adds_containers else None
     return record if limits is None else _with_setting(record, "limit_ranges", limits)
+
+
+def gang_warnings(record: ClusterRecord) -> list[str]:
+    """KAI sizes a gang by the Pods' topmost owner, and knows what to make of a RayCluster but not of a ConfigMap."""
+    spec, owner = record.spec, record.spec.labels.get(ORIGIN_KIND_LABEL)
+    if spec.settings.batch_scheduler != "kai-scheduler" or not spec.groups:
+        return []
+    if record.holder == IN_RAYCLUSTER and not owner:
+        return []
+    name = spec.labels.get(ORIGIN_NAME_LABEL, spec.name)
+    advice = "Use Kueue or another batch_scheduler" if owner else "Deploy a new cluster with record: custom_resource"
+    return [
+        f"batch_scheduler: KAI forms no gang for {owner or 'RayCluster'} {name}, whose record is a ConfigMap, so it "
+        f"places each Pod by itself. {advice} to have them start together."
+    ]
 
 
 def is_openshift(client: Client) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from ..findings import Findings
@@ -58,8 +59,20 @@ def check_scheduling(spec: ClusterSpec, findings: Findings) -> None:
             findings.warn(f"metadata.labels.{VOLCANO_TIER}", f"is not used without {VOLCANO_TOPOLOGY}. Add that.")
     if scheduler == "yunikorn" and YUNIKORN_TASK_GROUPS in spec.annotations and GANG_LABEL not in spec.labels:
         findings.warn(f"metadata.annotations.{YUNIKORN_TASK_GROUPS}", f"is not used without {GANG_LABEL}. Add that.")
+    if scheduler == "yunikorn" and _has_empty_task_group(spec.annotations.get(YUNIKORN_TASK_GROUPS, "[]")):
+        findings.warn(
+            f"metadata.annotations.{YUNIKORN_TASK_GROUPS}",
+            "has a task group with no minMember, so YuniKorn forms no gang at all. Remove that task group.",
+        )
     for path, group in spec.groups_by_path().items():
         if group.pod_spec.get("schedulerName", "") not in ("", "default-scheduler", SCHEDULER_NAMES[scheduler]):
             findings.warn(
                 f"{path}.template.spec.schedulerName", "is replaced, because batch_scheduler is set. Remove it."
             )
+
+
+def _has_empty_task_group(written: str) -> bool:
+    try:
+        return any(not task_group.get("minMember") for task_group in json.loads(written))
+    except (ValueError, TypeError, AttributeError):
+        return False
