@@ -51,6 +51,9 @@ def warnings_of(pod: Pod, events: Iterable[Json]) -> list[Event]:
 def trouble_of(pod: Pod, events: Sequence[Event] = ()) -> Trouble:
     if pod.finished and pod.reason:
         return Trouble(pod.reason, pod.message, "Check the node, and the Pod's requests.", 0)
+    if pod.is_gated:
+        step = f"Check that LocalQueue {pod.queue} exists and that its ClusterQueue has the quota."
+        return Trouble("queued", pod.unschedulable or "Kueue has given no reason that these credentials can read", step)
     if not pod.node:
         if not pod.unschedulable:
             return Trouble("not scheduled", "no scheduler has placed it", "Check its schedulerName and gates.")

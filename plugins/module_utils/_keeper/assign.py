@@ -8,7 +8,7 @@ from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, Ref
 from .._kinds.raycluster.desired import desired_objects
 from .._kinds.raycluster.edits import ClusterChange
-from .._kinds.raycluster.holder import with_record_kind
+from .._kinds.raycluster.kueue.entry import has_kueue, with_safe_record_kind
 from .._kinds.raycluster.surroundings import with_platform
 from .._kube.client import Client
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
@@ -76,13 +76,15 @@ def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | No
         .apply(None, PodIndex({}))
         .record
     )
-    return with_platform(client, with_record_kind(client, None, cluster, duty.record))
+    return with_platform(client, with_safe_record_kind(client, None, cluster, duty.record))
 
 
 def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Duty, live: Json | None) -> Assignment:
     edition = hashlib.sha256(compact({"of": [owner.intent(), owner.state.keeper]}).encode()).hexdigest()[:12]
     earlier = decode_assignment(live) if live else None
-    if earlier and earlier.edition == edition:
+    # A queue label changes no edition, but rules out a RayCluster record.
+    changes_record = earlier and earlier.record == "custom_resource" and cluster.holder != IN_RAYCLUSTER
+    if earlier and earlier.edition == edition and not (changes_record and has_kueue(client)):
         return earlier
     # A keeper that works stays on its image: the manifest's new one is yet to prove itself.
     works = (client.get(DEPLOYMENT, KEEPER) or {}).get("status", {}).get("readyReplicas")

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from .._common.clock import parse_time
 from .._common.objects import Json, is_orphan, owner_uid
 from .._kube.usage import usage_source
-from .._render import labels
+from .._manifest.raycluster.kueue import POD_GROUP, QUEUE
+from .._render import kueue, labels
 from .._render.auth import ROTATIONS
 
 DRAIN_MARK = "rayops.k8s/drain"
@@ -86,7 +87,7 @@ class Pod(NamedTuple):
     ready_changed: float = 0.0
     ready_reason: str = ""
     ready_message: str = ""
-    #: The scheduler's words on why it has no node.
+    #: The scheduler's words on why it has no node, or while it is gated Kueue's.
     unschedulable: str = ""
     restart_policy: str = "Always"
     ray_container: str = ""
@@ -94,6 +95,17 @@ class Pod(NamedTuple):
     containers: tuple[Container, ...] = ()
     #: JSON of what decides its quota usage; interned, so like Pods share one copy.
     usage_source: str = "{}"
+    #: Kueue's LocalQueue and Pod group, where Kueue manages it.
+    queue: str = ""
+    pod_group: str = ""
+    #: The cluster's Pod group, if it is a member.
+    seats: str = ""
+    requeues: int = 0
+    #: Kueue has yet to admit it.
+    is_gated: bool = False
+    is_evicted: bool = False
+    #: The collection has put it in a Pod group, and so has to take Kueue's finalizer off.
+    awaits_release: bool = False
 
     @property
     def terminating(self) -> bool:
@@ -175,6 +187,7 @@ def read_pod(pod: Json) -> Pod:
     index, hosts = pod_labels.get(labels.REPLICA_INDEX, ""), annotations.get(HOSTS, "")
     ray = ray_container(pod)
     return Pod(
+        **_in_kueue(pod, conditions),
         name=metadata["name"],
         uid=metadata["uid"],
         resource_version=metadata.get("resourceVersion", ""),
@@ -206,7 +219,9 @@ def read_pod(pod: Json) -> Pod:
         ready_reason=intern(ready.get("reason", "")),
         ready_message=intern(ready.get("message", "")),
         unschedulable=intern(
-            scheduled.get("message") or scheduled.get("reason", "") if scheduled.get("status") == "False" else ""
+            scheduled.get("message") or scheduled.get("reason", "")
+            if scheduled.get("status") == "False" and not _is_kueues_gate(metadata, scheduled)
+            else ""
         ),
         restart_policy=intern(spec.get("restartPolicy", "Always")),
         ray_container=intern(ray["name"]),
@@ -217,6 +232,31 @@ def read_pod(pod: Json) -> Pod:
         ),
         usage_source=intern(usage_source(spec)),
     )
+
+
+def _in_kueue(pod: Json, conditions: Json) -> Json:
+    metadata = pod["metadata"]
+    pod_labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    requeues = annotations.get(kueue.REQUEUES, "")
+    fields = {"requeues": int(requeues) if requeues.isdecimal() else 0}
+    if kueue.MANAGED not in pod_labels:
+        return fields
+    is_gated = {"name": kueue.GATE} in (pod["spec"].get("schedulingGates") or ())
+    is_held = kueue.MANAGED in (metadata.get("finalizers") or ())
+    return {
+        **fields,
+        "queue": intern(pod_labels.get(QUEUE, "")),
+        "pod_group": intern(pod_labels.get(POD_GROUP, "")),
+        "seats": intern(annotations.get(kueue.SEATS, "")),
+        "is_gated": is_gated and not metadata.get("deletionTimestamp"),
+        "is_evicted": conditions.get("TerminationTarget", {}).get("status") == "True",
+        "awaits_release": is_held and bool(requeues) and POD_GROUP in pod_labels,
+    }
+
+
+def _is_kueues_gate(metadata: Json, scheduled: Json) -> bool:
+    """The condition gives no reason, and outlasts the gate."""
+    return scheduled.get("reason") == "SchedulingGated" and kueue.MANAGED in (metadata.get("labels") or {})
 
 
 def ray_container(pod: Json) -> Json:

@@ -18,6 +18,7 @@ from .._store.record import AnyRecord, Record
 from .._store.records import read_record
 from .actions import ActionLog
 from .objects import ObjectChange
+from .queue_clock import QueueClock
 
 
 class Wait(NamedTuple):
@@ -25,6 +26,8 @@ class Wait(NamedTuple):
     seconds: float = 0.0
     #: A line of progress for whoever watches.
     line: str = ""
+    #: Why Kueue keeps the Pods waiting, if that is all that is waited for.
+    queued: str = ""
 
 
 class Duty(NamedTuple):
@@ -53,6 +56,7 @@ class Context:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     diff: str = ""
+    queue_clock: QueueClock = field(default_factory=QueueClock)
 
 
 class Patience:

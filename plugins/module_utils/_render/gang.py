@@ -38,11 +38,11 @@ def pod_requests(spec: ClusterSpec, group: GroupSpec) -> Amounts:
     running: Amounts = {}
     peaks = []
     for container in pod_spec.get("initContainers", ()):
-        peaks.append(_sum(running, _requests(container)))
+        peaks.append(_sum(running, container_requests(container)))
         if container.get("restartPolicy") == "Always":
             running = peaks[-1]
     for container in pod_spec["containers"]:
-        running = _sum(running, _requests(container))
+        running = _sum(running, container_requests(container))
     highest = {name: max(peak.get(name, Fraction(0)) for peak in (running, *peaks)) for name in _sum(running, *peaks)}
     for_whole_pod = _parsed(pod_spec.get("resources", {}).get("requests", {}))
     return _sum({**highest, **for_whole_pod}, _parsed(pod_spec.get("overhead", {})))
@@ -56,7 +56,7 @@ def formatted(amounts: Amounts) -> dict[str, str]:
     }
 
 
-def _requests(container: Json) -> Amounts:
+def container_requests(container: Json) -> Amounts:
     resources = container.get("resources", {})
     return _parsed({**resources.get("limits", {}), **resources.get("requests", {})})
 

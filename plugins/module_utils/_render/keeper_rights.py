@@ -44,6 +44,9 @@ def render_cluster_rights(
         _rule("coordination.k8s.io", "leases", "get update delete", record),
         _rule("", "services", "get", head_service_name(spec)),
     ]
+    if spec.settings.kueue:
+        # To take Kueue's finalizer off.
+        rules.append(_rule("", "pods", "patch"))
     if is_raycluster:
         rules += [
             _rule("ray.io", "rayclusters", "list watch"),

@@ -38,6 +38,10 @@ class ClusterState(State):
     takeover: Json = field(default_factory=dict)
     #: It is being handed back to KubeRay.
     handback: bool = False
+    #: How often an edit has sent it to the back of Kueue's queue. Pods from before the last time have to go.
+    requeues: int = 0
+    #: UID of the last head that Kueue has evicted.
+    evicted_head: str = ""
 
 
 @dataclass(frozen=True)

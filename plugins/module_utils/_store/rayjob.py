@@ -34,6 +34,8 @@ class JobState(State):
     #: Patterns of the files to bring back. No cleanup is done until they are `fetched`.
     artifacts: tuple[str, ...] = ()
     fetched: bool = False
+    #: UID of the last head whose eviction by Kueue has been dealt with.
+    evicted_head: str = ""
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,6 @@ def test_refusals(edits, field):
 @pytest.mark.parametrize(
     ("edits", "settings", "field"),
     [
-        ({"metadata.labels": {"kueue.x-k8s.io/queue-name": "a"}}, {}, "queue-name"),
         ({"metadata.labels": {"volcano.sh/queue-name": "a"}}, {"batch_scheduler": "yunikorn"}, "queue-name"),
         ({"metadata.labels": {"ray.io/scheduler-name": "volcano"}}, {}, "scheduler-name"),
         (GANG, {}, "gang-scheduling-enabled"),

@@ -116,6 +116,7 @@ class Clusters:
         return Request(
             ClusterChange(document, settings, "present", keeper=keeper).apply,
             wait_timeout=self._policy.timeout,
+            ends_in_queue=False,
             record="auto" if keeps_its_holder else self._policy.record,
             owner=owner.owner_reference() if owner.uid else None,
         )

@@ -18,6 +18,7 @@ from ..._reconcile.objects import plan_objects, with_owners, with_owners_mended
 from ..._reconcile.others import created, refuse_taken_names
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
+from ..raycluster.kueue.finalizers import release_before_collection
 from . import steps
 from .assign import Assigner
 from .clusters import Clusters, ClustersPreview
@@ -61,7 +62,16 @@ class OwnerReconciler(Generic[AnyRecord]):
             if self.record.deleting:
                 return None
             raise
-        return self.reconcile(record)
+        wait = self.reconcile(record)
+        if wait and wait.queued and not self.policy.wait:
+            who = "The keeper" if self.assigner.is_assigned else "Only the next run of this task"
+            self.context.notes.append(
+                f"{record.KIND} {record.name} is queued. {wait.queued.rstrip('.')}. {who} starts it once admitted."
+            )
+            return None
+        if wait and wait.queued:
+            self.context.queue_clock.check(f"{record.KIND} {record.name}", wait.queued)
+        return wait
 
     def reconcile(self, record: AnyRecord) -> Wait | None:
         """A pass, for a caller that has just read the record."""
@@ -96,6 +106,8 @@ class OwnerReconciler(Generic[AnyRecord]):
             self._sync_objects(step)
         elif isinstance(step, steps.Assign):
             self.assigner.take(self.record, is_needed=step.is_needed, coming=self.coming if self.previews else None)
+        elif isinstance(step, steps.ReleasePods):
+            release_before_collection(self.client, self.context.pods(step.name))
         elif isinstance(step, steps.DeleteRecord):
             delete_record(self.client.dry_run() if self.previews else self.client, step.record)
             self.context.log.add("delete", step.record.ref.kind, TEARDOWN, step.record.ref.name)

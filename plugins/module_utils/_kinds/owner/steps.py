@@ -114,5 +114,12 @@ class Assign(Step):
 
 
 @dataclass(frozen=True)
+class ReleasePods(Step):
+    """Takes Kueue's finalizer off the Pods of a cluster that is left to the garbage collector."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class DeleteRecord(Step):
     record: Record

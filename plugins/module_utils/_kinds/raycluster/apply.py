@@ -26,6 +26,8 @@ from ..._render.replica import place_pod
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.records import write_record
 from .config import config_note
+from .kueue.finalizers import release
+from .kueue.marks import for_the_queue
 from .lost_token import TokenLost, lost_secret, running_token
 from .metadata import stamped_pod
 from .model import Drain, NewReplica, Plan, Relabel, Removal
@@ -105,8 +107,9 @@ class Applier:
             self.change_object(change, token)
         in_parallel(self._relabel, plan.relabel)
         self._drain(spec, plan.drain, force=force)
-        self._create(spec, heads, "FailedCreateHeadPod")
-        self._create(spec, [replica for replica in plan.create if not replica.group.is_head], "FailedCreateWorkerPod")
+        self._create(spec, plan, heads, "FailedCreateHeadPod")
+        self._create(spec, plan, [one for one in plan.create if not one.group.is_head], "FailedCreateWorkerPod")
+        release(self._client, plan.release, self._pods)
         for change in plan.objects:
             if change.verb == "delete":
                 self.change_object(change)
@@ -160,10 +163,11 @@ class Applier:
             record = with_head_name(record, spec)
         made = [change.ref for change in plan.objects if change.verb != "delete"]
         record = record.with_state(objects=tuple(dict.fromkeys([*record.state.objects, *made])))
+        record = record.with_state(evicted_head=plan.evicted_head or record.state.evicted_head)
         if record.state != self.record.state:
             self.record = write_record(self._client, record)
 
-    def _create(self, spec: ClusterSpec, replicas: Sequence[NewReplica], failure_reason: str) -> None:
+    def _create(self, spec: ClusterSpec, plan: Plan, replicas: Sequence[NewReplica], failure_reason: str) -> None:
         groups = {replica.group.name: replica.group for replica in replicas}
         templates = {
             name: owned(stamped_pod(spec, group, config_note(self.record, name)), self.record)
@@ -185,11 +189,13 @@ class Applier:
             self._log.add("create", "Pod", MISSING, pod.name, pod.group)
 
         bodies = []
-        for group, position in replicas:
+        for replica in replicas:
+            group, position = replica
             replica_name = unused(f"{group.name[:57]}-") if group.hosts > 1 else ""
+            template = for_the_queue(templates[group.name], self.record, plan, replica, replica_name)
             for host in range(group.hosts):
                 name = self.record.state.head if group.is_head else unused(prefixes[group.name])
-                bodies.append(place_pod(templates[group.name], spec, group, name, position, replica_name, host))
+                bodies.append(place_pod(template, spec, group, name, position, replica_name, host))
         self.failure_reason = failure_reason
         in_parallel(create, bodies)
         self.failure_reason = ""

@@ -38,7 +38,7 @@ from .disturbance import warn_of_disturbance
 from .edits import Edit, NoSuchCluster
 from .head import may_restart, outdated_head, workers_go_with
 from .head_proof import Unproven, new_head_image
-from .holder import with_record_kind
+from .kueue.entry import mentions_kueue, with_queue, with_requeue, with_safe_record_kind
 from .lost_token import TokenLost, running_token
 from .model import Policy
 from .objects import refuse_clashes
@@ -63,6 +63,8 @@ class Request:
     wait: bool = True
     wait_timeout: float = 600
     drain_timeout: float = 300
+    #: False where an owner's passes decide for how long to wait for Kueue.
+    ends_in_queue: bool = True
     check_mode: bool = False
     #: auto, configmap or custom_resource.
     record: str = "auto"
@@ -157,7 +159,8 @@ class _Attempt:
     def _as_stored(self, target: ClusterRecord) -> ClusterRecord:
         """The edited record with its kind, its generation, and whatever the API server would fill in."""
         live = self._live
-        target = with_platform(self._client, with_record_kind(self._client, live, target, self._request.record))
+        target = with_safe_record_kind(self._client, live, target, self._request.record)
+        target = self._with_queue(with_platform(self._client, target))
         if self._request.owner and not target.metadata.get("ownerReferences"):
             target = dataclasses.replace(target, metadata={**target.metadata, "ownerReferences": [self._request.owner]})
         if not live:
@@ -178,12 +181,25 @@ class _Attempt:
             target, generation=live.generation + (target.document["spec"] != live.document["spec"])
         )
 
+    def _with_queue(self, target: ClusterRecord) -> ClusterRecord:
+        policy, warnings = self._request.policy, self._context.warnings
+        if policy.scope != model.CLUSTER or not policy.rolls or not mentions_kueue(target):
+            return target
+        target = with_queue(self._client, self._live, target, self._reconciler.snapshot(target).pods, warnings)
+        if target.spec.settings.kueue and policy.bounds(1)[1]:
+            warnings.append("max_surge is not used: Kueue has no room for one more Pod in what it has admitted.")
+        return target
+
     def _observe(self, target: ClusterRecord, policy: Policy) -> Snapshot:
         snapshot = self._reconciler.observe(target, policy, afresh=True)
         target = with_namesake_secret(snapshot, self._request.others)
         if target != snapshot.record:
             snapshot = self._reconciler.observe(target, policy, afresh=True)
-        snapshot = self._with_consent(self._despite_lost_token(snapshot, policy), policy)
+        snapshot = self._despite_lost_token(snapshot, policy)
+        if policy.scope == model.CLUSTER:
+            consent = self._request.allow_head_restart
+            snapshot = with_requeue(self._live, snapshot, self._context.warnings, consent=consent)
+        snapshot = self._with_consent(snapshot, policy)
         for obj in desired_objects(target):
             ref = Ref.of(obj)
             if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):
@@ -282,6 +298,8 @@ class _Attempt:
 
     def _with_consent(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
         spec, request = snapshot.record.spec, self._request
+        if snapshot.pods.head and snapshot.pods.head.requeues < snapshot.record.state.requeues:
+            return snapshot
         head = outdated_head(spec, snapshot)
         if not head and snapshot.pods.head and snapshot.record.state.head_restart:
             # The edit was taken back before the restart, and the consent was for that edit only.
@@ -313,7 +331,10 @@ class _Attempt:
 
 def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
     """For the keeper, whose Role a caller with `edit` has to leave as it is."""
-    before, after = ((one.spec.settings.autoscaler_via_keeper, one.is_deleted_when_idle) for one in (live, target))
+    before, after = (
+        (one.spec.settings.autoscaler_via_keeper, one.is_deleted_when_idle, one.spec.settings.kueue)
+        for one in (live, target)
+    )
     return any(wanted and not had for had, wanted in zip(before, after))
 
 

@@ -53,7 +53,8 @@ def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot, warnings: lis
     target = snapshot.record
     before, after = live.spec, target.spec
     head = outdated_head(after, snapshot)
-    if not target.has_keeper or after.upgrade_strategy == "None" or (head and workers_go_with(after, head)):
+    all_go = (head and workers_go_with(after, head)) or target.state.requeues > live.state.requeues
+    if not target.has_keeper or after.upgrade_strategy == "None" or all_go:
         return target.with_state(proven={})
     proven = dict(target.state.proven)
     for group in before.groups:

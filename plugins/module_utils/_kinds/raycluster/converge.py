@@ -21,6 +21,7 @@ from .begin import Begun, Request, begin
 from .describe import progress_line
 from .head import NO_HEAD_RESTART, outdated_head
 from .head_proof import HeadProof, Unproven
+from .kueue.waiting import describe_queue, time_the_queue
 from .model import Plan, Policy
 from .reconcile import Pass, Reconciler
 from .snapshot import Snapshot
@@ -55,6 +56,8 @@ class Convergence:
         self._drains_since: dict[str, float] = {}
         #: By group, when this run first made a Pod in place of a dead one, on the API server's clock.
         self._replaced_at: dict[str, float] = {}
+        #: The groups that have lost a Pod. Under Kueue its replacement may take another pass.
+        self._bereft: set[str] = set()
         self._fewest_to_roll = 0
         #: Until then a quota may still count Pods that have gone.
         self._quota_frees_until = 0.0
@@ -81,16 +84,37 @@ class Convergence:
         if not done:
             return Wait(1.0, f"{self._name}: waiting for room in the ResourceQuota")
         self._check_head(done)
-        if self._is_finished(done):
+        is_queued, why = self._time_the_queue(done)
+        if self._is_finished(done) or (why and not self._request.wait and not done.plan.has_work):
+            context.queue_clock.stop()
+            if not self._request.wait and (waiting := describe_queue(done.snapshot.pods)):
+                context.notes.append(f"RayCluster {self._name} is queued. {waiting.rstrip('.')}.")
             if self._has_waited:
                 context.say(progress_line(done.spec, done.snapshot))
             self._has_waited, self._deadline = False, time.monotonic() + self._request.wait_timeout
             return done.snapshot
         self._has_waited = True
+        if is_queued:
+            self._deadline = max(self._deadline, time.monotonic() + self._request.wait_timeout + _TICK)
         self._check_on(done)
         soon = done.plan.has_work and not self._reconciler.refusals
         tick = min(_SLOW_TICK, max(_TICK, self._deadline - time.monotonic())) if done.plan.settled else _TICK
-        return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan))
+        # Kueue's verdict is no change of a Pod.
+        tick = _TICK if is_queued and not why else tick
+        return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan), why)
+
+    def _time_the_queue(self, done: Pass) -> tuple[bool, str]:
+        """Whether only Kueue is waited for and, once that lasts, why."""
+        plan, clock = done.plan, self._context.queue_clock
+        # A RayService's running workers are unready until Serve is sent its config.
+        awaited = [pod for pod in self._unready(done) if pod.is_head or not (done.spec.serves and pod.ray_running)]
+        head = done.snapshot.pods.head
+        going = done.snapshot.departing() or [p for p in done.snapshot.pods if p.terminating and p.awaits_release]
+        is_busy = going or not (plan.settled or (head and head.is_gated))
+        is_queued, lasts = time_the_queue(clock, [] if is_busy else awaited, done.snapshot.now)
+        if lasts and self._request.wait and self._request.ends_in_queue and not self._is_finished(done):
+            clock.check(f"RayCluster {self._name}", describe_queue(awaited))
+        return is_queued, describe_queue(awaited) if lasts else ""
 
     def _try_to_begin(self) -> Snapshot | Wait:
         if self._proof:
@@ -130,7 +154,8 @@ class Convergence:
             if not error.is_quota or not self._frees_quota(snapshot, policy) or now > self._deadline + _QUOTA_LAG:
                 raise
             return None
-        for group in {pod.group for pod, reason in done.plan.delete if reason == model.DEAD}:
+        self._bereft.update(pod.group for pod, reason in done.plan.delete if reason == model.DEAD)
+        for group in self._bereft:
             made = [
                 pod.created for pod in done.snapshot.pods if pod.group == group and pod.uid not in snapshot.pods.by_uid
             ]

@@ -32,7 +32,8 @@ class Unproven(Exception):
 def new_head_image(live: ClusterRecord | None, forecast: Pass) -> str:
     """Empty unless the plan replaces a live head with one of another image."""
     head, image = forecast.snapshot.pods.head, forecast.spec.head.ray_container["image"]
-    is_replaced = head and (head, model.OUTDATED) in forecast.plan.delete and is_live(head, forecast.snapshot.now)
+    goes = any(pod == head and reason in (model.OUTDATED, model.REQUEUED) for pod, reason in forecast.plan.delete)
+    is_replaced = head and goes and is_live(head, forecast.snapshot.now)
     # A webhook may have rewritten the Pod's image, so the stored spec counts too.
     is_new = (
         head
@@ -89,8 +90,8 @@ class HeadProof:
         waited = time.monotonic() - self._since
         if pod.ready:
             return None
-        if pod.unschedulable and waited > min(_ROOM_SECONDS, self._timeout):
-            return self._skip(pod.unschedulable)
+        if (pod.unschedulable or pod.is_gated) and waited > min(_ROOM_SECONDS, self._timeout):
+            return self._skip(pod.unschedulable or "Kueue has not admitted the trial Pod")
         self._diagnoser.fail_if_hopeless(PodIndex({}), [pod])
         if pod.finished or waited > self._timeout:
             raise self._diagnoser.explain(

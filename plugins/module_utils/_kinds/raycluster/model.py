@@ -10,6 +10,7 @@ from ..._common.objects import Json
 from ..._manifest.raycluster.model import GroupSpec
 from ..._ray.pods import Pod
 from ..._reconcile.objects import ObjectChange
+from ..._render.kueue import PodGroup
 
 # Reasons, as they appear in `actions` and in drain marks.
 NAMED = "named"
@@ -26,6 +27,9 @@ AUTOSCALER = "autoscaler"
 SUSPENDED = "suspended"
 METADATA = "labels or annotations"
 RECLAIMED = "taken back"
+REQUEUED = "queues again"
+EVICTED = "evicted by Kueue"
+SEAT_FREE = "joins the Pod group"
 REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE})
 
 # Scopes of a pass.
@@ -124,10 +128,18 @@ class Plan:
     deferred: bool = False
     #: Pods that are still to be rolled.
     to_roll: int = 0
+    #: Kueue's Pod group, and by group and position the new replicas that join it.
+    pod_group: PodGroup | None = None
+    seated: set[tuple[str, int]] = field(default_factory=set)
+    #: Pods to take Kueue's finalizer off. That ends a deletion, and is no action of its own.
+    release: list[Pod] = field(default_factory=list)
+    #: UID of a head whose eviction the record has yet to hold.
+    evicted_head: str = ""
 
     @property
     def has_work(self) -> bool:
-        return bool(self.objects or self.delete or self.drain or self.create or self.relabel or self.store_bounds)
+        on_pods = self.delete or self.drain or self.create or self.relabel or self.release
+        return bool(on_pods or self.objects or self.store_bounds or self.evicted_head)
 
     @property
     def settled(self) -> bool:

@@ -24,6 +24,7 @@ from .head import (
     workers_go_with,
     workers_of_a_lost_head,
 )
+from .kueue.seats import queue_removals, with_seats
 from .metadata import plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
 from .objects import plan_generated
@@ -36,14 +37,15 @@ from .workers import GroupPlanner
 
 def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
     if policy.scope == model.CLUSTER:
-        return _plan_cluster(spec, objects, snapshot, policy, ray)
+        return with_seats(spec, snapshot, policy, _plan_cluster(spec, objects, snapshot, policy, ray))
     service = Ref("v1", "Service", head_service_name(spec))
     if policy.scope == model.UPKEEP:
         if service not in snapshot.objects and not snapshot.pods and not snapshot.record.state.head_created:
             # Its first deploy has yet to make the Service, and the token before it. No Pod can start without them.
             return Plan()
         kept_up = [obj for obj in objects if obj["kind"] in KEPT_UP]
-        return _as_upkeep(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record)
+        plan = _as_upkeep(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record)
+        return with_seats(spec, snapshot, policy, plan)
     changes = plan_generated(spec, objects, snapshot, Plan())
     if policy.scope == model.HEAD_SERVICE:
         return Plan(objects=[change for change in changes if change.ref == service])
@@ -75,7 +77,8 @@ def _as_upkeep(plan: Plan, record: ClusterRecord) -> Plan:
 
 
 def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
-    _remove_heads(spec, snapshot, policy, plan)
+    plan.delete += queue_removals(snapshot)
+    _remove_heads(spec, _after_deletions(snapshot, plan), policy, plan)
     rest = _after_deletions(snapshot, plan)
     if not rest.pods.head:
         if stays_down(spec, snapshot) and not any(reason == model.OUTDATED for _, reason in plan.delete):

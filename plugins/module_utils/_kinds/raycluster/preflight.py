@@ -13,15 +13,17 @@ from ..._kube.lease import try_lease
 from ..._kube.quota import quota_problems
 from ..._kube.resources import POD, RESOURCE_QUOTA
 from ..._kube.usage import usage_source
-from ..._manifest.raycluster.model import GroupSpec
+from ..._manifest.raycluster.kueue import QUEUE
 from ..._reconcile.live import try_create, try_object
+from ..._render.kueue import MANAGED
 from ..._render.names import pod_prefix
 from ..._render.replica import place_pod
 from ..._store.record import config_map_name
 from . import model
 from .apply import as_sent, owned, random_suffix
+from .kueue.marks import for_the_queue
 from .metadata import stamped_pod
-from .model import Policy
+from .model import NewReplica, Policy
 from .reconcile import Pass
 
 #: Without these the server, or for a PodGroup Volcano's webhook, refuses a Pod whatever else it says.
@@ -47,18 +49,19 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
         trial.delete(POD, plan.delete[0].pod.name, plan.delete[0].pod.uid)
     if plan.relabel:
         trial.patch(POD, plan.relabel[0].pod.name, {"metadata": plan.relabel[0].patch})
-    groups = {replica.group.name: replica.group for replica in plan.create}
-    usage = {name: _try_pod(trial, forecast, group, for_pods) for name, group in groups.items()}
+    examples = {replica.group.name: replica for replica in plan.create}
+    usage = {name: _try_pod(trial, forecast, replica, for_pods) for name, replica in examples.items()}
     if usage:
         _check_quota(client, forecast, policy, usage)
     return would_be
 
 
-def _try_pod(trial: Client, forecast: Pass, group: GroupSpec, coming: Collection[Ref]) -> str:
+def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collection[Ref]) -> str:
     """Returns what the Pod counts for in a quota, after defaults and webhooks where the server shows them."""
-    spec = forecast.spec
+    spec, group = forecast.spec, replica.group
     template = owned(stamped_pod(spec, group), forecast.snapshot.record)
     replica_name = f"{group.name[:57]}-{random_suffix()}" if group.hosts > 1 else ""
+    template = for_the_queue(template, forecast.snapshot.record, forecast.plan, replica, replica_name)
     pod = place_pod(template, spec, group, pod_prefix(spec, group) + random_suffix(), 0, replica_name)
     what = "the head Pod" if group.is_head else f"a Pod of worker group {group.name}"
     try:
@@ -70,6 +73,11 @@ def _try_pod(trial: Client, forecast: Pass, group: GroupSpec, coming: Collection
             raise
         if not frees:
             raise QuotaExceeded(str(error)) from error
+    if spec.settings.kueue and "uid" in pod["metadata"] and MANAGED not in pod["metadata"]["labels"]:
+        trial.warnings[
+            f"metadata.labels.{QUEUE}: is not used: Kueue does not manage Pods in namespace {trial.namespace}, so they "
+            "start at once, outside the queue's quota. Ask for its pod integration to be turned on there."
+        ] = None
     return usage_source(pod["spec"])
 
 
@@ -86,11 +94,11 @@ def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str
     for group, _ in plan.create:
         end[usage[group.name]] += group.hosts
     end.subtract(pod.usage_source for pod in leaving if not pod.finished)
-    stages = [end]
+    stages, in_queue = [end], forecast.spec.settings.kueue
     rolling = {pod.group for pod, reason in plan.delete if reason == model.OUTDATED and pod.ready}
     for group in forecast.spec.groups:
         unavailable, surge = policy.bounds(group.desired_replicas)
-        if group.name in rolling and group.name in usage and surge and not unavailable:
+        if group.name in rolling and group.name in usage and surge and not unavailable and not in_queue:
             # Here no old replica goes before a new one is Ready, so one more has to fit beside them.
             beside = Counter({usage[group.name]: group.hosts})
             beside.subtract(

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._diagnose.diagnoser import Diagnoser, Stuck
+from ..._diagnose.queue_reasons import QueueReasons
 from ..._kube.client import Client
 from ..._kube.errors import Conflict
 from ..._kube.parallel import in_parallel
@@ -125,7 +126,7 @@ def with_fresh_status(client: Client, record: ClusterRecord, pods: Collection[Po
     spec, is_kuberays = record.spec, isinstance(record, KubeRayCluster)
     record = record if is_kuberays else with_config(client, record)
     service = read_objects(client, [Ref("v1", "Service", head_service_name(spec))])
-    snapshot = Snapshot.of(record, as_taken(record, pods), service, client.now())
+    snapshot = Snapshot.of(record, as_taken(record, QueueReasons(client).added_to(pods)), service, client.now())
     status = compute_status(spec, snapshot, acted=False)
     if is_kuberays:
         # Its Pods do not say which spec they were made from.

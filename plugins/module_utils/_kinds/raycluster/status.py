@@ -13,10 +13,12 @@ from ..._ray.pods import Pod
 from ..._render.names import head_service_name
 from ..._render.revision import revision
 from .config import stale_sources
+from .kueue.waiting import describe_queue
 from .replicas import replicas_of
 from .snapshot import Snapshot
 
 _MAX_INT32 = 2**31 - 1
+QUEUED = "Queued"
 AWAITABLE = (
     "Ready",
     "UpToDate",
@@ -64,6 +66,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
         _provisioned(previous, ready.holds, suspended),
         Condition("RayClusterSuspending", spec.suspended and not suspended, "RayClusterSuspending"),
         Condition("RayClusterSuspended", suspended, "RayClusterSuspended", ready.message if suspended and idle else ""),
+        *filter(None, [_queued(spec, snapshot, previous)]),
         *filter(None, [failure if acted or ready.holds else _stored_failure(previous)]),
     ]
     state = "suspended" if suspended else "ready" if ready.holds else ""
@@ -123,6 +126,8 @@ def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:
             "Ready", False, "Suspended", f"The cluster is suspended{f', as it was {idle}' if idle else ''}"
         )
     head = snapshot.pods.head
+    if head and head.is_gated:
+        return Condition("Ready", False, QUEUED, describe_queue(snapshot.pods))
     if not head or not head.ready:
         return Condition("Ready", False, "HeadNotReady", "The head is not Ready" if head else "There is no head Pod")
     counts = ((group, ready_replicas(group, snapshot)) for group in spec.groups)
@@ -131,10 +136,18 @@ def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:
     ]
     leaving = _leaving(spec, snapshot)
     if short:
-        return Condition(
-            "Ready", False, "WorkersNotReady", "; ".join([f"Ready replicas: {', '.join(short)}", *leaving])
-        )
+        parts = [f"Ready replicas: {', '.join(short)}", *leaving, describe_queue(snapshot.pods)]
+        return Condition("Ready", False, "WorkersNotReady", "; ".join(filter(None, parts)))
     return Condition("Ready", True, "WorkersLeaving" if leaving else "AllPodsReady", ", ".join(leaving))
+
+
+def _queued(spec: ClusterSpec, snapshot: Snapshot, previous: Json) -> Condition | None:
+    """Also with no label: a namespace's default queue takes each Pod by itself."""
+    head, why = snapshot.pods.head, describe_queue(snapshot.pods)
+    if why:
+        return Condition(QUEUED, True, "ClusterQueued" if head and head.is_gated else "WorkersQueued", why)
+    was_there = any(item["type"] == QUEUED for item in previous.get("conditions", ()))
+    return Condition(QUEUED, False, "NoPodQueued") if spec.settings.kueue or was_there else None
 
 
 def _leaving(spec: ClusterSpec, snapshot: Snapshot) -> list[str]:
@@ -153,7 +166,7 @@ def _head_ready(head: Pod | None) -> Condition:
     if head.ready:
         return Condition("HeadPodReady", True, "HeadPodRunningAndReady")
     stopped = (item.reason for item in head.containers if not item.is_init and item.state != "running" and item.reason)
-    reason = head.reason or next(stopped, "") or head.ready_reason or "Unknown"
+    reason = QUEUED if head.is_gated else head.reason or next(stopped, "") or head.ready_reason or "Unknown"
     return Condition("HeadPodReady", False, reason, head.message or head.unschedulable or head.ready_message)
 
 

@@ -26,6 +26,7 @@ from .apply import Applier
 from .converge import still_terminating
 from .desired import RETAIN, is_marked
 from .disturbance import warn_of_lost_jobs
+from .kueue.finalizers import release, release_leftovers
 from .model import Removal
 from .objects import removable
 from .redis_cleanup import RedisCleanup
@@ -43,6 +44,13 @@ def warn_of_orphans(context: Context, name: str) -> None:
             f"RayCluster {name} has no record, so these are left in place: {listed(left, 10)}. Deploy its manifest, "
             f"which takes them back, and tear it down again; or delete what has the labels {selector}."
         )
+
+
+def free_leftovers(context: Context, name: str, *, check_mode: bool) -> None:
+    """For a teardown that finds no record. Pods that went with it keep their quota until they are let go."""
+    client = context.client.dry_run() if check_mode else context.client
+    for pod in release_leftovers(client, context.pods(name)):
+        context.log.add("delete", "Pod", TEARDOWN, pod.name, pod.group)
 
 
 class Teardown:
@@ -115,6 +123,7 @@ class Teardown:
         snapshot, cache = self._snapshot(), self._context.pods(self._record.name)
         removals = [Removal(pod, TEARDOWN) for pod in snapshot.pods if not pod.terminating]
         Applier(client, snapshot, cache.pods, self._context.log).delete_pods(removals, "FailedDeleteAllPods")
+        release(client, [pod for pod in self._snapshot().pods if pod.awaits_release], cache.pods)
         return list(self._snapshot().pods)
 
     def _remove_rest(self, record: ClusterRecord, client: Client, log: ActionLog) -> list[Ref]:

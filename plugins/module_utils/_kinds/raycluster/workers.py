@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 
+from ..._diagnose.queue_reasons import has_to_wait
 from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ..._ray.pods import Pod
 from ..._render.revision import revision
@@ -36,6 +37,9 @@ class GroupPlanner:
         if spec.autoscaling:
             # Ray's autoscaler stops nodes above the bound, busy or not.
             self._surge = min(self._surge, max(group.max_replicas - self._desired, 0))
+        if spec.settings.kueue:
+            # A surge would queue alone and stay so, beside an empty seat in the Pod group whose quota is taken too.
+            self._surge = 0
         if not self._surge:
             self._unavailable = max(self._unavailable, 1)
         self._replicas = replicas_of(snapshot.pods.workers_by_group.get(group.name, ()))
@@ -87,6 +91,9 @@ class GroupPlanner:
     def _is_evacuated(self, replica: Replica) -> bool:
         return any(pod.node in self._avoided for pod in replica.pods)
 
+    def _is_queued(self, replica: Replica) -> bool:
+        return any(has_to_wait(pod, self._now) and not pod.seats for pod in replica.pods)
+
     def _allowed(self) -> int:
         """How many replicas may exist; surge is only for a rollout."""
         return max(self._most, self._desired + (self._surge if any(map(self._is_stale, self._active)) else 0))
@@ -108,11 +115,13 @@ class GroupPlanner:
         if not stale:
             return
         self._plan.deferred = True
-        current = [replica for replica in self._active if not self._is_stale(replica)]
+        # Replicas that the queue has no room for may never start, and the others do not wait for them.
+        current = [replica for replica in self._active if not self._is_stale(replica) and not self._is_queued(replica)]
+        expected = self._desired - sum(map(self._is_queued, self._active))
         if self._leaving or not self._remover.head_ready or not all(replica.ready for replica in current):
             return
         room = min(len(self._active) - self._desired, self._surge) + self._unavailable
-        spare_ready = sum(replica.ready for replica in self._active) - (self._desired - self._unavailable)
+        spare_ready = sum(replica.ready for replica in self._active) - (expected - self._unavailable)
         batch = []
         for replica in self._in_victim_order(stale)[:room] if room > 0 else ():
             if replica.ready and spare_ready <= 0:
@@ -146,6 +155,8 @@ class GroupPlanner:
         def rank(replica: Replica) -> tuple[object, ...]:
             first = replica.pods[0]
             return (
+                # A member of Kueue's Pod group would leave its quota taken.
+                bool(first.seats),
                 all(pod.node for pod in replica.pods),
                 replica.runs_ray,
                 replica.ready,

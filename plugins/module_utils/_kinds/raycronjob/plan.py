@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..._common.clock import parse_time, timestamp
+from ..._manifest.raycluster.kueue import FOR_PODS
 from ..._store.code import code_ref
 from ..._store.raycronjob import FORBID, REPLACE, CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
@@ -99,10 +100,11 @@ def _fire(
 
 
 def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
+    written = cron.document["metadata"].get("labels", {})
     metadata = {
         "name": f"{cron.name}-{tick // 60}",
         "namespace": cron.document["metadata"].get("namespace"),
-        "labels": {CRON_JOB_LABEL: cron.name},
+        "labels": {**{key: written[key] for key in FOR_PODS if key in written}, CRON_JOB_LABEL: cron.name},
         "annotations": {_TICK: timestamp(tick)},
     }
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": cron.spec["jobTemplate"]}

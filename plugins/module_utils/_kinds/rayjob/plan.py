@@ -18,6 +18,7 @@ from ..owner import steps
 from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
 from . import rules
 from .observe import JobView
+from .queue import after_eviction, is_queued, with_queue_status, without_queue_status
 from .status import as_ray_has_it, stopped
 
 REQUESTED, DEADLINE = "requested", "deadline"
@@ -87,12 +88,13 @@ class FetchArtifacts(Step):
 
 
 class JobPlanner:
-    def __init__(self, view: JobView, policy: JobPolicy, suffix: str, now: float) -> None:
+    def __init__(self, view: JobView, policy: JobPolicy, suffix: str, now: float, evicted_head: str = "") -> None:
         """`view` is of the previous attempt if there is one. `suffix` names the next attempt if one is needed."""
         self._view = view
         self._policy = policy
         self._suffix = suffix
         self._now = now
+        self._evicted_head = evicted_head
         self._makes_cluster = False
 
     def plan(self, job: JobRecord) -> Iterator[Step]:
@@ -107,6 +109,12 @@ class JobPlanner:
             yield GiveWay(f"replace {previous.state.attempt}")
             yield from self._abandon(previous, CHANGED)
             job = yield from self._start_over(job.with_state(previous={}), job.state.attempt)
+        elif self._evicted_head not in ("", job.state.evicted_head) and self._own_cluster(job):
+            job = yield from self._store(after_eviction(job, self._evicted_head, self._suffix, self._now))
+            yield Await(line=f"{job.name}: Kueue has evicted its cluster, which queues again")
+            if rules.phase(job) == rules.INITIALIZING:
+                self._view = JobView(self._view.cluster)
+        job = with_queue_status(job, self._own_cluster(job))
         job = yield from self._store(as_ray_has_it(job, self._view, self._now))
         if not rules.is_finished(job):
             job = yield from self._stop_if_due(job)
@@ -171,7 +179,8 @@ class JobPlanner:
 
     def _stop_if_due(self, job: JobRecord) -> Stage:
         is_live = rules.phase(job) in (rules.INITIALIZING, rules.RUNNING)
-        late = rules.passed_deadline(job, self._now) if is_live and not job.spec.get("suspend") else None
+        is_timed = is_live and not job.spec.get("suspend") and not is_queued(job)
+        late = rules.passed_deadline(job, self._now) if is_timed else None
         if self._policy.stops and not job.state.stopping:
             job = yield from self._store(job.with_state(stopping={"reason": "", "message": ""}))
         elif late and not job.state.stopping and (self._view.report or rules.phase(job) == rules.INITIALIZING):
@@ -182,7 +191,7 @@ class JobPlanner:
         # A deadline that ended an attempt does not also end the wait for the next one.
         if (stopping and (is_live or self._policy.stops)) or job.spec.get("suspend"):
             yield from self._stop(job, DEADLINE if stopping.get("reason") else REQUESTED, cluster_goes=not stopping)
-            job = yield from self._store(stopped(job, self._now))
+            job = yield from self._store(stopped(without_queue_status(job), self._now))
         return job
 
     def _retry(self, job: JobRecord) -> Stage:
@@ -270,6 +279,8 @@ class JobPlanner:
         """The last write that such a keeper can make: its rights, and perhaps it too, go with the cluster."""
         cluster = self._own_cluster(job)
         if cleanup and cluster and garbage_collector_can_remove(cluster):
+            if cluster.spec.settings.kueue:
+                yield steps.ReleasePods(cluster.name)
             yield steps.DeleteRecord(job if cleanup == "DeleteSelf" else cluster)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from ..._common.errors import RayOpsError
 from ..._common.words import start_of
 from ..._diagnose.diagnoser import Stuck
+from ..._diagnose.queue_reasons import QueueReasons
 from ..._ray.jobs import LocalCode, SubmissionRefused
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
@@ -20,6 +21,9 @@ from ..._store.records import read_record
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step, SyncObjects
 from ..raycluster.apply import random_suffix
+from ..raycluster.kueue.members import evicted_head
+from ..raycluster.kueue.waiting import describe_queue, time_the_queue
+from ..raycluster.status import QUEUED
 from . import rules
 from .observe import JobObserver, JobView, read_job_cluster
 from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, ResumeCluster, Stop, StoreCode, Submit
@@ -41,15 +45,20 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         super().__init__(context, job, policy)
         self.observer = JobObserver(context, only_log_end=not policy.attended)
         self._package = package
+        self._reasons = QueueReasons(context.client)
         #: When Ray was last asked to stop.
         self._asked = -math.inf
         self._is_silent = False
+        #: As the last pass saw it.
+        self._cluster: ClusterRecord | None = None
 
     def reconcile(self, record: JobRecord) -> Wait | None:
         self._is_silent = False
         wait = super().reconcile(record)
         if not self._is_silent:
             self._since.pop("silence", None)
+        if not wait or not (wait.queued or self.clusters.are_awaited):
+            self.context.queue_clock.stop()
         return wait
 
     def plan(self) -> Iterator[Step]:
@@ -59,7 +68,26 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         view = self.observer.view(attempt, with_log=follows)
         if follows:
             self.follow(job, view)
-        return JobPlanner(view, policy, random_suffix(), self.client.now()).plan(job)
+        self._cluster = view.cluster
+        return JobPlanner(view, policy, random_suffix(), self.client.now(), self._evicted_head(attempt)).plan(job)
+
+    def _evicted_head(self, job: JobRecord) -> str:
+        """The Pods tell until a pass over the cluster has stored it."""
+        cluster = self._cluster
+        if (
+            not cluster
+            or not cluster.spec.settings.kueue
+            or rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING)
+        ):
+            return ""
+        seen = evicted_head(self.context.pods(cluster.name).pods.values())
+        if not seen and not self._has_head(cluster):
+            # The keeper may have stored it, and let the Pod go, since the record was read.
+            cluster = read_record(self.client, ClusterRecord, cluster.name) or cluster
+        return seen or cluster.state.evicted_head
+
+    def _has_head(self, cluster: ClusterRecord) -> bool:
+        return any(pod.is_head and pod.ready for pod in self.context.pods(cluster.name).pods.values())
 
     def follow(self, job: JobRecord, view: JobView) -> None:
         """A task shows the log."""
@@ -102,7 +130,14 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         return max(_TASKS_PATIENCE, self.policy.timeout if is_starting else 0)
 
     def _await_ray(self, silence: str) -> Wait:
-        self._is_silent, name = True, self.record.name
+        job, name = self.record, self.record.name
+        is_ending = job.deleting or job.state.previous or job.state.stopping or job.spec.get("suspend")
+        cluster = None if is_ending else self._cluster
+        pods = self._reasons.added_to(self.context.pods(cluster.name).pods.values()) if cluster else ()
+        heads = [pod for pod in pods if pod.is_head and not pod.terminating]
+        if time_the_queue(self.context.queue_clock, heads, self.client.now())[1]:
+            return Wait(3.0, f"{name}: {describe_queue(pods)}", describe_queue(pods))
+        self._is_silent = True
         if self._lasted("silence") > (self._tasks_patience() if self.policy.attended else _KEEPERS_PATIENCE):
             if not self.policy.attended:
                 raise RayOpsError(f"RayJob {name} needs a run for its deadlines and cleanup: {silence}")
@@ -138,6 +173,8 @@ class JobReconciler(OwnerReconciler[JobRecord]):
                 job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED, message=message)
             )
             return Wait()
+        if wait and wait.queued and not self.previews:
+            self.store(job.with_status(reason=QUEUED, message=wait.queued))
         if not wait:
             self.clusters.finish(job.status["rayClusterName"])
         return wait

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._common.words import listed
-from ..._kube.client import Client
+from ..._manifest.raycluster.kueue import QUEUE
 from ..._reconcile.contract import Context, no_such
 from ..._reconcile.edit import RecordEdit
 from ..._reconcile.others import plan_others
@@ -19,10 +19,11 @@ from ..._store.records import read_record
 from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
 from ..raycluster.config import config_stamps, with_config
+from ..raycluster.kueue.entry import has_kueue
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy
 from .reconcile import ServiceReconciler
-from .target import choose_cluster, target_of
+from .target import choose_cluster, needs_another_workload, target_of
 
 
 class ServiceEdit(NamedTuple):
@@ -44,7 +45,7 @@ def begin_service(
         pods = context.pods(active.name).pods.values()
         stamps = config_stamps(with_config(client, active, change.others), pods, with_head=True)
         change = dataclasses.replace(change, settings={**change.settings, **stamps})
-    service, fields = _edited(client, live or ServiceRecord(change.document or {}), change)
+    service, fields = _edited(context, live or ServiceRecord(change.document or {}), change)
     service = with_revision(client, live, service, asked.cause)
     edit, state = RecordEdit(live, service, plan_others(client, change.others)), service.state
     service = begin(context, edit, partial(ServiceReconciler, policy=policy), check_mode=check_mode)
@@ -59,8 +60,9 @@ def begin_service(
     return service
 
 
-def _edited(client: Client, live: ServiceRecord, change: OwnerChange) -> tuple[ServiceRecord, list[str]]:
+def _edited(context: Context, live: ServiceRecord, change: OwnerChange) -> tuple[ServiceRecord, list[str]]:
     """Also returns the fields for which the active cluster does not fit."""
+    client = context.client
     service = change.apply(live, stays_suspended=bool(live.spec.get("suspend")))
     names = dict.fromkeys([*service.state.services, *stable_service_names(service.document)])
     service = service.with_state(services=tuple(names))
@@ -69,13 +71,19 @@ def _edited(client: Client, live: ServiceRecord, change: OwnerChange) -> tuple[S
     with_traffic = cluster_with_traffic(client, service) if clusters else ""
     if with_traffic in clusters:
         state = state.promoting(with_traffic, now, delay)
-    state, fields = choose_cluster(service, state.due_by(now + delay if delay else 0), clusters)
+    is_labelled = QUEUE in service.document["metadata"].get("labels", {})
+    outgrown = {
+        name: needs_another_workload(service, cluster, context.pods(name).pods.values())
+        for name, cluster in clusters.items()
+        if cluster.spec.settings.kueue or (is_labelled and has_kueue(client))
+    }
+    state, fields = choose_cluster(service, state.due_by(now + delay if delay else 0), clusters, outgrown)
     # Something else may have the name, such as a cluster that an earlier service of this name left behind.
     while state.pending and state.pending not in clusters:
         found = read_record(client, ClusterRecord, state.pending)
         if not found or service.owns(found.metadata):
             break
-        state = choose_cluster(service, state.without([state.pending]), clusters).state
+        state = choose_cluster(service, state.without([state.pending]), clusters, outgrown).state
     if state.pending and live.uid and live.state.target == state.active and state.active in clusters:
         state = dataclasses.replace(state, active_config=target_of(live, clusters).config)
     return service.with_clusters(state), fields

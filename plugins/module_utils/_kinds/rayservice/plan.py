@@ -196,4 +196,4 @@ class ServicePlanner:
 
 
 def _is_starting(pod: Pod) -> bool:
-    return pod.phase == "Pending" and not pod.unschedulable and not pod.terminating
+    return pod.phase == "Pending" and not pod.unschedulable and not pod.is_gated and not pod.terminating

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..._common.errors import ManifestError, RayOpsError
 from ..._diagnose.diagnoser import Diagnoser, Stuck
+from ..._diagnose.queue_reasons import QueueReasons
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import HEAD_GROUP
 from ..._manifest.rayservice.spec import in_cluster_config
@@ -20,6 +21,7 @@ from ..._render.labels import SERVE
 from ..._store.rayservice import ServiceRecord
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step
+from ..raycluster.kueue.waiting import describe_queue, time_the_queue
 from .observe import ServiceObserver, own_clusters
 from .plan import AwaitServe, AwaitSpareWorkers, LabelHead, SendConfig, ServicePlanner, ServicePolicy
 from .status import ClusterView
@@ -40,6 +42,7 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
         super().__init__(context, service, policy)
         self._observer = ServiceObserver(context)
         self._diagnoser: Diagnoser | None = None
+        self._reasons = QueueReasons(context.client)
         self._sends = 0
 
     def reconcile(self, record: ServiceRecord) -> Wait | None:
@@ -131,6 +134,12 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
         if view and self.previews and not view.serve:
             self.context.notes.append(f"Serve's part of this plan is a guess, because {view.silence}.")
         elif view and self.policy.attended and not self.previews:
+            starting = [pod for pod in view.snapshot.pods if not (pod.ray_running or pod.terminating)]
+            if time_the_queue(self.context.queue_clock, starting, view.snapshot.now)[1]:
+                # Serve may need those workers for its replicas.
+                self._since.pop("serve", None)
+                why = describe_queue(self._reasons.added_to(starting))
+                return Wait(_TICK, f"{name}: {missing}. {why}", why)
             self._check_on(name, view, missing)
         return Wait(_TICK, f"{name}: {missing}")
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json
 from ..._common.words import listed
+from ..._manifest.raycluster.kueue import QUEUE
 from ..._manifest.raycluster.model import ClusterSpec, Settings, cluster_spec
 from ..._manifest.rayservice.serve_config import serve_config
+from ..._ray.pods import Pod
 from ..._render.service_cluster import private_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord, ServiceState
+from ..raycluster.kueue.members import living_pod_group, misfits
 from .fit import (
     fields_needing_a_new_cluster,
     shared_storage,
@@ -45,8 +48,13 @@ class Choice(NamedTuple):
     fields: list[str]
 
 
-def choose_cluster(service: ServiceRecord, state: ServiceState, clusters: Mapping[str, ClusterRecord]) -> Choice:
-    """`clusters` are those of `state` that exist."""
+def choose_cluster(
+    service: ServiceRecord,
+    state: ServiceState,
+    clusters: Mapping[str, ClusterRecord],
+    outgrown: Mapping[str, list[str]] | None = None,
+) -> Choice:
+    """`clusters` are those of `state` that exist. `outgrown` says why each would have to queue again."""
     state = state.retiring([name for name, cluster in clusters.items() if cluster.deleting])
     if service.spec.get("suspend"):
         return Choice(state.without(set(state.names) - set(clusters)).retiring(list(clusters)), [])
@@ -60,6 +68,8 @@ def choose_cluster(service: ServiceRecord, state: ServiceState, clusters: Mappin
     of_active = found.get(state.active, [])
     if state.active and service.spec.get("upgradeStrategy", {}).get("type") == "None":
         return Choice(state.aiming_at(state.active), of_active)
+    found = {name: fields or (outgrown or {}).get(name, []) for name, fields in found.items()}
+    of_active = found.get(state.active, [])
     reusable = [*(name for name in usable if not found[name]), *unmade]
     state = state.aiming_at(reusable[0]) if reusable else state.with_new_cluster(service, options)
     if state.pending and state.active:
@@ -79,6 +89,23 @@ def target_of(service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> 
         spec = with_inherited_counts(wanted.document["spec"], clusters[state.active].document["spec"])
         return wanted._replace(document={**wanted.document, "spec": spec})
     return wanted
+
+
+def needs_another_workload(service: ServiceRecord, cluster: ClusterRecord, pods: Collection[Pod]) -> list[str]:
+    """What Kueue cannot change for a cluster that it has admitted. One that still waits is changed in place."""
+    wanted, live = _wanted(service, cluster.name), cluster.spec
+    spec = wanted._replace(settings={**cluster.state.settings, **wanted.settings}).spec()
+    pod_group = living_pod_group(pods)
+    if not any(pod.ray_running for pod in pods):
+        return []
+    if not pod_group:
+        return [f"the label {QUEUE}"] if spec.labels.get(QUEUE) and not live.labels.get(QUEUE) else []
+    # A count that the manifest leaves out stays as it is.
+    written = {group["groupName"] for group in spec.raw.get("workerGroupSpecs", ()) if "replicas" in group}
+    counts = {group.name: group.replicas for group in live.groups if group.name not in written}
+    groups = tuple(dataclasses.replace(one, replicas=counts.get(one.name, one.replicas)) for one in spec.groups)
+    known = misfits(pod_group, live)
+    return [cause for cause in misfits(pod_group, dataclasses.replace(spec, groups=groups)) if cause not in known]
 
 
 def _wanted(service: ServiceRecord, name: str) -> Target:

@@ -52,6 +52,8 @@ class Settings:
     avoided_nodes: Sequence[str] = ()
     #: The default namespace in Redis of a cluster that was taken over, in place of the record's UID.
     storage_namespace: str = ""
+    #: The cluster's queue label puts its Pods in Kueue's queue.
+    kueue: bool = False
 
     @classmethod
     def from_json(cls, mapping: Mapping[str, Any]) -> Settings:

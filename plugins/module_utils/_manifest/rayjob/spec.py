@@ -12,6 +12,7 @@ from .. import syntax
 from ..findings import Findings
 from ..parse import parse_documents
 from ..raycluster.fields import METADATA, cluster_fields
+from ..raycluster.kueue import QUEUE
 from ..raycluster.model import ORIGIN_KIND_LABEL, Settings, cluster_spec
 from ..raycluster.validate import validate_cluster
 from ..schema import (
@@ -194,6 +195,8 @@ def _check_cluster(document: Json, settings: Settings, findings: Findings) -> No
             findings.warn(f"spec.clusterSelector.{key}", f"has no effect: only {SELECTOR_KEY} is read.")
         if "rayClusterSpec" in spec:
             findings.warn("spec.rayClusterSpec", "has no effect beside clusterSelector. Remove one of the two.")
+        if QUEUE in document["metadata"].get("labels", {}):
+            findings.warn(f"metadata.labels.{QUEUE}", "is not used: the job makes no Pod. Queue its cluster instead.")
         return
     if "rayClusterSpec" not in spec:
         findings.refuse("spec.rayClusterSpec", "is missing. Add it, or name a running cluster in the cluster option.")
