@@ -56,6 +56,16 @@ options:
     default: 600
 """
 
+    QUEUE = r"""
+options:
+  queue_timeout:
+    description:
+      - Seconds to wait, in all, for Kueue to admit Pods. They count towards no other timeout.
+      - The task then fails, and the cluster keeps its place in the queue.
+    type: int
+    default: 86400
+"""
+
     ROLLOUT = r"""
 options:
   max_unavailable:

@@ -60,6 +60,7 @@ options:
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.revisions
@@ -141,6 +142,7 @@ from ..module_utils._ansible.options import (
     KEEPER,
     MANIFEST,
     MANIFEST_RULES,
+    QUEUE,
     REVISIONS,
     ROLLOUT,
     SETTINGS,
@@ -150,6 +152,7 @@ from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **QUEUE,
     **KEEPER,
     **MANIFEST,
     **REVISIONS,

@@ -28,6 +28,7 @@ options:
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.rollout
   - rayops.k8s.lifecycle.wait
 """
@@ -79,11 +80,12 @@ notes:
 """
 
 from ..module_utils._ansible.evacuate import ray_evacuate
-from ..module_utils._ansible.options import CONNECTION, ROLLOUT, WAIT
+from ..module_utils._ansible.options import CONNECTION, QUEUE, ROLLOUT, WAIT
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **QUEUE,
     **ROLLOUT,
     **WAIT,
     "nodes": {"type": "list", "elements": "str", "required": True},

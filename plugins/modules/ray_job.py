@@ -78,6 +78,7 @@ options:
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.settings
@@ -149,11 +150,12 @@ notes:
 """
 
 from ..module_utils._ansible.jobs import ray_job
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, QUEUE, SETTINGS, WAIT
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **QUEUE,
     **KEEPER,
     **MANIFEST,
     **SETTINGS,

@@ -41,6 +41,7 @@ options:
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
   - rayops.k8s.lifecycle.revisions
@@ -85,12 +86,22 @@ notes:
   elements: str
 """
 
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, REVISIONS, SETTINGS, WAIT
+from ..module_utils._ansible.options import (
+    CONNECTION,
+    KEEPER,
+    MANIFEST,
+    MANIFEST_RULES,
+    QUEUE,
+    REVISIONS,
+    SETTINGS,
+    WAIT,
+)
 from ..module_utils._ansible.services import ray_service
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **QUEUE,
     **KEEPER,
     **MANIFEST,
     **REVISIONS,

@@ -49,6 +49,7 @@ options:
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
+  - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.rollout
   - rayops.k8s.lifecycle.wait
 """
@@ -89,11 +90,12 @@ notes:
 """
 
 from ..module_utils._ansible.clusters import ray_worker_group
-from ..module_utils._ansible.options import CONNECTION, ROLLOUT, WAIT
+from ..module_utils._ansible.options import CONNECTION, QUEUE, ROLLOUT, WAIT
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **QUEUE,
     **ROLLOUT,
     **WAIT,
     "cluster": {"type": "str", "required": True},

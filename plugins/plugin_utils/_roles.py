@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 
 _IDENTITY = ("name", "src", "definition", "patches")
-_WAIT = ("wait", "wait_timeout")
+_WAIT = ("wait", "wait_timeout", "queue_timeout")
 _ROLLOUT = (*_WAIT, "max_unavailable", "max_surge", "drain_timeout", "force")
 _BUILT_IN_MANIFEST = (
     *("image", "ray_version", "workers", "min_workers", "max_workers"),

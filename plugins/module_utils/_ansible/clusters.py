@@ -19,7 +19,7 @@ from .._kinds.raycluster.reconcile import half_handed_back
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
 from .._kinds.raycluster.restart import restarted, with_new_token
 from .._kinds.raycluster.snapshot import Snapshot
-from .._kinds.raycluster.teardown import Teardown, warn_of_orphans
+from .._kinds.raycluster.teardown import Teardown, free_leftovers, warn_of_orphans
 from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
@@ -133,6 +133,7 @@ def _tear_down(session: Session, context: Context, name: str) -> None:
     if not record and read_kuberay(context.client, name):
         context.warnings.append(str(managed_by_kuberay(context.client, name)))
     elif not record:
+        free_leftovers(context, name, check_mode=session.check_mode)
         warn_of_orphans(context, name)
     elif record.state.handback:
         raise half_handed_back(record)

@@ -55,6 +55,7 @@ WAIT: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "int", "default": 600},
 }
+QUEUE: dict[str, Json] = {"queue_timeout": {"type": "int", "default": 86400}}
 ROLLOUT: dict[str, Json] = {
     "max_unavailable": {"type": "raw", "default": 1},
     "max_surge": {"type": "raw", "default": 0},
@@ -92,6 +93,7 @@ KEEPER: dict[str, Json] = {
 _NEVER_NEGATIVE = (
     "wait_timeout",
     "cluster_timeout",
+    "queue_timeout",
     "drain_timeout",
     "replicas",
     "min_replicas",

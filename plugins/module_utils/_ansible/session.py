@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
 from .._reconcile.contract import Context, Wait
+from .._reconcile.queue_clock import QueueClock
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
@@ -79,6 +81,7 @@ class Session:
             plan_assignment=plan_assignment,
             say=say,
             warnings=self.warnings,
+            queue_clock=QueueClock(self.params.get("queue_timeout", math.inf)),
         )
         return self._context
 

@@ -54,6 +54,11 @@ class Handback:
         if record.metadata.get("ownerReferences") or record.deleting:
             why = "is being torn down" if record.deleting else "belongs to a RayJob or a RayService"
             raise RayOpsError(f"RayCluster {record.name} {why}. Only a running cluster of its own can be handed back.")
+        if record.spec.settings.kueue:
+            raise RayOpsError(
+                f"RayCluster {record.name} is in Kueue's queue as a Pod group, which KubeRay cannot keep up. Tear the "
+                "cluster down and apply its manifest with kubectl, so that it queues again."
+            )
         if installed_crd(self._client) != "other":
             raise RayOpsError(
                 f"RayCluster {record.name} cannot be handed back, since this Kubernetes cluster does not have "

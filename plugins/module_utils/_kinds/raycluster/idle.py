@@ -14,6 +14,7 @@ from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord
 from ..._store.records import delete_record, write_record
+from .kueue.finalizers import release_before_collection
 from .snapshot import Snapshot
 
 
@@ -77,6 +78,7 @@ class IdleWatch:
     def _end(self, record: ClusterRecord, why: str) -> None:
         client, document = self._context.client, record.document
         if record.is_deleted_when_idle:
+            release_before_collection(client, self._context.pods(record.name))
             delete_record(client, record)
         else:
             suspended = record.with_document({**document, "spec": {**document["spec"], "suspend": True}})

@@ -14,6 +14,7 @@ from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._common.redact import Scrubber, secrets_in
 from ..._common.words import start_of
+from ..._diagnose.queue_reasons import QueueReasons
 from ..._kube.client import Client
 from ..._kube.errors import ApiError, Conflict
 from ..._kube.lease import Lock
@@ -70,6 +71,7 @@ class Reconciler:
         self._read = read
         self._veto = veto
         self._lock = Lock(context.client, config_map_name(ClusterRecord.KIND, name))
+        self._reasons = QueueReasons(context.client)
         self._dashboard: Dashboard | None = None
         self._nodes = NodeMemory()
         self._objects_version, self._objects_read = "", -math.inf
@@ -91,7 +93,7 @@ class Reconciler:
 
     def snapshot(self, record: ClusterRecord) -> Snapshot:
         pods = with_lost_head(self._client, record, self.context.pods(self._name).pods.values())
-        return Snapshot.of(record, as_taken(record, pods), self.objects, self._client.now())
+        return Snapshot.of(record, as_taken(record, self._reasons.added_to(pods)), self.objects, self._client.now())
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
         return [obj for obj in desired_objects(snapshot.record, snapshot.pods) if Ref.of(obj) not in self.forbidden]

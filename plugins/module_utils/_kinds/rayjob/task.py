@@ -80,7 +80,8 @@ class JobTask(JobReconciler):
     def run_pass(self) -> Wait | None:
         wait, job = super().run_pass(), self.record
         # A cluster that starts or goes has a deadline of its own, and says why it missed it.
-        if wait and wait.seconds and not self.clusters.are_awaited and time.monotonic() > self._deadline:
+        is_late = time.monotonic() - self.context.queue_clock.spent > self._deadline
+        if wait and wait.seconds and not self.clusters.are_awaited and is_late:
             raise RayOpsError(
                 f"RayJob {job.name} has not ended after wait_timeout ({self._wait_timeout:.0f} s), and "
                 "goes on. Run the task again to pick it up, or with state: stopped to end it."
