@@ -33,10 +33,11 @@ def stand_in_node(server: Server) -> Iterator[None]:
 
 
 class Kubelet:
-    """Starts each new Pod of a namespace once, and finishes deletions.
+    """Starts each new Pod of a namespace once, when it has no scheduling gate, and finishes deletions.
 
     start_pods        While False, new Pods stay unscheduled.
     finish_deletions  While False, deleted Pods that were started stay terminating.
+    exit_code         Where it is set, a deleted Pod first ends with it, as under a real kubelet.
     status_for        Gives a new Pod's status. Where it is None or returns None, the Pod becomes ready.
     address_for       Gives a Pod's IP. Where it returns None, the status keeps its own.
     """
@@ -45,10 +46,13 @@ class Kubelet:
         self._interval = interval
         self.start_pods = True
         self.finish_deletions = True
+        self.exit_code: int | None = None
         self.status_for: Callable[[Object], Object | None] | None = None
         self.address_for: Callable[[Object], str | None] = lambda pod: None
         self._kube = kube
         self._started: set[str] = set()
+        #: By UID, the version at which a Pod was last seen gated.
+        self._gated: dict[str, str] = {}
         # Keeps the background thread from overwriting a status that the test has just set.
         self._lock = threading.Lock()
         self._stop = threading.Event()
@@ -98,13 +102,18 @@ class Kubelet:
         if "deletionTimestamp" in metadata:
             # With no grace left, only a finalizer holds the Pod.
             return self.finish_deletions and bool(metadata.get("deletionGracePeriodSeconds"))
-        return self.start_pods and metadata["uid"] not in self._started
+        is_still_gated = self._gated.get(metadata["uid"]) == metadata["resourceVersion"]
+        return self.start_pods and metadata["uid"] not in self._started and not is_still_gated
 
     def _tend(self, pod: Object) -> None:
         if not self._has_work(pod["metadata"]):
             return
         if "deletionTimestamp" in pod["metadata"]:
+            if self.exit_code is not None:
+                self._write_status(pod, pod_status.stopped(pod, self.exit_code))
             self._kube.delete("pods", pod["metadata"]["name"], grace=0)
+        elif pod["spec"].get("schedulingGates"):
+            self._gated[pod["metadata"]["uid"]] = pod["metadata"]["resourceVersion"]
         else:
             chosen = self.status_for(pod) if self.status_for else None
             self._write_status(pod, chosen or pod_status.ready(pod))

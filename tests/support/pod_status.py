@@ -36,6 +36,16 @@ def terminated(pod: Object, exit_code: int = 1, reason: str = "Error") -> Object
     return _status(pod, "Running" if restarts or len(containers) > 1 else final_phase, containers)
 
 
+def stopped(pod: Object, exit_code: int) -> Object:
+    """All containers have ended for good, as after a deletion. Conditions that others have set stay."""
+    state = _ended(pod, exit_code, "Error" if exit_code else "Completed")
+    containers = [{**container, "ready": False, "started": False, "state": state} for container in _all_running(pod)]
+    status = _status(pod, "Failed" if exit_code else "Succeeded", containers)
+    own = {condition["type"] for condition in status["conditions"]}
+    status["conditions"] += [item for item in pod["status"].get("conditions", ()) if item["type"] not in own]
+    return status
+
+
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
