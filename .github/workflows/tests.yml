@@ -67,5 +67,4 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: make venv
-      - run: PATH="$PWD/.venv/bin:$PATH" molecule test --scenario-name kind
+      - run: make test-kind

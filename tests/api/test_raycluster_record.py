@@ -97,7 +97,8 @@ def test_a_cluster_keeps_its_kind_of_record_and_a_strangers_raycluster_is_left_a
     assert "Tear the cluster down" in run.failing("ray_cluster", name="demo", record="custom_resource")["msg"]
     assert "did not create" in run.failing("ray_cluster", definition=ray_cluster(name="theirs"))["msg"]
     assert not run("ray_cluster", name="theirs", state="absent")["changed"]
-    assert names(run("ray_cluster_info")["clusters"]) == ["demo"]
+    listed = run("ray_cluster_info")["clusters"]
+    assert (names(listed), [one.get("managed_by") for one in listed]) == (["demo", "theirs"], [None, "kuberay"])
     assert (audit.writes(since=mark), kube.get("rayclusters", "theirs")) == ([], theirs)
 
 

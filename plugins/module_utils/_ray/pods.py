@@ -113,7 +113,11 @@ class Pod(NamedTuple):
 
     @property
     def ray(self) -> Container | None:
-        return next((item for item in self.containers if item.name == self.ray_container), None)
+        # A plain loop, since a pass asks this several times of every Pod.
+        for item in self.containers:
+            if item.name == self.ray_container:
+                return item
+        return None
 
     @property
     def finished(self) -> bool:
@@ -122,9 +126,9 @@ class Pod(NamedTuple):
     @property
     def dead(self) -> bool:
         """Ray has ended here and the kubelet will not start it again, whatever sidecars still run."""
-        ray = self.ray
-        if self.finished or not ray or ray.state != "terminated":
-            return self.finished
+        ray, finished = self.ray, self.finished
+        if finished or not ray or ray.state != "terminated":
+            return finished
         return self.restart_policy == "Never" or (self.restart_policy == "OnFailure" and ray.exit_code == 0)
 
     @property

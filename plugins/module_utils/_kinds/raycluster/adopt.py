@@ -11,6 +11,7 @@ from ..._kube.client import Client
 from ..._kube.resources import POD, SECRET, SERVICE
 from ..._manifest.raycluster.auth import auth_mode
 from ..._manifest.raycluster.fault_tolerance import NAMESPACE_ANNOTATION, uses_redis
+from ..._manifest.raycluster.kueue import QUEUE
 from ..._manifest.raycluster.model import HOLDS_TOKEN, ClusterSpec, GroupSpec, cluster_spec
 from ..._manifest.raycluster.normalise import normalise_cluster
 from ..._ray.pod_cache import RAY_NODES
@@ -25,6 +26,7 @@ from ..._render.revision import revision, revision_inputs
 from ..._store.kuberay import KubeRayCluster
 from ..._store.raycluster import ClusterRecord
 from .edits import ClusterChange, Edit
+from .kueue.entry import has_kueue
 from .takeover import MADE_BY_KUBERAY, Takeover, refuse_other_finalizers
 
 _SCHEDULERS = ("volcano", "yunikorn", "kai-scheduler")
@@ -53,6 +55,11 @@ class Adoption:
         document, warnings = normalise_cluster(theirs.document)
         found = self._client.list_all(POD, read_pod, labelSelector=f"{CLUSTER}={theirs.name},{RAY_NODES}")[0]
         pods = PodIndex.of(pod for pod in found if pod.owner_uid in ("", theirs.uid) and not pod.terminating)
+        if pods and theirs.spec.labels.get(QUEUE) and has_kueue(self._client):
+            raise RayOpsError(
+                f"RayCluster {theirs.name} runs in Kueue's queue, and its Workload would go with it, so its Pods would "
+                "run outside any quota. When its work has ended, delete it and deploy its manifest."
+            )
         running = ClusterChange(document, self._learnt_settings(pods)).apply(None, pods).record
         edit = self._change.apply(running, pods)
         before = _as_it_runs(running.document, edit.record.spec)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 
 from ..._ray.pods import Pod
+
+_NAME = attrgetter("name")
 
 
 @dataclass(frozen=True)
@@ -41,4 +44,4 @@ def replicas_of(pods: Iterable[Pod]) -> list[Replica]:
     for pod in pods:
         if not pod.terminating:
             members.setdefault(pod.replica_name or pod.uid, []).append(pod)
-    return [Replica(tuple(sorted(hosts, key=lambda pod: pod.name))) for hosts in members.values()]
+    return [Replica(tuple(sorted(hosts, key=_NAME))) for hosts in members.values()]
