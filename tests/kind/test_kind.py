@@ -62,6 +62,7 @@ def as_nobody(home):
         shutil.chown(folder, "nobody")
     socket = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
     user = ["--reuid=nobody", f"--regid={engine.GROUP}", f"--groups={socket.stat().st_gid}"]
-    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    # Without the last, access() would answer as if the capability were not there.
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search", "--securebits=+no_setuid_fixup"]
     variables = [f"HOME={home}", f"XDG_CACHE_HOME={cache.parent}", f"ANSIBLE_REMOTE_TEMP={home}", "USER=nobody"]
     return ["setpriv", *user, *reading, "env", *variables]

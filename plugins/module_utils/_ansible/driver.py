@@ -68,7 +68,7 @@ class Driver:
         self._watch_what_was_used()
         if wait.seconds and self._changed.wait(wait.seconds):
             # Changes come in bursts, and a pass costs more the more Pods there are.
-            time.sleep(0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 4000)
+            time.sleep(0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 20_000)
 
     def _watch_what_was_used(self) -> None:
         for cluster in self._caches.keys() - self._used:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGER, Json, owner_uid
+from .._common.objects import MANAGER, Json, owner_in
 from .._keeper.install import KeeperStart, keeper_owners, plan_keeper
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
@@ -52,7 +52,7 @@ def ray_keeper(session: Session) -> Json:
         change = ClusterChange(keeper={**options, **choice})
         request = Request(change.apply, Policy(KEEPER_RIGHTS), wait=False, check_mode=session.check_mode)
         targets[record.name] = session.until_done(Convergence(context, record.name, request).run_pass).record
-    owners = {owner_uid({"metadata": record.metadata}) for record in chosen} if params["clusters"] else None
+    owners = {owner_in(record.metadata) for record in chosen} if params["clusters"] else None
 
     def install() -> bool:
         assignments, changes = _assignments(client, owners, options, present=present)
@@ -77,7 +77,7 @@ def _assignments(
     """Those that remain, and the changes to those of `owners`, or to all."""
     remaining, changes = [], []
     for one in list_assignments(client):
-        is_chosen = owners is None or owner_uid({"metadata": one.metadata}) in owners
+        is_chosen = owners is None or owner_in(one.metadata) in owners
         edited = one._replace(options={**one.options, **options}) if is_chosen else one
         if is_chosen and not present:
             changes.append(ObjectChange("delete", one.ref, {}, {"metadata": one.metadata}))

@@ -21,7 +21,11 @@ class Ref(NamedTuple):
 
 
 def owner_uid(obj: Json) -> str:
-    owners = obj["metadata"].get("ownerReferences") or ()
+    return owner_in(obj["metadata"])
+
+
+def owner_in(metadata: Json) -> str:
+    owners = metadata.get("ownerReferences") or ()
     return next((owner["uid"] for owner in owners if owner.get("controller")), owners[0]["uid"] if owners else "")
 
 

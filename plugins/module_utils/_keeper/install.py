@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_uid
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_in
 from .._diagnose.diagnoser import Diagnoser, Stuck
 from .._kinds.raycluster.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
@@ -58,7 +58,7 @@ class KeeperOwner(NamedTuple):
 
 def keeper_owners(clusters: Iterable[ClusterRecord], assignments: Sequence[Assignment]) -> list[KeeperOwner]:
     """Oldest first."""
-    assigned = {owner_uid({"metadata": one.metadata}) for one in assignments} - {""}
+    assigned = {owner_in(one.metadata) for one in assignments} - {""}
     owners = [
         KeeperOwner(
             f"{one.KIND} {one.name}",
@@ -69,8 +69,7 @@ def keeper_owners(clusters: Iterable[ClusterRecord], assignments: Sequence[Assig
             one.spec.settings.autoscaler_via_keeper,
         )
         for one in clusters
-        if one.has_keeper
-        and not (one.deleting or one.is_kept_with_its_owner or owner_uid({"metadata": one.metadata}) in assigned)
+        if one.has_keeper and not (one.deleting or one.is_kept_with_its_owner or owner_in(one.metadata) in assigned)
     ]
     owners += [
         KeeperOwner(f"{one.kind} {one.name}", one.ref, one.metadata, one.options, one.like_head, one.needs_api)

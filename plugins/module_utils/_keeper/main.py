@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGED_BY, MANAGER, Json, owner_uid
+from .._common.objects import MANAGED_BY, MANAGER, Json, owner_in, owner_uid
 from .._kube.client import Client
 from .._kube.connection import SERVICE_ACCOUNT, in_cluster
 from .._kube.resources import CONFIG_MAP, EVENT, POD, RAY_CLUSTER, Resource
@@ -192,7 +192,7 @@ class Keeper:
 
 
 def _owner_of(cluster: ClusterRecord) -> str:
-    return owner_uid({"metadata": cluster.metadata})
+    return owner_in(cluster.metadata)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._common.objects import Json, owner_uid
+from .._common.objects import Json, owner_in
 from .._kinds.owner.reconcile import OwnerReconciler
 from .._kinds.raycronjob.reconcile import CronReconciler
 from .._kinds.rayjob.plan import JobPolicy
@@ -92,7 +92,7 @@ class OwnerUpkeep(Upkeep):
     def _plan_assignment(self, _client: Client, record: Record, duty: Duty | None) -> Sequence[ObjectChange]:
         """The garbage collector removes what the assignment owns."""
         one = self._assignment_read
-        if duty or not one or not self._builds or owner_uid({"metadata": one.metadata}) != record.uid:
+        if duty or not one or not self._builds or owner_in(one.metadata) != record.uid:
             return ()
         return [ObjectChange("delete", one.ref, {}, {"metadata": one.metadata})]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._common.errors import RayOpsError
-from .._common.objects import Json, owner_uid
+from .._common.objects import Json, owner_in
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.resources import RAY_CLUSTER, SERVICE
@@ -38,7 +38,7 @@ class KubeRayCluster(ClusterRecord):
 
 def is_kuberays(metadata: Json, cluster: str, uid: str) -> bool:
     """The operator goes by labels, and leaves what it finds without an owner as it is."""
-    owner = owner_uid({"metadata": metadata})
+    owner = owner_in(metadata)
     return owner == uid if owner else (metadata.get("labels") or {}).get(CLUSTER) == cluster
 
 

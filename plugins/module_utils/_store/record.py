@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
-from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_uid
+from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_in
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 
 IN_CONFIG_MAP, IN_RAYCLUSTER = "ConfigMap", "RayCluster"
@@ -138,7 +138,7 @@ class Record:
         """An orphan with this record's labels counts, and a deploy makes the record its owner again."""
         if is_orphan(metadata):
             return bool(self.labels().items() <= metadata["labels"].items())
-        return bool(self.uid) and owner_uid({"metadata": metadata}) == self.uid
+        return bool(self.uid) and owner_in(metadata) == self.uid
 
     def with_document(self: AnyRecord, document: Json) -> AnyRecord:
         changed = not self.generation or document["spec"] != self.document["spec"]
@@ -146,6 +146,11 @@ class Record:
 
     def with_state(self: AnyRecord, **changes: Any) -> AnyRecord:
         return dataclasses.replace(self, state=dataclasses.replace(self.state, **changes))
+
+    def with_settings(self: AnyRecord, **changes: object) -> AnyRecord:
+        """An empty value removes a setting."""
+        kept = {key: value for key, value in self.state.settings.items() if key not in changes}
+        return self.with_state(settings={**kept, **{key: value for key, value in changes.items() if value}})
 
     def with_status(self: AnyRecord, **changes: object) -> AnyRecord:
         """None removes a field."""

@@ -29,11 +29,10 @@ def installed_crd(client: Client) -> str:
 
 def with_record_kind(client: Client, live: ClusterRecord | None, target: ClusterRecord, option: str) -> ClusterRecord:
     target = dataclasses.replace(target, holder=_holder(client, live, target, option))
-    settings = {key: value for key, value in target.state.settings.items() if key != "autoscaler_via_keeper"}
-    if target.spec.autoscaling and target.holder == IN_CONFIG_MAP:
+    via_keeper = target.spec.autoscaling and target.holder == IN_CONFIG_MAP
+    if via_keeper:
         _check_the_keeper_can_answer(target)
-        settings["autoscaler_via_keeper"] = True
-    return target.with_state(settings=settings)
+    return target.with_settings(autoscaler_via_keeper=via_keeper)
 
 
 def _holder(client: Client, live: ClusterRecord | None, target: ClusterRecord, option: str) -> str:

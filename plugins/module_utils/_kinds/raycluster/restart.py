@@ -22,14 +22,14 @@ def restarted(edit: Edit, pods: PodIndex, *, with_head: bool) -> Edit:
     restarts = spec.settings.restarts or {}
     latest = max((number for number, _ in restarts.values()), default=0)
     last = {name: earlier for name, (number, earlier) in restarts.items() if number == latest}
-    before = _with_settings(record, restarts={name: [earlier, 0] for name, earlier in last.items()})
+    before = record.with_settings(restarts={name: [earlier, 0] for name, earlier in last.items()})
     is_under_way = _has_pods_of(before, pods, list(last))
     begun = {
         name: [latest + (not is_under_way), restarts.get(name, [0])[0]]
         for name in names
         if not (is_under_way and name in last)
     }
-    return edit._replace(record=_with_settings(record, restarts={**restarts, **begun}))
+    return edit._replace(record=record.with_settings(restarts={**restarts, **begun}))
 
 
 def with_new_token(edit: Edit, pods: PodIndex) -> Edit:
@@ -41,8 +41,8 @@ def with_new_token(edit: Edit, pods: PodIndex) -> Edit:
         )
     if not record.spec.suspended:
         _refuse_if_nothing_rolls(record, "given a new token")
-    is_under_way = count and _has_pods_of(_with_settings(record, token_rotations=count - 1), pods, [HEAD_GROUP])
-    return edit if is_under_way else edit._replace(record=_with_settings(record, token_rotations=count + 1))
+    is_under_way = count and _has_pods_of(record.with_settings(token_rotations=count - 1), pods, [HEAD_GROUP])
+    return edit if is_under_way else edit._replace(record=record.with_settings(token_rotations=count + 1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,15 +51,10 @@ class Evacuation:
     moves_head: bool
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
-        record, head = _with_settings(require(live), avoided_nodes=sorted(set(self.nodes))), pods.head
+        record, head = require(live).with_settings(avoided_nodes=sorted(set(self.nodes))), pods.head
         return Edit(
             record.with_state(head_restart=head.uid) if self.moves_head and head and head.node in self.nodes else record
         )
-
-
-def _with_settings(record: ClusterRecord, **changes: object) -> ClusterRecord:
-    kept = {key: value for key, value in record.state.settings.items() if key not in changes}
-    return record.with_state(settings={**kept, **{key: value for key, value in changes.items() if value}})
 
 
 def _has_pods_of(earlier: ClusterRecord, pods: PodIndex, names: Sequence[str]) -> bool:

@@ -23,10 +23,10 @@ def with_platform(client: Client, record: ClusterRecord) -> ClusterRecord:
     """Only what this spec turns on is asked for."""
     spec = record.spec
     if spec.raw["headGroupSpec"].get("enableIngress") or spec.raw.get("networkPolicy"):
-        record = _with_setting(record, "openshift", is_openshift(client))
+        record = record.with_settings(openshift=is_openshift(client))
     adds_containers = spec.autoscaling or spec.fault_tolerant or spec.raw.get("historyServerOptions")
     limits = read_limit_ranges(client) if adds_containers else None
-    return record if limits is None else _with_setting(record, "limit_ranges", limits)
+    return record if limits is None else record.with_settings(limit_ranges=limits)
 
 
 def gang_warnings(record: ClusterRecord) -> list[str]:
@@ -78,9 +78,4 @@ def with_namesake_secret(snapshot: Snapshot, others: Sequence[Json]) -> ClusterR
     if not found:
         return record
     holds = any(TOKEN_KEY in secret.get(section, {}) for secret in found for section in ("data", "stringData"))
-    return _with_setting(record, "namesake_secret", HOLDS_TOKEN if holds else LACKS_TOKEN)
-
-
-def _with_setting(record: ClusterRecord, name: str, value: object) -> ClusterRecord:
-    settings = {key: item for key, item in record.state.settings.items() if key != name}
-    return record.with_state(settings={**settings, name: value} if value else settings)
+    return record.with_settings(namesake_secret=HOLDS_TOKEN if holds else LACKS_TOKEN)

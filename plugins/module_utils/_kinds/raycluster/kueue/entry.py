@@ -70,8 +70,7 @@ def with_queue(
         if key.startswith(PREFIX) and (obstacle or key not in FOR_PODS):
             why = obstacle or f"only {', '.join(FOR_PODS)} reach Kueue"
             warnings.append(f"metadata.labels.{key}: is not used: {why}.")
-    settings = {key: value for key, value in target.state.settings.items() if key != "kueue"}
-    target = target.with_state(settings=settings if obstacle else {**settings, "kueue": True})
+    target = target.with_settings(kueue=not obstacle)
     roles = {seats.role for seats in wanted_pod_group(target.spec).seats.values()} if not obstacle else ()
     if len(roles) > MOST_ROLES:
         raise RayOpsError(
