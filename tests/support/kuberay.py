@@ -21,9 +21,10 @@ def kuberay_crds(server):
         server.kubectl("wait", "--for=condition=Established", "--filename", folder)
         yield
     finally:
-        for raycluster in server.api.request("GET", "/apis/ray.io/v1/rayclusters")["items"]:
-            path = "/apis/ray.io/v1/namespaces/{namespace}/rayclusters/{name}".format(**raycluster["metadata"])
-            server.api.request("PATCH", path, {"metadata": {"finalizers": None}})
+        for plural in ("rayclusters", "rayjobs", "rayservices"):
+            for found in server.api.request("GET", f"/apis/ray.io/v1/{plural}")["items"]:
+                path = "/apis/ray.io/v1/namespaces/{namespace}/{0}/{name}".format(plural, **found["metadata"])
+                server.api.request("PATCH", path, {"metadata": {"finalizers": None}})
         server.kubectl("delete", "--filename", folder)
 
 
