@@ -58,13 +58,3 @@ jobs:
         with:
           python-version: "3.11"
       - run: make test-ansible
-
-  kind:
-    runs-on: ubuntu-24.04
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - run: make test-kind

@@ -123,6 +123,7 @@ def with_ray():
     seconds, steps = defaultdict(list), defaultdict(lambda: defaultdict(list))
     with full_cluster() as server, kuberay_crds(server):
         for run in range(RUNS):
+            seconds["floor"].append(rays_own_start(server))
             for work in chosen:
                 for tool in (ours, theirs):
                     with turn(server, tool) as bench:
@@ -133,7 +134,6 @@ def with_ray():
                 say(
                     f"Run {run + 1}, {work}: {seconds[work, ours][-1]:.1f} s, KubeRay {seconds[work, theirs][-1]:.1f} s"
                 )
-            seconds["floor"].append(rays_own_start(server))
     for (work, tool), found in steps.items():
         line = ", ".join(f"{step} {at:.1f}" for at, step in sorted((median(at), step) for step, at in found.items()))
         print(f"Timeline of {tool.__name__}, {work}: {line}", file=sys.stderr)

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.clusters import names, pods, shorten_lease, stored, summary, uids, with_container, with_group
 from tests.support.faulty_runs import killed_after
+from tests.support.keeper import running_keeper
 from tests.support.kuberay import FINALIZER, grant_rayclusters, kuberay_crds, operator, owners, provision
 from tests.support.manifests import ray_cluster
 from tests.support.waiting import eventually
@@ -263,3 +264,37 @@ def test_a_handback_that_no_operator_answers_says_so(run, kube, kubelet):
     )
     run("ray_cluster", name="demo", adopt=True)
     assert lasting(kube) == before
+
+
+def test_a_raycluster_that_comes_back_is_removed_again_with_no_restart(run, kube, kuberay):
+    manifest = cluster(**TOKEN, **REDIS)
+    provision(kube, manifest)
+    run("ray_cluster", name="demo", adopt=True)
+    before = lasting(kube)
+    provision(kube, manifest)
+    assert "exists already" in run.failing("ray_cluster", name="demo", state="released")["msg"]
+    run("ray_cluster", name="demo", adopt=True)
+    assert (lasting(kube), kube.list("rayclusters"), kube.list("jobs")) == (before, [], [])
+
+
+def test_a_record_in_kuberays_own_crd_is_handed_back_in_place(run, server, namespace, kube, kubelet):
+    run("ray_cluster", definition=cluster(**REDIS), record="custom_resource")
+    before, uid = lasting(kube), kube.get("rayclusters", "demo")["metadata"]["uid"]
+    with operator(server, namespace):
+        run("ray_cluster", name="demo", state="released")
+        assert (lasting(kube), run("ray_cluster_info")["clusters"][0]["managed_by"]) == (before, "kuberay")
+        kube.delete("pods", names(pods(kube, "headgroup"))[0], grace=0)
+        (head,) = eventually(lambda: pods(kube, "headgroup"))
+    assert (variable(head, "RAY_external_storage_namespace")["value"], selected(kube, "demo-head-svc")) == (
+        uid,
+        names([head]),
+    )
+
+
+def test_the_keeper_follows_a_job_on_its_cluster(run, server, kube, kuberay, ray, account, tmp_path):
+    provision(kube, cluster(**TOKEN))
+    admin = grant_rayclusters(kube, account("admin")).kubeconfig
+    run("ray_job", name="job", cluster="demo", entrypoint="true", keeper=True, wait=False, kubeconfig=admin)
+    with running_keeper(server, kube, tmp_path):
+        ray.job().finish("done\n")
+        eventually(lambda: kube.get("configmaps", "job-rayjob")["data"].get("logs") == "done\n")

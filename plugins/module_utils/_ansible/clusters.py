@@ -62,6 +62,7 @@ def ray_cluster(session: Session) -> Json:
         document, settings, state, params["replicas_from"], given_keeper(params), params["suspend_when_idle"]
     )
     theirs = read_kuberay(context.client, name) if params["adopt"] else None
+    session.scrubber.add(secrets_in(theirs.document) if theirs else ())
     edit = Adoption(context.client, theirs, change, may_restart=params["allow_head_restart"]) if theirs else change
     request = Request(
         _with_actions(edit.apply, params),

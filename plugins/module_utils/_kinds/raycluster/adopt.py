@@ -47,11 +47,13 @@ class Adoption:
         self._may_restart = may_restart
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
-        if live:
-            return self._change.apply(live, pods)
         theirs = self._theirs
+        if live and (live.state.takeover or live.state.handback):
+            return self._change.apply(live, pods)
         _refuse_an_owner(theirs)
         refuse_other_finalizers(theirs.metadata)
+        if live:
+            return self._again(live, pods)
         document, warnings = normalise_cluster(theirs.document)
         found = self._client.list_all(POD, read_pod, labelSelector=f"{CLUSTER}={theirs.name},{RAY_NODES}")[0]
         pods = PodIndex.of(pod for pod in found if pod.owner_uid in ("", theirs.uid) and not pod.terminating)
@@ -71,6 +73,13 @@ class Adoption:
         Takeover(self._client, record).preview(ActionLog())
         cautions = [*(() if self._change.document else warnings), *_tools(theirs), *_older_pods(before, pods)]
         return edit._replace(record=record, warnings=(*edit.warnings, *cautions))
+
+    def _again(self, live: ClusterRecord, pods: PodIndex) -> Edit:
+        """Something has created the RayCluster anew. Pods that its operator has added count as outdated."""
+        edit, theirs = self._change.apply(live, pods), self._theirs
+        record = edit.record.with_state(takeover={"uid": theirs.uid, "ray_version": "", "revisions": {}})
+        Takeover(self._client, record).preview(ActionLog())
+        return edit._replace(record=record, warnings=(*edit.warnings, *_tools(theirs)))
 
     def _learnt_settings(self, pods: PodIndex) -> Json:
         """The operator's switches, as far as its results show them. The task's options still win."""

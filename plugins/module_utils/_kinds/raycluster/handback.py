@@ -130,8 +130,9 @@ class Handback:
         live = self._client.get(RAY_CLUSTER, record.name)
         if live and record.uid not in (live["metadata"]["uid"], live["metadata"].get("annotations", {}).get(_ORIGIN)):
             raise RayOpsError(
-                f"A RayCluster {record.name} exists already, so its operator acts on the same Pods. Remove its "
-                "finalizers and delete it, then hand the cluster back."
+                f"A RayCluster {record.name} exists already, so its operator acts on the same Pods. Stop "
+                "whatever has created it, and deploy with adopt: true, which removes it safely. Then hand the cluster "
+                "back."
             )
         if live:
             return live
