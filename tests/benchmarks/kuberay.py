@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from statistics import median
@@ -103,18 +104,21 @@ def timeline(bench, started):
 
 
 def rays_own_start(server):
-    """A head and then two workers, by `ray start` alone in a container that already runs."""
-    start = "ray start --object-store-memory=83886080 --disable-usage-stats"
-    worker = f"{start} --address=127.0.0.1:6379 --dashboard-agent-listen-port=0"
-    script = f"{start} --head --num-cpus=0 && {{ {worker} & {worker}; wait; }}"
+    """By `ray start` alone, in three containers that already run. The workers begin as soon as GCS listens."""
+    start = "ray start --object-store-memory=83886080 &>/dev/null"
     with turn(server, ours) as bench:
         container = {"name": "ray", "image": server.image, "command": ["sleep", "300"]}
         container["env"] = [{"name": "RAY_AUTH_TOKEN", "value": "benchmark"}]
-        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "alone"}, "spec": {"containers": [container]}}
-        bench.kube.create(pod)
-        eventually(lambda: is_ready(bench.kube.get("pods", "alone")))
+        for name in ("head", "one", "two"):
+            pod = {"metadata": {"name": name}, "spec": {"containers": [container]}}
+            bench.kube.create({"apiVersion": "v1", "kind": "Pod", **pod})
+        eventually(lambda: all(map(is_ready, bench.kube.list("pods"))))
+        head = bench.kube.get("pods", "head")["status"]["podIP"]
+        worker = f"until : </dev/tcp/{head}/6379; do sleep 0.1; done; {start} --num-cpus=1 --address={head}:6379"
+        scripts = {"head": f"{start} --head --num-cpus=0", "one": worker, "two": worker}
         started = time.monotonic()
-        bench.kube.exec("alone", "bash", "-c", script)
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda name: bench.kube.exec(name, "bash", "-c", scripts[name]), scripts))
         return time.monotonic() - started
 
 
