@@ -8,6 +8,14 @@
     # For a machine that reaches no registry. Without them, the public images are pulled.
     node_image: "{{ lookup('ansible.builtin.env', 'RAYOPS_KIND_IMAGE') }}"
     ray_archive: "{{ lookup('ansible.builtin.env', 'RAYOPS_KIND_ARCHIVE') }}"
+    cluster:
+      apiVersion: kind.x-k8s.io/v1alpha4
+      kind: Cluster
+      nodes:
+        - role: control-plane
+          # Without its taint, Ray's Pods run on both nodes.
+          kubeadmConfigPatches: ["kind: InitConfiguration\nnodeRegistration: {taints: []}"]
+        - role: worker
   tasks:
     - name: Get kind and kubectl
       ansible.builtin.command:
@@ -32,8 +40,9 @@
           - cluster
           - --name={{ run_name }}
           - --kubeconfig={{ scratch }}/kubeconfig
-          - --config={{ playbook_dir }}/cluster.yml
+          - --config=-
           - --image={{ node_image }}
+        stdin: "{{ cluster | to_json }}"
       timeout: 1800
       changed_when: true
 
