@@ -34,7 +34,7 @@ class NodeMemory:
             return Nodes({running[process].name: node for process, node in found.items()})
         nodes = list_all()
         ids = {process: nodes.by_pod[pod.name] for process, pod in running.items() if pod.name in nodes.by_pod}
-        # With host networking or an address of its own choice, a node cannot be found by its Pod's.
+        # With host networking or a name of its own, a node cannot be found by its Pod's address.
         has_own_addresses = len({pod.ip for pod in running.values()}) == len(running) and all(
             nodes.addresses.get(node) == running[process].ip for process, node in ids.items()
         )
@@ -56,8 +56,9 @@ class NodeMemory:
         found, known = {key: self._ids[key] for key in running if key in self._ids}, set(self._ids.values())
         for process, answer in zip(doubtful, in_parallel(lambda key: nodes_at(running[key].ip), doubtful)):
             before = found.pop(process, None)
-            # An address may have passed to another Pod, and a container may start Ray twice.
-            if answer is None or len(answer) > 1 or (answer and answer != [before] and (before or answer[0] in known)):
+            # An address may pass to another Pod, a new Pod may go by a name, and a container may start Ray twice.
+            is_clear = answer in ([before], []) if before else answer and len(answer) == 1 and answer[0] not in known
+            if not is_clear:
                 return None
             if answer:
                 found[process] = answer[0]

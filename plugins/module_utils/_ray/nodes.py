@@ -20,7 +20,7 @@ class Nodes:
     by_pod: Mapping[str, str]
     #: Live nodes that name no Pod, so any Pod that Ray seems not to know may be one of them.
     nameless: int = 0
-    #: By node id.
+    #: By node id, its name, which is its address unless the user has chosen another.
     addresses: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 

@@ -37,9 +37,10 @@ def ask_ray(dashboard: Dashboard | None, recall: Recall | None = None) -> RayVie
         return parse_nodes(fetch(f"/nodes?view=summary&nocache=1&unique={secrets.token_hex(4)}"))
 
     def nodes_at(address: str) -> list[str] | None:
-        query = urlencode({"filter_keys": "node_ip", "filter_predicates": "=", "filter_values": address})
+        # By default a node's name is its address, and GCS filters by name itself.
+        query = urlencode({"filter_keys": "node_name", "filter_predicates": "=", "filter_values": address})
         result = fetch(f"{listing('nodes', 'ALIVE')}&{query}")["data"]["result"]
-        return None if is_truncated(result) else [node["node_id"] for node in result["result"]]
+        return None if result["num_after_truncation"] >= _LIMIT else [node["node_id"] for node in result["result"]]
 
     def nodes() -> Nodes:
         return recall(all_nodes, nodes_at) if recall else all_nodes()
@@ -70,7 +71,7 @@ def parse_nodes(answer: Json) -> Nodes:
     return Nodes(
         {raylet.get("instanceId") or raylet.get("nodeManagerHostname", ""): raylet["nodeId"] for raylet in live},
         sum(not raylet.get("instanceId") and not raylet.get("isHeadNode") for raylet in live),
-        {raylet["nodeId"]: raylet.get("nodeManagerAddress", "") for raylet in live},
+        {raylet["nodeId"]: raylet.get("nodeName", "") for raylet in live},
     )
 
 

@@ -76,7 +76,7 @@ class Head:
     def _at_address(self, url):
         query = parse_qs(urlsplit(url).query)
         filters = dict(zip(query["filter_keys"], query["filter_values"], strict=True))
-        return [{"node_id": node.id} for node in self._nodes(filters["node_ip"]) if not node.is_dead]
+        return [{"node_id": node.id} for node in self._nodes(filters["node_name"]) if not node.is_dead]
 
     def _nodes(self, address=None):
         nodes = []
@@ -127,7 +127,7 @@ class Head:
 
 def _summary(node):
     state = "DEAD" if node.is_dead else "ALIVE"
-    where = {"instanceId": node.pod, "nodeManagerAddress": node.ip}
+    where = {"instanceId": node.pod, "nodeName": node.ip}
     return {"raylet": {"nodeId": node.id, "state": state, "isHeadNode": node.is_head, **where}}
 
 
