@@ -2,6 +2,7 @@
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._ray import node_memory, pod_cache
 from tests.support import pod_status
 from tests.support.clusters import names, pods, summary, with_container
 from tests.support.manifests import ray_cluster
@@ -16,7 +17,10 @@ def listings(audit, mark):
 
 
 @pytest.mark.slow
-def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit):
+def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit, monkeypatch):
+    # On a busy machine, either time could pass and rightly lead to a list.
+    monkeypatch.setattr(pod_cache, "_MARKER_SECONDS", 60)
+    monkeypatch.setattr(node_memory, "_SECONDS", 900)
     run("ray_cluster", definition=MANIFEST)
     mark, old = audit.mark(), names(pods(kube, "few"))
     run("ray_cluster", **ROLLED)

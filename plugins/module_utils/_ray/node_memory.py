@@ -62,7 +62,8 @@ class NodeMemory:
                 return None
             if answer:
                 found[process] = answer[0]
-        self._remember(found, running)
+        # A node that has left is remembered too, or its Pod would count as new the next time.
+        self._remember({**{key: self._ids[key] for key in doubtful if key in self._ids}, **found}, running)
         return found
 
     def _remember(self, ids: dict[_Process, str], running: dict[_Process, Pod]) -> None:

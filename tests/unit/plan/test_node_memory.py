@@ -62,3 +62,13 @@ def test_it_always_lists(pods):
     for _ in range(2):
         memory.recall(PodIndex.of(pods.values()), ray.list_all, ray.nodes_at)
     assert ray.asked == ["all", "all"]
+
+
+def test_a_drained_node_costs_no_list_however_often_it_is_asked_about():
+    memory, ray = NodeMemory(), Ray(PODS)
+    memory.recall(PodIndex.of(PODS.values()), ray.list_all, ray.nodes_at)
+    del ray.nodes["node-1"]
+    for _ in range(2):
+        found = memory.recall(PodIndex.of({**PODS, 1: DRAINING}.values()), ray.list_all, ray.nodes_at)
+        assert "pod-1" not in found.by_pod
+    assert ray.asked == ["all", "10.0.0.1", "10.0.0.1"]
