@@ -1,6 +1,7 @@
 """Fixtures that tests/api and tests/e2e share. Each of those folders supplies its own `server` and `namespace`."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
@@ -21,6 +22,8 @@ def pytest_configure() -> None:
     for name in [name for name in os.environ if name.startswith(("K8S_AUTH_", "KUBERNETES_SERVICE_"))]:
         del os.environ[name]
     os.environ["KUBECONFIG"] = os.devnull
+    # A shell's background job ignores SIGINT, and so would the playbooks that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
