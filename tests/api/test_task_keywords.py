@@ -76,7 +76,7 @@ def test_environment_holds_for_its_own_task_and_item(playbook, kube, server, edi
 
 def test_no_log_hides_the_progress_the_diff_and_the_warnings(playbook, kube, kubelet):
     kubelet.start_pods = False
-    tasks = [deploy(name, wait_timeout=1) | {"ignore_errors": True} for name in ("shown", "unspoken")]
+    tasks = [deploy(name, wait_timeout=4) | {"ignore_errors": True} for name in ("shown", "unspoken")]
     # An unknown field draws a warning that names it.
     tasks[1]["rayops.k8s.ray_cluster"]["definition"]["spec"]["headGroupSpec"]["template"]["spec"]["unspoken"] = 1
     tasks[1]["no_log"] = True
