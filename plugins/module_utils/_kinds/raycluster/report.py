@@ -44,7 +44,7 @@ def read_clusters(client: Client, name: str | None, *, with_kuberay: bool = Fals
     selector = f"{CLUSTER}={name}" if name else CLUSTER
     pods = client.list_all(POD, read_pod, labelSelector=f"{selector},{RAY_NODES}")[0]
     return in_parallel(
-        lambda record: with_fresh_status(client, record, [pod for pod in pods if pod.cluster == record.name]), records
+        lambda record: _with_all_observed(client, record, [pod for pod in pods if pod.cluster == record.name]), records
     )
 
 
@@ -91,7 +91,7 @@ class StatusRefresh:
         record = read_cluster(client, self._name)
         if not record:
             raise no_such(ClusterRecord.KIND, client, self._name)
-        snapshot = with_fresh_status(client, record, self._context.pods(self._name).pods.values())
+        snapshot = _with_all_observed(client, record, self._context.pods(self._name).pods.values())
         status = snapshot.record.status
         is_kuberays = isinstance(record, KubeRayCluster)
         if is_kuberays and wait_for == "UpToDate":
@@ -122,9 +122,15 @@ def _unmet(record: ClusterRecord, status: Json, condition: str, outcome: str) ->
     )
 
 
+def _with_all_observed(client: Client, record: ClusterRecord, pods: Collection[Pod]) -> Snapshot:
+    """Also the Secrets and ConfigMaps that its Pods read, of which KubeRay's Pods note nothing."""
+    return with_fresh_status(
+        client, record if isinstance(record, KubeRayCluster) else with_config(client, record), pods
+    )
+
+
 def with_fresh_status(client: Client, record: ClusterRecord, pods: Collection[Pod]) -> Snapshot:
     spec, is_kuberays = record.spec, isinstance(record, KubeRayCluster)
-    record = record if is_kuberays else with_config(client, record)
     service = read_objects(client, [Ref("v1", "Service", head_service_name(spec))])
     snapshot = Snapshot.of(record, as_taken(record, QueueReasons(client).added_to(pods)), service, client.now())
     status = compute_status(spec, snapshot, acted=False)
