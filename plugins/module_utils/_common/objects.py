@@ -19,6 +19,10 @@ class Ref(NamedTuple):
     def of(cls, obj: Json) -> Ref:
         return cls(obj["apiVersion"], obj["kind"], obj["metadata"]["name"])
 
+    def as_owner(self, uid: str) -> Json:
+        # Without blockOwnerDeletion, which needs a right on finalizers that OpenShift enforces and `edit` lacks.
+        return {"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "uid": uid, "controller": True}
+
 
 def owner_uid(obj: Json) -> str:
     return owner_in(obj["metadata"])

@@ -27,7 +27,7 @@ from .._store.raycronjob import CronRecord
 from .._store.record import IN_RAYCLUSTER, Record
 from .._store.records import list_records
 from .deployment import like_head
-from .install import keeper_owners, plan_keeper, reference, refuse_another_account
+from .install import keeper_owners, plan_keeper, refuse_another_account
 
 
 def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[ObjectChange] | None:
@@ -61,7 +61,7 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": assignment.data()}
     desired = [
         with_owners(config_map, owner.owner_references()),
-        *(with_owners(role, [reference(ref, live["metadata"])] if live else []) for role in roles),
+        *(with_owners(role, [ref.as_owner(live["metadata"]["uid"])] if live else []) for role in roles),
     ]
     return [*plan_objects(desired, {**({ref: live} if live else {}), **rights}), *plan_keeper(client, owners)]
 

@@ -209,18 +209,10 @@ def _update(ref: Ref, patch: Json, live: Json, owners: Sequence[KeeperOwner]) ->
 def _references(owners: Sequence[KeeperOwner]) -> list[Json]:
     """A record that is not stored yet has no UID; the plan is made again once it has."""
     return [
-        {**reference(owner.ref, owner.metadata), "controller": False} for owner in owners if owner.metadata.get("uid")
+        {**owner.ref.as_owner(owner.metadata["uid"]), "controller": False}
+        for owner in owners
+        if owner.metadata.get("uid")
     ]
-
-
-def reference(ref: Ref, metadata: Json) -> Json:
-    return {
-        "apiVersion": ref.api_version,
-        "kind": ref.kind,
-        "name": ref.name,
-        "uid": metadata["uid"],
-        "controller": True,
-    }
 
 
 def _release(deployment: Json | None) -> list[int]:

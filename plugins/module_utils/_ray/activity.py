@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from .._common.objects import Json
 from .dashboard import Dashboard
+from .jobs import ENDED
 from .state import is_truncated, listing, understood
 
-_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 #: Ray's libraries leave detached actors in these, and in namespaces that start with an underscore.
 _RAYS_NAMESPACES = ("serve", "AutoscalingRequester", "AutoscalingCoordinator")
 
@@ -24,7 +24,7 @@ def read_activity(dashboard: Dashboard) -> Activity:
 
     def read() -> Activity:
         jobs = dashboard.get_json("/api/jobs/")
-        if any(job["status"] not in _ENDED for job in jobs):
+        if any(job["status"] not in ENDED for job in jobs):
             return Activity(is_busy=True)
         tasks, actors = (
             dashboard.get_json(path)["data"]["result"]

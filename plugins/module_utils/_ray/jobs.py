@@ -15,6 +15,8 @@ from .._kube.client import parse_object
 from .dashboard import Answer, Dashboard
 from .nodes import RayUnreachable
 
+#: A job's final states.
+ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 #: Ray itself may take 10 s to find the head's agent, and an upload is up to 100 MiB.
 _SUBMIT_SECONDS, _UPLOAD_SECONDS = 60.0, 300.0
 _END_BYTES = 2**20

@@ -126,9 +126,7 @@ class Record:
         return {ORIGIN_NAME_LABEL: self.name, ORIGIN_KIND_LABEL: self.KIND, MANAGED_BY: MANAGER}
 
     def owner_reference(self) -> Json:
-        # Without blockOwnerDeletion, which needs a right on finalizers that OpenShift enforces and `edit` lacks.
-        api_version, kind, name = self.ref
-        return {"apiVersion": api_version, "kind": kind, "name": name, "uid": self.uid, "controller": True}
+        return self.ref.as_owner(self.uid)
 
     def owner_references(self) -> list[Json]:
         """None until it is stored."""

@@ -84,7 +84,7 @@ class Takeover:
 
     def preview(self, log: ActionLog) -> None:
         """Has the server try each kind of write."""
-        trial, owner = self._client.dry_run(), {**self._record.owner_reference(), "uid": self._uid}
+        trial, owner = self._client.dry_run(), self._record.ref.as_owner(self._uid)
         for pod in self._pods[:1]:
             self._take_pod(trial, pod, owner, ActionLog())
         for pod in self._pods:

@@ -12,7 +12,7 @@ from ..._diagnose.pod_secrets import PodSecrets
 from ..._kube.client import Client
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
-from ..._ray.jobs import Jobs
+from ..._ray.jobs import ENDED, Jobs
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
@@ -43,7 +43,7 @@ class JobView(NamedTuple):
 
     @property
     def runs(self) -> bool:
-        return bool(self.report and self.report["status"] not in rules.ENDED)
+        return bool(self.report and self.report["status"] not in ENDED)
 
 
 def read_job_cluster(client: Client, job: JobRecord) -> ClusterRecord | None:
@@ -79,7 +79,7 @@ class JobObserver:
             report = self.report(job, cluster)
             if report and report["status"] == "FAILED":
                 report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
-            reads_log = report and (with_log or report["status"] in rules.ENDED)
+            reads_log = report and (with_log or report["status"] in ENDED)
             return JobView(cluster, report, self._read_log(job, cluster) if reads_log else "")
         except RayUnreachable as error:
             return JobView(cluster, silence=str(error))

@@ -10,7 +10,7 @@ from ..._common.errors import RayOpsError
 from ..._common.words import start_of
 from ..._diagnose.diagnoser import Stuck
 from ..._diagnose.queue_reasons import QueueReasons
-from ..._ray.jobs import LocalCode, SubmissionRefused
+from ..._ray.jobs import ENDED, LocalCode, SubmissionRefused
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
 from ..._reconcile.contract import Context, Wait, no_such, read_again
@@ -225,7 +225,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         mark = (earlier.get("metadata") or {}).get(rules.ATTEMPT_KEY, "")
         if mark == rules.attempt_mark(job):
             return Wait()
-        if not mark.startswith(f"{job.name}/") or earlier["status"] not in rules.ENDED:
+        if not mark.startswith(f"{job.name}/") or earlier["status"] not in ENDED:
             raise RayOpsError(
                 f"RayCluster {cluster.name} already has another job with the id {job_id}. "
                 "Change spec.jobId, or leave it out."

@@ -16,8 +16,6 @@ from ..._store.rayjob import JobRecord
 # Values of status.jobDeploymentStatus.
 INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
 COMPLETE, FAILED = "Complete", "Failed"
-#: Ray's own final states.
-ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 DEADLINE_EXCEEDED, CLUSTER_FAILED = "DeadlineExceeded", "ClusterFailed"
 #: In the metadata of Ray's job. It tells our submission from another one with the same id.
 ATTEMPT_KEY = "rayops.k8s/attempt"
