@@ -2,10 +2,14 @@
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
+from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
 from ansible_collections.rayops.k8s.plugins.module_utils._ray import node_memory, pod_cache
 from tests.support import pod_status
 from tests.support.clusters import names, pods, summary, with_container
 from tests.support.manifests import ray_cluster
+from tests.support.waiting import eventually
 
 WORKERS = 54
 MANIFEST = ray_cluster(groups={"workers": WORKERS, "few": 3})
@@ -49,3 +53,17 @@ def test_a_pass_sees_what_happened_just_before_its_lease(run, kube, kubelet, ray
     result = run("ray_cluster", **ROLLED, **through)
     assert (2, "DELETE", victim["metadata"]["name"]) in writes
     assert summary(result)["delete", "Pod", "workers", "dead"] == 1
+
+
+def test_a_marker_is_no_reason_to_look_again(run, kube, kubelet, editor):
+    run("ray_cluster", definition=ray_cluster())
+    client, heard = Client(Transport(connect({"kubeconfig": editor.kubeconfig})), kube.namespace), []
+    cache = pod_cache.PodCache(client, "demo", lambda: heard.append(None))
+    cache.refresh()
+    cache.watch()
+    head, worker = (pods(kube, group)[0] for group in ("headgroup", "workers"))
+    kube.patch("pods", head["metadata"]["name"], {"metadata": {"annotations": {pod_cache.MARKER: "new"}}})
+    kubelet.set_status(worker["metadata"]["name"], pod_status.failed(worker))
+    eventually(lambda: cache.catch_up() or (cache.pods[worker["metadata"]["uid"]].dead and heard))
+    cache.close()
+    assert len(heard) == 1

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.api.test_features import third_party_kinds
-from tests.support.clusters import condition, pods
+from tests.support.clusters import condition, pods, uids
 from tests.support.manifests import ray_cluster
 from tests.support.webhook import mutating_webhook
 
@@ -30,15 +30,13 @@ def test_without_kueue_the_label_only_warns(run, kube):
 
 def test_gated_pods_are_reported_as_queued_and_torn_down_with_edit(run, kube, audit, tmp_path):
     with third_party_kinds(kube, "kueue.x-k8s.io", "Workload", version="v1beta2"):
-        assert "Kueue does not manage Pods" in run("ray_cluster", check=True, definition=LABELLED)["warnings"][0]
         kinds = {f"group{number}": 1 for number in range(8)}
         crowded = {**ray_cluster(groups=kinds), "metadata": LABELLED["metadata"]}
         for number, group in enumerate(crowded["spec"]["workerGroupSpecs"]):
             group["template"]["spec"]["nodeSelector"] = {"pool": str(number)}
-        assert "9 kinds of Pod" in run.failing("ray_cluster", definition=crowded)["msg"]
-        assert audit.writes() == []
-
         with mutating_webhook(kube, tmp_path, lambda _pod: GATING):
+            assert "9 kinds of Pod" in run.failing("ray_cluster", definition=crowded)["msg"]
+            assert audit.writes() == []
             assert run("ray_cluster", definition=LABELLED, wait=False)["warnings"] == []
         (name,) = {pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"] for pod in pods(kube)}
         totals = [pod["metadata"]["annotations"]["kueue.x-k8s.io/pod-group-total-count"] for pod in pods(kube)]
@@ -53,3 +51,11 @@ def test_gated_pods_are_reported_as_queued_and_torn_down_with_edit(run, kube, au
         assert "is in Kueue's queue" in run.failing("ray_cluster", name="demo", state="released")["msg"]
         run("ray_cluster", name="demo", state="absent", wait=False)
         assert kube.list("pods") == []
+
+
+def test_a_label_that_kueue_would_not_act_on_restarts_nothing(run, kube):
+    run("ray_cluster", definition=ray_cluster())
+    before = uids(pods(kube))
+    with third_party_kinds(kube, "kueue.x-k8s.io", "Workload", version="v1beta2"):
+        (warning,) = run("ray_cluster", definition=LABELLED, allow_head_restart=True)["warnings"]
+    assert ("Kueue does not manage Pods" in warning, uids(pods(kube))) == (True, before)

@@ -12,6 +12,7 @@ from tests.support.faulty_runs import killed_after
 from tests.support.keeper import running_keeper
 from tests.support.kuberay import FINALIZER, grant_rayclusters, kuberay_crds, operator, owners, provision
 from tests.support.manifests import ray_cluster
+from tests.support.module_process import ModuleProcess
 from tests.support.waiting import eventually
 
 TOKEN = {"authOptions": {"mode": "token"}, "rayVersion": "2.61.0"}
@@ -73,7 +74,13 @@ def test_its_cluster_can_be_looked_at_and_used_without_a_write(run, kube, kubera
     assert "demo (managed by KubeRay): ready" in playbook("raycluster_status.yml", raycluster_usage=True).output
     with tarfile.open(run("ray_cluster_logs", name="demo", dest=str(tmp_path))["path"]) as bundle:
         assert sum(name.endswith("pod.json") for name in bundle.getnames()) == 3
-    assert "managed by KubeRay" in run.failing("ray_worker_group", cluster="demo", replicas=1)["msg"]
+    for module, options in [
+        ("ray_worker_group", {"cluster": "demo", "replicas": 1}),
+        ("ray_cluster", {"name": "demo", "revision": "previous"}),
+        ("ray_evacuate", {"cluster": "demo", "nodes": ["any"]}),
+        ("ray_keeper", {"clusters": ["demo"]}),
+    ]:
+        assert "managed by KubeRay" in run.failing(module, **options)["msg"]
     assert "adopt: true" in run.failing("ray_cluster", definition=cluster(**TOKEN))["msg"]
     assert "managed by KubeRay" in run("ray_cluster", name="demo", state="absent")["warnings"][0]
     assert not run("ray_cluster", name="demo", state="released")["changed"]
@@ -205,6 +212,8 @@ def test_what_cannot_be_taken_as_it_is_is_refused_before_any_write(run, kube, ku
         ({}, {"definition": with_container(cluster(), image="ray:new")}, "group workers, since the manifest differs"),
         ({}, {"head_cluster_ip": True}, "change its address"),
         ({}, {"record": "custom_resource"}, "Leave record out"),
+        ({}, {"state": "restarted"}, "Take it over first"),
+        ({}, {"rotate_token": True}, "Take it over first"),
     ]:
         kube.patch("rayclusters", "demo", {"metadata": {"ownerReferences": None, "finalizers": None, **metadata}})
         assert words in run.failing("ray_cluster", name="demo", adopt=True, **options)["msg"]
@@ -254,6 +263,69 @@ def test_the_operators_new_pods_get_the_token_of_a_cluster_that_began_here(run, 
     assert all(variable(pod, "RAY_AUTH_TOKEN") for pod in pods(kube))
     assert playbook("deploy_raycluster.yml", raycluster_name="demo", raycluster_adopt=True).rc == 0
     assert (before["pods"] < uids(pods(kube)), "takeover" in stored(kube, "state")) == (True, False)
+
+
+def test_a_cluster_that_the_operator_would_harm_or_refuse_is_not_handed_back(run, kube, ray, audit):
+    def refusal():
+        mark = audit.mark()
+        message = run.failing("ray_cluster", name="demo", state="released")["msg"]
+        assert audit.writes(mark) == []
+        return message
+
+    unversioned = cluster(**TOKEN)
+    del unversioned["spec"]["rayVersion"]
+    run("ray_cluster", definition=unversioned)
+    assert "spec.rayVersion: is missing" in refusal()
+    busy = names(pods(kube, "workers"))[0]
+    ray.put_work(busy)
+    run.failing("ray_worker_group", cluster="demo", workers_to_delete=[busy], drain_timeout=1)
+    assert "workers that are yet to be removed" in refusal()
+
+
+def test_the_same_manifest_takes_back_what_it_has_handed_back(run, kube, kuberay):
+    run("ray_cluster", definition=cluster(**REDIS))
+    before = lasting(kube)
+    run("ray_cluster", name="demo", state="released")
+    run("ray_cluster", definition=cluster(**REDIS), adopt=True)
+    assert (lasting(kube), run("ray_cluster", definition=cluster(**REDIS))["changed"]) == (before, False)
+
+
+def test_a_scale_down_that_overtakes_a_handback_stops_it(run, kube, ray, editor, proxy, through):
+    run("ray_cluster", definition=cluster())
+    for name in names(pods(kube, "workers")):
+        ray.put_work(name)
+
+    def choose(call):
+        if call.method == "POST" and call.path.endswith("/leases"):
+            proxy.choose = lambda _call: None
+            direct = {"kubeconfig": editor.kubeconfig, "namespace": kube.namespace}
+            ModuleProcess("ray_worker_group", cluster="demo", replicas=1, drain_timeout=1, **direct).result()
+
+    proxy.choose = choose
+    assert "yet to be removed" in run.failing("ray_cluster", name="demo", state="released", **through)["msg"]
+    assert (kube.list("rayclusters"), len(pods(kube, "workers"))) == ([], 2)
+
+
+@pytest.mark.parametrize("is_applied", [False, True], ids=["no RayCluster", "somebody else's"])
+def test_a_handback_that_has_made_nothing_can_be_called_off(run, kube, kubelet, proxy, through, is_applied):
+    run("ray_cluster", definition=cluster())
+    before = lasting(kube)
+    killed_after(2, proxy, "ray_cluster", name="demo", state="released", **through)
+    shorten_lease(kube)
+    assert "is being handed back" in run.failing("ray_cluster", name="demo")["msg"]
+    if is_applied:
+        kube.create(cluster())
+        assert "adopt: true" in run.failing("ray_cluster", name="demo", state="released")["msg"]
+    run("ray_cluster", name="demo", adopt=True)
+    assert (lasting(kube), kube.list("rayclusters"), run("ray_cluster", name="demo")["changed"]) == (before, [], False)
+
+
+def test_the_preview_of_a_teardown_counts_pods_that_are_yet_to_be_taken(run, kube, kuberay, proxy, through):
+    provision(kube, cluster())
+    killed_after(1, proxy, "ray_cluster", name="demo", adopt=True, **through)
+    foreseen, done = (summary(run("ray_cluster", name="demo", state="absent", check=check)) for check in (True, False))
+    key = ("delete", "Pod", "workers", "teardown")
+    assert foreseen[key] == done[key] == 2
 
 
 def test_a_handback_that_no_operator_answers_says_so(run, kube, kubelet):

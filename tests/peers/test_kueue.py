@@ -309,6 +309,28 @@ def test_a_member_on_a_lost_node_is_replaced_by_a_worker_that_queues_alone(run, 
     assert len(ready(kube)) == 3
 
 
+def test_a_head_that_waits_alone_takes_the_seat_of_one_on_a_lost_node(run, kube, kubelet, queue):
+    run("ray_cluster", definition=cluster(), **QUICK)
+    lost = names(pods(kube, "headgroup"))[0]
+    kubelet.hold_deletions.add(lost)
+    kube.delete("pods", lost, grace=1)
+    eventually(lambda: run("ray_cluster", name="demo", wait=False) and pods(kube, "headgroup"), 90, interval=3)
+    assert POD_GROUP not in pods(kube, "headgroup")[0]["metadata"]["labels"]
+    kubelet.hold_deletions.clear()
+    run("ray_cluster", name="demo", **QUICK)
+    assert [POD_GROUP in pod["metadata"]["labels"] for pod in ready(kube)] == [True] * 3
+    settles_at(kube, queue, 3 * POD)
+
+
+def test_a_task_for_one_group_never_sends_the_cluster_to_the_back(run, kube, queue, audit):
+    run("ray_cluster", definition=cluster(upgradeStrategy={"type": "Recreate"}), **QUICK)
+    mark, before = audit.mark(), uids(pods(kube))
+    assert "queue again" in run.failing("ray_worker_group", cluster="demo", replicas=1)["msg"]
+    assert audit.writes(mark) == []
+    run("ray_cluster", definition=cluster(workers=1, upgradeStrategy={"type": "Recreate"}), **QUICK)
+    assert not before & uids(pods(kube))
+
+
 def test_a_priority_class_lets_one_cluster_preempt_another(run, kube, queue):
     run("ray_cluster", definition=cluster("low"), **QUICK)
     urgent = cluster()

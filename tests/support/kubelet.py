@@ -37,6 +37,7 @@ class Kubelet:
 
     start_pods        While False, new Pods stay unscheduled.
     finish_deletions  While False, deleted Pods that were started stay terminating.
+    hold_deletions    The names of Pods that stay terminating in any case.
     exit_code         Where it is set, a deleted Pod first ends with it, as under a real kubelet.
     status_for        Gives a new Pod's status. Where it is None or returns None, the Pod becomes ready.
     address_for       Gives a Pod's IP. Where it returns None, the status keeps its own.
@@ -46,6 +47,7 @@ class Kubelet:
         self._interval = interval
         self.start_pods = True
         self.finish_deletions = True
+        self.hold_deletions: set[str] = set()
         self.exit_code: int | None = None
         self.status_for: Callable[[Object], Object | None] | None = None
         self.address_for: Callable[[Object], str | None] = lambda pod: None
@@ -101,7 +103,8 @@ class Kubelet:
     def _has_work(self, metadata: Object) -> bool:
         if "deletionTimestamp" in metadata:
             # With no grace left, only a finalizer holds the Pod.
-            return self.finish_deletions and bool(metadata.get("deletionGracePeriodSeconds"))
+            finishes = self.finish_deletions and metadata["name"] not in self.hold_deletions
+            return finishes and bool(metadata.get("deletionGracePeriodSeconds"))
         is_still_gated = self._gated.get(metadata["uid"]) == metadata["resourceVersion"]
         return self.start_pods and metadata["uid"] not in self._started and not is_still_gated
 

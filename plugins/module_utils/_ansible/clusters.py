@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable
-from typing import Optional
-
+from .._common.errors import RayOpsError
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
 from .._keeper.install import KeeperStart
 from .._kinds.raycluster import model
 from .._kinds.raycluster.access import describe_access
-from .._kinds.raycluster.adopt import Adoption
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.edits import ClusterChange, Edit, GroupChange, NoSuchCluster, ServiceChange
+from .._kinds.raycluster.edits import ClusterChange, Edit, Editor, GroupChange, ServiceChange
 from .._kinds.raycluster.reconcile import half_handed_back
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
 from .._kinds.raycluster.restart import restarted, with_new_token
@@ -26,18 +22,16 @@ from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
 from .._ray.pods import PodIndex
 from .._reconcile.actions import ActionLog
-from .._reconcile.contract import Context, no_changes, no_such
+from .._reconcile.contract import Context, no_changes, no_cluster_to_change
 from .._render.names import head_service_name
 from .._store.history import Revision
 from .._store.kuberay import managed_by_kuberay, read_kuberay
 from .._store.raycluster import ClusterRecord
 from .._store.records import read_despite_damage
-from .kuberay import finish_takeover, preview_takeover, release
+from .kuberay import adopting, finish_takeover, preview_takeover, release
 from .options import given_keeper, given_settings, policy_from
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session, check_label
-
-Editor = Callable[[Optional[ClusterRecord], PodIndex], Edit]
 
 
 def ray_cluster(session: Session) -> Json:
@@ -61,11 +55,8 @@ def ray_cluster(session: Session) -> Json:
     change = ClusterChange(
         document, settings, state, params["replicas_from"], given_keeper(params), params["suspend_when_idle"]
     )
-    theirs = read_kuberay(context.client, name) if params["adopt"] else None
-    session.scrubber.add(secrets_in(theirs.document) if theirs else ())
-    edit = Adoption(context.client, theirs, change, may_restart=params["allow_head_restart"]) if theirs else change
     request = Request(
-        _with_actions(edit.apply, params),
+        _with_actions(adopting(session, context, name, change) if params["adopt"] else change.apply, params),
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
@@ -100,7 +91,7 @@ def ray_cluster(session: Session) -> Json:
 def _rollback(session: Session, context: Context, name: str, wanted: str) -> Revision:
     live = next((snapshot.record for snapshot in read_clusters(context.client, name)), None)
     if not live:
-        raise no_such("RayCluster", context.client, name)
+        raise no_cluster_to_change(context.client, name)
     is_rolling = bool(live.status["outdatedPods"] or not live.status.get("state"))
     revision = roll_back(session, context, live, wanted, is_rolling=is_rolling)
     if live.state.idle_termination:
@@ -114,7 +105,14 @@ def _with_actions(apply: Editor, params: Json) -> Editor:
 
     def edit(live: ClusterRecord | None, pods: PodIndex) -> Edit:
         edited = apply(live, pods)
-        if not live or not (params["state"] == "restarted" or params.get("rotate_token")):
+        if not (params["state"] == "restarted" or params.get("rotate_token")):
+            return edited
+        if not live and edited.record.state.takeover:
+            raise RayOpsError(
+                f"RayCluster {edited.record.name} cannot be restarted or get a new token in the run that takes it "
+                "over. Take it over first, then run again."
+            )
+        if not live:
             return edited
         if not done:
             if params["state"] == "restarted":
@@ -239,15 +237,7 @@ def _converge(session: Session, name: str, request: Request) -> Snapshot:
 
 
 def _converged(session: Session, context: Context, name: str, request: Request) -> Snapshot:
-    def edit(live: ClusterRecord | None, pods: PodIndex) -> Edit:
-        try:
-            return request.edit(live, pods)
-        except NoSuchCluster:
-            if read_kuberay(context.client, name):
-                raise managed_by_kuberay(context.client, name) from None
-            raise
-
-    snapshot = session.until_done(Convergence(context, name, dataclasses.replace(request, edit=edit)).run_pass)
+    snapshot = session.until_done(Convergence(context, name, request).run_pass)
     if snapshot.record.state.takeover:
         preview_takeover(context, snapshot.record)
     return snapshot

@@ -12,8 +12,7 @@ from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.report import read_clusters
 from .._kinds.raycluster.restart import Evacuation
 from .._kinds.raycluster.snapshot import Snapshot
-from .._reconcile.contract import Context, no_changes, no_such
-from .._store.raycluster import ClusterRecord
+from .._reconcile.contract import Context, no_changes, no_cluster_to_change
 from .clusters import waiting
 from .options import policy_from
 from .session import Session
@@ -31,7 +30,7 @@ def ray_evacuate(session: Session) -> Json:
     context.plan_keeper = no_changes
     clusters = [one for one in read_clusters(context.client, params["cluster"]) if not one.record.deleting]
     if params["cluster"] and not clusters:
-        raise no_such(ClusterRecord.KIND, context.client, params["cluster"])
+        raise no_cluster_to_change(context.client, params["cluster"])
     used = {pod.node for cluster in clusters for pod in cluster.pods}
     context.notes += [f"No Ray Pod is on node {node}." for node in nodes if node not in used]
     results, failures, diff = [], [], ""

@@ -14,7 +14,7 @@ from .._kinds.raycluster.edits import ClusterChange
 from .._kinds.raycluster.model import KEEPER_RIGHTS, Policy
 from .._kube.client import Client
 from .._reconcile.actions import ActionLog
-from .._reconcile.contract import no_changes, no_such
+from .._reconcile.contract import no_changes, no_cluster_to_change
 from .._reconcile.diff import diff_line
 from .._reconcile.live import write_objects
 from .._reconcile.objects import ObjectChange
@@ -93,7 +93,7 @@ def _chosen(
     by_name = {record.name: record for record in records}
     for name in names or ():
         if present and name not in by_name:
-            raise no_such(ClusterRecord.KIND, client, name)
+            raise no_cluster_to_change(client, name)
     kept = [record for record in records if record.has_keeper]
     if names:
         return [by_name[name] for name in dict.fromkeys(names) if name in by_name]

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from functools import partial
 
-from .._kinds.raycluster.handback import Handback, OperatorStart
+from .._common.redact import secrets_in
+from .._kinds.raycluster.adopt import Adoption
+from .._kinds.raycluster.edits import ClusterChange, Editor
+from .._kinds.raycluster.handback import Handback, OperatorStart, without_stalled_handback
 from .._kinds.raycluster.reconcile import Reconciler
 from .._kinds.raycluster.takeover import Takeover
 from .._reconcile.actions import ActionLog
 from .._reconcile.contract import Context, no_such, read_again
 from .._reconcile.diff import diff_line
-from .._store.kuberay import KubeRayCluster, read_cluster
+from .._store.kuberay import KubeRayCluster, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
 from .session import Session
+
+
+def adopting(session: Session, context: Context, name: str, change: ClusterChange) -> Editor:
+    theirs, may_restart = read_kuberay(context.client, name), session.params["allow_head_restart"]
+    session.scrubber.add(secrets_in(theirs.document) if theirs else ())
+    edit = Adoption(context.client, theirs, change, may_restart=may_restart) if theirs else change
+    return lambda live, pods: edit.apply(live and without_stalled_handback(live, theirs), pods)
 
 
 def preview_takeover(context: Context, record: ClusterRecord) -> None:

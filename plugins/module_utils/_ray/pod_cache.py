@@ -94,8 +94,15 @@ class PodCache:
         self._watch, self._listed_at = None, ""
 
     def _hear(self, event: tuple[str, Pod] | None) -> None:
+        is_news = not (event and self._is_only_a_marker(*event))
         self._events.put(event)
-        self._on_change()
+        if is_news:
+            self._on_change()
+
+    def _is_only_a_marker(self, kind: str, pod: Pod) -> bool:
+        """Were that news, each pass that acts would cut short the pause that follows it."""
+        known = self.pods.get(pod.uid) if kind == "MODIFIED" and pod.is_head else None
+        return known is not None and known._replace(resource_version=pod.resource_version) == pod
 
 
 def _is_newer(version: str, than: str) -> bool:

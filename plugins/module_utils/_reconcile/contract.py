@@ -14,6 +14,8 @@ from typing import NamedTuple
 from .._common.errors import RayOpsError
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
+from .._store.kuberay import managed_by_kuberay, read_kuberay
+from .._store.raycluster import ClusterRecord
 from .._store.record import AnyRecord, Record
 from .._store.records import read_record
 from .actions import ActionLog
@@ -91,3 +93,7 @@ def no_such(kind: str, client: Client, name: str) -> RayOpsError:
         f"There is no {kind} {name} in namespace {client.namespace}. "
         "Check the name and the namespace, or deploy it from a manifest first."
     )
+
+
+def no_cluster_to_change(client: Client, name: str) -> RayOpsError:
+    return managed_by_kuberay(client, name) if read_kuberay(client, name) else no_such(ClusterRecord.KIND, client, name)

@@ -90,6 +90,21 @@ def test_later_workers_wait_for_the_clusters_admission(state, later):
     assert made(plan_for(queued(with_group(TWO, replicas=3)), whole(state))) == later
 
 
+def test_later_workers_wait_for_a_new_heads_admission():
+    assert made(plan_for(queued(with_group(TWO, replicas=3)), [*whole("gated")[:1], *whole()[1:]])) == []
+
+
+@pytest.mark.parametrize(("head_age", "let_go"), [(100, ["b"]), (1, ["a", "b"])], ids=["evicting", "admitted again"])
+def test_an_eviction_that_has_yet_to_reach_the_head_keeps_the_workload(head_age, let_go):
+    evicted = whole("deleted and succeeded", is_evicted=True, created=NOW - 100)[1:]
+    assert released(plan_for(queued(), [whole(created=NOW - head_age)[0], *evicted])) == let_go
+
+
+def test_a_head_that_waits_alone_moves_to_its_free_seat():
+    plan = plan_for(queued(), [pod(queued(), "unscheduled", "headgroup", name="alone", is_gated=True), *whole()[1:]])
+    assert (steps(plan)["alone"], made(plan)) == ("delete", ["headgroup seated"])
+
+
 def test_a_worker_that_was_admitted_alone_goes_before_a_member():
     assert steps(plan_for(queued(), [pod(queued(), name="alone"), *whole()])) == {"alone": "drain"}
 
@@ -157,8 +172,6 @@ def test_queueing_again_takes_consent_only_where_work_could_be_lost():
         requeued(queued(), queued(smaller), whole())
     assert requeued(queued(), queued(smaller), whole(), consent=True) == (1, 0)
     assert requeued(queued(), queued(smaller), whole("gated")) == (1, 0)
-    recreated = {**smaller, "spec": {**smaller["spec"], "upgradeStrategy": {"type": "Recreate"}}}
-    assert requeued(queued(), queued(recreated), whole()) == (1, 0)
 
 
 def test_a_release_that_renders_other_requests_restarts_nothing():

@@ -9,7 +9,7 @@ from ..._common.objects import MANAGED_BY, Json, owner_uid
 from ..._common.words import listed
 from ..._kube.client import Client
 from ..._kube.resources import POD, SECRET, SERVICE
-from ..._manifest.raycluster.auth import auth_mode
+from ..._manifest.raycluster.auth import auth_mode, own_token
 from ..._manifest.raycluster.fault_tolerance import NAMESPACE_ANNOTATION, uses_redis
 from ..._manifest.raycluster.kueue import QUEUE
 from ..._manifest.raycluster.model import HOLDS_TOKEN, ClusterSpec, GroupSpec, cluster_spec
@@ -18,6 +18,7 @@ from ..._ray.pod_cache import RAY_NODES
 from ..._ray.pods import Pod, PodIndex, ray_container, read_pod
 from ..._reconcile.actions import ActionLog
 from ..._reconcile.changes import changes
+from ..._render.auth import containers_with_ray, token_variable
 from ..._render.head_service import render_head_service
 from ..._render.labels import CLUSTER
 from ..._render.names import head_service_name
@@ -140,11 +141,16 @@ class Adoption:
 
 
 def _as_it_runs(document: Json, after: ClusterSpec) -> ClusterSpec:
-    """A handback writes the Redis namespace into the RayCluster. A manifest that lacks it asks for no other."""
+    """A handback writes out the Redis namespace and the token. A manifest that lacks them asks for no others."""
+    document = copy.deepcopy(document)
+    fields = document["spec"]
     if uses_redis(after) and not written_namespace(after):
-        document = copy.deepcopy(document)
-        document["spec"].get("gcsFaultToleranceOptions", {}).pop("externalStorageNamespace", None)
+        fields.get("gcsFaultToleranceOptions", {}).pop("externalStorageNamespace", None)
         document["metadata"].get("annotations", {}).pop(NAMESPACE_ANNOTATION, None)
+    if not auth_mode(after) and not own_token(after.head.ray_container):
+        for group in (fields["headGroupSpec"], *fields.get("workerGroupSpecs", ())):
+            for container in containers_with_ray(group["template"]["spec"]):
+                container["env"] = [entry for entry in container.get("env", ()) if entry != token_variable(after)]
     return cluster_spec(document, after.settings)
 
 

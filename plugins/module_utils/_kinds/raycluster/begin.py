@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL
 from ..._manifest.raycluster.validate import validate_cluster
 from ..._ray.pods import PodIndex
 from ..._reconcile.actions import ActionLog
-from ..._reconcile.contract import no_such
+from ..._reconcile.contract import no_cluster_to_change
 from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
 from ..._reconcile.live import needs_admin, try_object, write_objects
@@ -35,7 +35,7 @@ from .config import config_stamps, describe_stale, with_config
 from .describe import log_forecast, restart_cause, with_causes
 from .desired import OPTIONAL, desired_objects, generated_refs, is_marked
 from .disturbance import warn_of_disturbance
-from .edits import Edit, NoSuchCluster
+from .edits import Edit, Editor, NoSuchCluster
 from .head import may_restart, outdated_head, workers_go_with
 from .head_proof import Unproven, new_head_image
 from .kueue.entry import mentions_kueue, with_queue, with_requeue, with_safe_record_kind
@@ -53,7 +53,7 @@ _OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
 
 @dataclass(frozen=True)
 class Request:
-    edit: Callable[[ClusterRecord | None, PodIndex], Edit]
+    edit: Editor
     policy: Policy = dataclasses.field(default_factory=Policy)
     #: The manifest's other documents.
     others: tuple[Json, ...] = ()
@@ -197,7 +197,9 @@ class _Attempt:
             snapshot = self._reconciler.observe(target, policy, afresh=True)
         snapshot = self._despite_lost_token(snapshot, policy)
         if policy.scope == model.CLUSTER:
-            consent = self._request.allow_head_restart
+            # A task for one group never touches the head, whatever the manifest allows.
+            recreates = target.spec.upgrade_strategy == "Recreate" and policy.groups is None
+            consent = self._request.allow_head_restart or recreates
             snapshot = with_requeue(self._live, snapshot, self._context.warnings, consent=consent)
         snapshot = self._with_consent(snapshot, policy)
         for obj in desired_objects(target):
@@ -271,7 +273,7 @@ class _Attempt:
                 live and live.wanted(), self._reconciler.snapshot(live).pods if live else PodIndex({})
             )
         except NoSuchCluster:
-            raise no_such(ClusterRecord.KIND, self._client, name) from None
+            raise no_cluster_to_change(self._client, name) from None
         found = in_parallel(
             lambda pod: self._client.get(POD, pod), [pod for pod in edit.unknown_names if _is_name(pod)]
         )

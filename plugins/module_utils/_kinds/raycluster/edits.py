@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER, Json
@@ -186,6 +186,9 @@ class ServiceChange:
             spec.pop("headServiceAnnotations", None)
         document, warnings = normalise_cluster(document)
         return Edit(_with_document(record, document, pods), warnings=tuple(warnings))
+
+
+Editor = Callable[[Optional[ClusterRecord], PodIndex], Edit]
 
 
 class NoSuchCluster(RayOpsError):

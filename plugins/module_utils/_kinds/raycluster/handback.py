@@ -40,6 +40,12 @@ _ORIGIN = "rayops.k8s/handed-back-from"
 _OPERATOR_SECONDS = 60.0
 
 
+def without_stalled_handback(record: ClusterRecord, theirs: ClusterRecord | None) -> ClusterRecord:
+    """Until a handback has made its RayCluster, nothing has changed owner, and it can be called off."""
+    is_made = theirs and theirs.metadata.get("annotations", {}).get(_ORIGIN) == record.uid
+    return record if is_made or record.holder == IN_RAYCLUSTER else record.with_state(handback=False)
+
+
 class Handback:
     def __init__(self, context: Context, record: ClusterRecord, *, may_restart: bool) -> None:
         self._context = context
@@ -51,22 +57,13 @@ class Handback:
     def preview(self, log: ActionLog) -> None:
         """Makes every check, and adds to `log` what the pass will do."""
         record, trial = self._record, self._client.dry_run()
-        if record.metadata.get("ownerReferences") or record.deleting:
-            why = "is being torn down" if record.deleting else "belongs to a RayJob or a RayService"
-            raise RayOpsError(f"RayCluster {record.name} {why}. Only a running cluster of its own can be handed back.")
-        if record.spec.settings.kueue:
-            raise RayOpsError(
-                f"RayCluster {record.name} is in Kueue's queue as a Pod group, which KubeRay cannot keep up. Tear the "
-                "cluster down and apply its manifest with kubectl, so that it queues again."
-            )
+        self._refuse_unfit_cluster()
         if installed_crd(self._client) != "other":
             raise RayOpsError(
                 f"RayCluster {record.name} cannot be handed back, since this Kubernetes cluster does not have "
                 "KubeRay's CRD. Install KubeRay first."
             )
         try_lease(self._client, config_map_name(record.KIND, record.name))
-        if not record.state.handback:
-            self._refuse_unfinished_work()
         raycluster = self._make_raycluster(trial, log)
         if raycluster["spec"].get("suspend") and not record.spec.suspended:
             raise RayOpsError(
@@ -83,6 +80,10 @@ class Handback:
             before = read_record(client, ClusterRecord, self._record.name, self._record.holder)
             if not before or before.uid != self._record.uid:
                 return
+            # Another run may have changed the cluster since the preview.
+            self._record = before
+            self._context.pods(before.name).refresh()
+            self._refuse_unfit_cluster()
             # From here on, neither the keeper nor another run acts beside the operator.
             keeper = {"enabled": False} if before.has_keeper else before.state.keeper
             self._record = write_record(writer, before.with_state(handback=True, keeper=keeper))
@@ -97,6 +98,19 @@ class Handback:
 
     def _pods(self) -> Snapshot:
         return Snapshot.of(self._record, self._context.pods(self._record.name).pods.values(), {}, self._client.now())
+
+    def _refuse_unfit_cluster(self) -> None:
+        record = self._record
+        if record.metadata.get("ownerReferences") or record.deleting:
+            why = "is being torn down" if record.deleting else "belongs to a RayJob or a RayService"
+            raise RayOpsError(f"RayCluster {record.name} {why}. Only a running cluster of its own can be handed back.")
+        if record.spec.settings.kueue:
+            raise RayOpsError(
+                f"RayCluster {record.name} is in Kueue's queue as a Pod group, which KubeRay cannot keep up. Tear the "
+                "cluster down and apply its manifest with kubectl, so that it queues again."
+            )
+        if not record.state.handback:
+            self._refuse_unfinished_work()
 
     def _refuse_unfinished_work(self) -> None:
         """The operator would delete a surplus worker without a drain."""
@@ -146,8 +160,7 @@ class Handback:
     def _hand_over(self, client: Client, raycluster: Json, log: ActionLog, *, is_trial: bool = False) -> list[str]:
         """Returns what changes owner. The selectors lose the collection's label before the Pods do."""
         record, restarting = self._record, self._restarting()
-        owner = {**record.owner_reference(), "apiVersion": RAY_CLUSTER.api_version, "kind": RAY_CLUSTER.kind}
-        owner.update(name=record.name, uid=raycluster["metadata"]["uid"])
+        owner = Ref.of(raycluster).as_owner(raycluster["metadata"]["uid"])
         for pod in restarting:
             client.delete(POD, pod.name, pod.uid)
             log.add("delete", "Pod", HANDED_BACK, pod.name, pod.group)

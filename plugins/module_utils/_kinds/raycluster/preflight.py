@@ -13,9 +13,7 @@ from ..._kube.lease import try_lease
 from ..._kube.quota import quota_problems
 from ..._kube.resources import POD, RESOURCE_QUOTA
 from ..._kube.usage import usage_source
-from ..._manifest.raycluster.kueue import QUEUE
 from ..._reconcile.live import try_create, try_object
-from ..._render.kueue import MANAGED
 from ..._render.names import pod_prefix
 from ..._render.replica import place_pod
 from ..._store.record import config_map_name
@@ -73,11 +71,6 @@ def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collect
             raise
         if not frees:
             raise QuotaExceeded(str(error)) from error
-    if spec.settings.kueue and "uid" in pod["metadata"] and MANAGED not in pod["metadata"]["labels"]:
-        trial.warnings[
-            f"metadata.labels.{QUEUE}: is not used: Kueue does not manage Pods in namespace {trial.namespace}, so they "
-            "start at once, outside the queue's quota. Ask for its pod integration to be turned on there."
-        ] = None
     return usage_source(pod["spec"])
 
 

@@ -172,7 +172,7 @@ class Reconciler:
 def half_handed_back(record: ClusterRecord) -> RayOpsError:
     return RayOpsError(
         f"RayCluster {record.name} is being handed back to KubeRay. Finish that with state: released. After that, "
-        "adopt: true takes it over again."
+        "or if that is refused, adopt: true takes it over again."
     )
 
 

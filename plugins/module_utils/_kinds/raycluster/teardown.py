@@ -31,6 +31,7 @@ from .model import Removal
 from .objects import removable
 from .redis_cleanup import RedisCleanup
 from .snapshot import Snapshot
+from .takeover import as_taken
 
 
 def warn_of_orphans(context: Context, name: str) -> None:
@@ -107,7 +108,8 @@ class Teardown:
         return record if record and record.uid == self._record.uid else None
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot.of(self._record, self._context.pods(self._record.name).pods.values(), {}, self._client.now())
+        pods = as_taken(self._record, self._context.pods(self._record.name).pods.values())
+        return Snapshot.of(self._record, pods, {}, self._client.now())
 
     def _begin(self) -> None:
         with self._lock.held(self._record.owner_reference()) as writer:

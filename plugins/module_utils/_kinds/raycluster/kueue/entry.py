@@ -8,16 +8,20 @@ from ...._common.errors import RayOpsError
 from ...._common.words import listed
 from ...._kube.client import Client
 from ...._kube.errors import ApiError
+from ...._kube.resources import POD
 from ...._manifest.raycluster.kueue import API_VERSIONS, FOR_PODS, PREFIX, QUEUE, template_with_a_queue
-from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL
+from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec
 from ...._ray.pods import PodIndex
-from ...._render.kueue import MOST_ROLES, wanted_pod_group
+from ...._render.kueue import MANAGED, MOST_ROLES, marked, wanted_pod_group
+from ...._render.names import pod_prefix
+from ...._render.replica import place_pod
 from ...._render.revision import revision
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import IN_RAYCLUSTER
 from ...._store.records import write_record
 from ..head import is_live
 from ..holder import with_record_kind
+from ..metadata import stamped_pod
 from ..snapshot import Snapshot
 from .members import living_pod_group, misfits
 
@@ -96,7 +100,22 @@ def _obstacle(client: Client, live: ClusterRecord | None, target: ClusterRecord,
     is_in = (live and live.spec.settings.kueue) or living_pod_group(pods)
     if is_known and not is_in and any(not pod.terminating for pod in pods):
         return f"the cluster started outside the queue, and stays there. To have it admitted, {_TO_QUEUE_AGAIN}"
+    if not is_in and _ignores_pods(client, target.spec):
+        return (
+            f"Kueue does not manage Pods in namespace {client.namespace} and does not admit this cluster, {_OUTSIDE}. "
+            "Ask for its pod integration to be turned on there"
+        )
     return ""
+
+
+def _ignores_pods(client: Client, spec: ClusterSpec) -> bool:
+    pod = marked(stamped_pod(spec, spec.head), {QUEUE: spec.labels[QUEUE]}, {})
+    try:
+        trial = client.dry_run().create(POD, place_pod(pod, spec, spec.head, pod_prefix(spec, spec.head) + "trial", 0))
+    except ApiError:
+        # The checks to come report it, unless the same file brings what the Pod lacks.
+        return False
+    return MANAGED not in trial["metadata"]["labels"]
 
 
 def with_requeue(live: ClusterRecord | None, snapshot: Snapshot, warnings: list[str], *, consent: bool) -> Snapshot:
@@ -123,7 +142,7 @@ def with_requeue(live: ClusterRecord | None, snapshot: Snapshot, warnings: list[
             + (f"That ends when its {owner} removes it." if owner else f"To change that, {_TO_QUEUE_AGAIN}.")
         )
         return snapshot
-    if is_at_stake and not consent and spec.upgrade_strategy != "Recreate":
+    if is_at_stake and not consent:
         raise RayOpsError(
             f"This change makes RayCluster {spec.name} {'queue again' if spec.settings.kueue else 'leave its queue'}, "
             f"because of {listed(causes)}, and Kueue cannot change what it has admitted; every Pod is replaced and "

@@ -57,6 +57,7 @@ class _Seating:
         pods = [pod for pod in snapshot.pods if pod.requeues >= snapshot.record.state.requeues]
         self._living = [pod for pod in pods if not pod.terminating and pod.uid not in going]
         self._leaving = [pod for pod in pods if pod.terminating or pod.uid in going]
+        self._newest_evicted = max((pod.created for pod in self._leaving if pod.seats and pod.is_evicted), default=-1)
         self._roles: dict[int, str] = {}
 
     def plan(self) -> set[str]:
@@ -72,7 +73,10 @@ class _Seating:
         return {pod.uid for pod in anchors}
 
     def _owns_the_workload(self, pod: Pod) -> bool:
-        return bool(pod.seats) and (not pod.is_gated or self._snapshot.now - pod.created > _ADOPTION_SECONDS)
+        if pod.is_gated:
+            return bool(pod.seats) and self._snapshot.now - pod.created > _ADOPTION_SECONDS
+        # Kueue evicts one member after another. One that is no newer than an evicted one is next.
+        return bool(pod.seats) and pod.created > self._newest_evicted
 
     def _held_by_leavers(self) -> tuple[PodGroup | None, list[Pod]]:
         """A Workload goes with its last owner, and the quota or the place in the queue with it. So one Pod is kept."""
@@ -112,6 +116,8 @@ class _Seating:
         is_admitted = not _is_evicted(self._snapshot) and any(
             not pod.is_gated for pod in self._living if pod.is_head or pod.seats
         )
+        # With GCS fault tolerance, workers run on beside a new head that has yet to be admitted.
+        has_head = any(pod.is_head and not pod.is_gated for pod in self._living)
         now = []
         for replica in plan.create:
             group = replica.group
@@ -120,7 +126,7 @@ class _Seating:
                 if free[group.name] >= clearing[group.name]:
                     plan.seated.add((group.name, replica.position))
                     now.append(replica)
-            elif is_admitted or group.is_head or self._policy.forecast:
+            elif (is_admitted and has_head) or group.is_head or self._policy.forecast:
                 # Any sooner, it might be admitted before the cluster, and hold quota that the cluster waits for.
                 now.append(replica)
         if any(group.is_head for group, _ in plan.create) and not any(group.is_head for group, _ in now):
@@ -132,7 +138,7 @@ class _Seating:
 
     def _move_up(self, pod_group: PodGroup, free: Counter[str]) -> None:
         """A replica that waits alone takes a seat that has become free."""
-        for group in self._spec.groups:
+        for group in (self._spec.head, *self._spec.groups):
             waiting = (pod for pod in self._living if pod.group == group.name and pod.is_gated and not pod.seats)
             for replica in replicas_of(waiting) if free[group.name] and self._fits(group, pod_group) else ():
                 if free[group.name] >= group.hosts == len(replica.pods):
