@@ -16,6 +16,8 @@
         - name: Deploy a Ray service
           ansible.builtin.import_role:
             name: rayops.k8s.rayservice
+            # The module checks every value. The role's own check would only cost another task.
+            rolespec_validate: false
 
         - name: Publish the result
           ansible.builtin.import_tasks: tasks/publish_service.yml

@@ -16,6 +16,8 @@
         - name: Run a job on Ray
           ansible.builtin.import_role:
             name: rayops.k8s.rayjob
+            # The module checks every value. The role's own check would only cost another task.
+            rolespec_validate: false
       always:
         - name: Publish the job's result
           ansible.builtin.import_tasks: tasks/publish_job.yml

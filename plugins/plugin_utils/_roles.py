@@ -1,6 +1,7 @@
 """The one place where a role's variables become a module's options: `raycluster_force` gives `force`.
 
-A role's task names its row of STEPS in the argument `_step`, which the action plugin takes out.
+A role's task names its row of STEPS in the argument `_step`, which the action plugin takes out. In
+`_refusal` it can say what is wrong with the variables, which spares each run the worker process of an `assert` task.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.options import CONNECTION
+from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
 
 
@@ -59,6 +61,8 @@ _RESULTS = ("result", "listing")
 def with_role_variables(given: Mapping[str, Any], module: str, variables: Mapping[str, Any], templar: Any) -> Json:
     """A task's arguments. Variables win over them, and so over a play's `module_defaults`."""
     arguments = dict(given)
+    if refusal := arguments.pop("_refusal", None):
+        raise RayOpsError(refusal.strip())
     if key := arguments.pop("_step", None):
         arguments.update(_step_options(key, _arguments_of(module), variables, templar))
     return arguments

@@ -1,14 +1,8 @@
 ---
-- name: Check that the variables name the nodes
-  ansible.builtin.assert:
-    that: raycluster_nodes not in ['', none]
-    fail_msg: Name the nodes with raycluster_nodes. To free every node again, give an empty list.
-    quiet: true
-  register: raycluster_result
-
 - name: Move the workers off the nodes
   rayops.k8s.ray_evacuate:
     _step: raycluster.evacuate
+    _refusal: "{{ omit if raycluster_nodes not in ['', none] else 'Name the nodes with raycluster_nodes. To free every node again, give an empty list.' }}"
     nodes: "{{ [] if raycluster_nodes == '[]' else raycluster_nodes }}"
     cluster: "{{ _raycluster_name or omit }}"
     namespace: "{{ _raycluster_namespace or omit }}"

@@ -1,22 +1,21 @@
 ---
-# The variables that fill templates/raycluster.yaml.j2 and were given.
-_raycluster_template_values: "{{ _raycluster_template_inputs | dict2items | rejectattr('value', 'in', ['', none]) | items2dict }}"
-_raycluster_template_inputs:
-  image: "{{ raycluster_image }}"
-  ray_version: "{{ raycluster_ray_version }}"
-  workers: "{{ raycluster_workers }}"
-  min_workers: "{{ raycluster_min_workers }}"
-  max_workers: "{{ raycluster_max_workers }}"
-  head_cpu: "{{ raycluster_head_cpu }}"
-  head_memory: "{{ raycluster_head_memory }}"
-  head_gpus: "{{ raycluster_head_gpus }}"
-  worker_cpu: "{{ raycluster_worker_cpu }}"
-  worker_memory: "{{ raycluster_worker_memory }}"
-  worker_gpus: "{{ raycluster_worker_gpus }}"
+# The variables that fill templates/raycluster.yaml.j2 and were given. In one expression, as Ansible compiles each anew.
+_raycluster_template_values: >-
+  {{ {'image': raycluster_image, 'ray_version': raycluster_ray_version,
+      'workers': raycluster_workers, 'min_workers': raycluster_min_workers, 'max_workers': raycluster_max_workers,
+      'head_cpu': raycluster_head_cpu, 'head_memory': raycluster_head_memory, 'head_gpus': raycluster_head_gpus,
+      'worker_cpu': raycluster_worker_cpu, 'worker_memory': raycluster_worker_memory, 'worker_gpus': raycluster_worker_gpus}
+     | dict2items | rejectattr('value', 'in', ['', none]) | items2dict }}
 
 _raycluster_has_manifest: "{{ raycluster_src is truthy or raycluster_definition is truthy }}"
 _raycluster_is_built_in: "{{ raycluster_image is truthy and not _raycluster_has_manifest }}"
 _raycluster_template_only: "{{ _raycluster_template_values | reject('eq', 'image') | list }}"
+_raycluster_refusal: >-
+  {% if not (raycluster_name or _raycluster_has_manifest) or (_raycluster_template_only and not _raycluster_is_built_in) %}
+  Give a manifest (raycluster_src or raycluster_definition), or raycluster_name with raycluster_image,
+  or raycluster_name alone to use the stored spec.
+  {% if _raycluster_template_only %}These apply only to the second form: raycluster_{{ _raycluster_template_only | join(', raycluster_') }}.
+  {%- endif %}{% endif %}
 
 # The steps after a deploy need only a name and a namespace. If variables give both, the manifest is not read.
 _raycluster_identity: >-

@@ -1,19 +1,8 @@
 ---
-- name: Check that the variables describe one job
-  ansible.builtin.assert:
-    that:
-      - rayjob_name is truthy or rayjob_src is truthy or rayjob_definition is truthy
-      - rayjob_image is falsy or rayjob_cluster is falsy
-      - _rayjob_is_built_in or rayjob_workers in ['', none]
-    fail_msg: >-
-      Give a manifest (rayjob_src or rayjob_definition), or rayjob_name and rayjob_entrypoint with either
-      rayjob_cluster or rayjob_image. rayjob_workers goes with rayjob_image and no manifest.
-    quiet: true
-  register: rayjob_result
-
 - name: Run the job
   rayops.k8s.ray_job:
     _step: rayjob.main
+    _refusal: "{{ _rayjob_refusal }}"
     definition: "{{ lookup('ansible.builtin.template', 'rayjob.yaml.j2') if _rayjob_is_built_in else omit }}"
     image: "{{ rayjob_image if rayjob_image and not _rayjob_is_built_in else omit }}"
     # A module runs in the playbook's folder; a person means the folder that they are in.

@@ -1,14 +1,10 @@
 ---
-- name: Check that the variables describe a service
-  ansible.builtin.assert:
-    that: rayservice_name is truthy or rayservice_src is truthy or rayservice_definition is truthy
-    fail_msg: Give a manifest (rayservice_src or rayservice_definition), or rayservice_name alone to use the stored spec.
-    quiet: true
-  register: rayservice_result
-
 - name: Deploy the service
   rayops.k8s.ray_service:
     _step: rayservice.main
+    _refusal: >-
+      {{ omit if rayservice_name or rayservice_src or rayservice_definition
+         else 'Give a manifest (rayservice_src or rayservice_definition), or rayservice_name alone to use the stored spec.' }}
   register: rayservice_result
 
 - name: Show how to use the service

@@ -1,14 +1,8 @@
 ---
-- name: Check that the variables name a service
-  ansible.builtin.assert:
-    that: rayservice_name is truthy
-    fail_msg: Name the service with rayservice_name.
-    quiet: true
-  register: rayservice_result
-
 - name: Roll the service back
   rayops.k8s.ray_service:
     _step: rayservice.rollback
+    _refusal: "{{ omit if rayservice_name else 'Name the service with rayservice_name.' }}"
     revision: "{{ rayservice_revision | string if rayservice_revision not in ['', none] else 'previous' }}"
   register: rayservice_result
 
