@@ -15,7 +15,7 @@ _raycluster_refusal: >-
   Give a manifest (raycluster_src or raycluster_definition), or raycluster_name with raycluster_image,
   or raycluster_name alone to use the stored spec.
   {% if _raycluster_template_only %}These apply only to the second form: raycluster_{{ _raycluster_template_only | join(', raycluster_') }}.
-  {%- endif %}{% endif %}
+  {% endif %}{% endif %}
 
 # The steps after a deploy need only a name and a namespace. If variables give both, the manifest is not read.
 _raycluster_identity: >-
