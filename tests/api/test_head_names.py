@@ -85,6 +85,7 @@ def test_a_head_that_a_run_with_nothing_to_do_saw_never_lends_its_name(run, kube
 
 
 def test_a_head_that_was_lost_before_any_run_saw_it_counts_as_still_on_its_way(run, kube, first):
-    kube.delete("pods", first)
+    # With a grace period, the run could still see the head while it terminates.
+    kube.delete("pods", first, grace=0)
     run("ray_cluster", definition=MANIFEST)
     assert names(pods(kube)) == [first]
