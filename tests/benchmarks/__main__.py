@@ -5,6 +5,7 @@ import platform
 import sys
 
 from tests.benchmarks import applying, keeper, kuberay, recovery, replacing, rollout, status, waiting
+from tests.benchmarks.common import say
 
 SUITES = {
     "kuberay": kuberay.with_ray,
@@ -26,11 +27,14 @@ def main():
     chosen = sys.argv[1:] or list(SUITES)
     if not set(chosen) <= set(SUITES):
         sys.exit(f"Choose among: {', '.join(SUITES)}")
-    rows = [row for name in chosen for row in SUITES[name]()]
+    lines = []
+    for name in chosen:
+        for row in SUITES[name]():
+            lines.append(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {MET[row.met]} |")
+            # At once, so that a suite that fails an hour later loses none of the earlier ones.
+            say(lines[-1])
     print(f"\n{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|")
-    for row in rows:
-        print(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {MET[row.met]} |")
+    print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|", *lines, sep="\n")
 
 
 if __name__ == "__main__":

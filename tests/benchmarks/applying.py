@@ -55,7 +55,7 @@ def against_the_peer():
     samples, requests, writes = defaultdict(list), 0, 0
     for run in range(RUNS):
         for workers in (1000, 150):
-            say(f"Against the peer: run {run + 1} of {RUNS}, {workers} workers")
+            say(f"Beside kubernetes.core: run {run + 1} of {RUNS}, {workers} workers")
             for tool in (ours, peer):
                 with fresh_bench() as bench:
                     samples[tool, "first", workers].append(tool(bench, workers).seconds)
@@ -70,9 +70,9 @@ def against_the_peer():
         mine, theirs = seconds[ours, step, workers], seconds[peer, step, workers]
         return Row(
             work,
-            f"{mine:.2f} s; peer {theirs:.2f} s",
+            f"{mine:.2f} s; `kubernetes.core` {theirs:.2f} s",
             f"{theirs / mine:.1f} times faster",
-            f"{target}",
+            f"at least {target}",
             theirs / mine >= target,
         )
 
