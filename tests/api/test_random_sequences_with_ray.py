@@ -100,10 +100,16 @@ class CronJobs(Life):
         where = {"rayClusterSpec": ray_cluster()["spec"]}
         where = self.rng.choice([where, {"clusterSelector": {"ray.io/cluster": "nightly-host"}}])
         self.manifest = ray_cron_job(f"{self.rng.randint(0, 59)} 3 29 2 *", **where)
+        record = self.kube.get("configmaps", "nightly-raycronjob")
+        if record and json.loads(record["data"]["state"]).get("deleting"):
+            # A teardown was killed halfway. Do as the refusal says.
+            self.run("ray_cron_job", definition=self.manifest, kill=False, refusal="Run the teardown to its end")
+            assert self.kube.get("configmaps", "nightly-raycronjob") == record
+            self.remove(kill=False)
         self.run("ray_cron_job", definition=self.manifest, wait=False, **options)
 
-    def remove(self):
-        self.run("ray_cron_job", name="nightly", state="absent", within=6)
+    def remove(self, **options):
+        self.run("ray_cron_job", name="nightly", state="absent", within=6, **options)
 
     def check(self, _events):
         stored = json.loads(self.kube.get("configmaps", "nightly-raycronjob")["data"]["manifest"])

@@ -40,8 +40,11 @@ class FaultyRuns:
             step()
         self._deliver(self._held)
 
-    def run(self, module, *, kill=None, within=12, **options):
-        """A third of the runs are killed at a write. A Pod or a job that is under way arrives in the next run."""
+    def run(self, module, *, kill=None, within=12, refusal="", **options):
+        """A third of the runs are killed at a write. A Pod or a job that is under way arrives in the next run.
+
+        A run that is not killed must succeed, or fail with the `refusal` if there is one.
+        """
         kill_at = self.rng.randint(1, within) if (self.rng.random() < 1 / 3 if kill is None else kill) else None
         held, self._held = self._held, []
         writes, started, dead = itertools.count(1), threading.Event(), threading.Event()
@@ -75,6 +78,9 @@ class FaultyRuns:
             for lease in names(self.kube.list("leases")):
                 if lease.startswith(self._name):
                     shorten_lease(self.kube, lease.removesuffix("-raycluster"))
+        elif refusal:
+            assert result.get("failed"), f"{module} did not refuse"
+            assert refusal in result["msg"], result["msg"]
         else:
             assert not result.get("failed"), result["msg"]
         return result
