@@ -10,15 +10,15 @@ from tests.benchmarks.common import say
 SUITES = {
     "kuberay": kuberay.with_ray,
     "creating": kuberay.creating,
-    "rollout": rollout.measure,
     "peer": applying.against_the_peer,
     "size": applying.at_size,
-    "largest": applying.at_the_largest,
     "keeper": keeper.measure,
     "replacing": replacing.measure,
     "status": status.measure,
     "recovery": recovery.measure,
     "waiting": waiting.measure,
+    "rollout": rollout.measure,
+    "largest": applying.at_the_largest,
 }
 MET = {True: "yes", False: "NO", None: ""}
 
