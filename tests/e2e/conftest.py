@@ -17,7 +17,6 @@ Report = TypeVar("Report", pytest.TestReport, pytest.CollectReport)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "extended: left to `make test-extended`, to keep `make test` short")
     config.addinivalue_line("markers", "first: starts something slow, which goes on during the last three other files")
     config.addinivalue_line("markers", "last: checks what a test marked `first` started")
 
