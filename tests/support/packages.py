@@ -8,9 +8,9 @@ from tests.support.playbooks import PROJECT_ROOT
 COLLECTION = "ansible_collections/rayops/k8s"
 
 
-def make(folder: Path, *arguments: str) -> None:
+def make(folder: Path, *arguments: str) -> str:
     # The tests run from .venv, which must not be rebuilt under them.
-    run_in(folder, "make", "--assume-old=.venv/.installed", *arguments, cwd=PROJECT_ROOT)
+    return run_in(folder, "make", "--assume-old=.venv/.installed", *arguments, cwd=PROJECT_ROOT).stdout
 
 
 def without_checkout(folder: Path) -> dict[str, str]:
