@@ -1,7 +1,7 @@
 ---
 namespace: rayops
 name: k8s
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 description: Run Ray on Kubernetes from Ansible, with no operator to install
 authors:

@@ -26,6 +26,11 @@ def release(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return unpack_release(tmp_path_factory.mktemp("release"))
 
 
+@pytest.fixture(scope="session")
+def second_release(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return unpack_release(tmp_path_factory.mktemp("release"), "0.2.0")
+
+
 @pytest.fixture
 def namespace(server: ControlPlane) -> Iterator[str]:
     with fresh_namespace(server) as name:

@@ -9,6 +9,8 @@ from pathlib import Path
 from tests.sandbox.cache import cache_dir
 
 MOUNT = Path("/sys/fs/cgroup")
+#: Ten times a process's, under cgroup v1 and v2. With one process's weight, any busy test would starve all Pods.
+CPU_WEIGHT = {"cpu.shares": 10 * 1024, "cpu.weight": 10 * 100}
 
 
 def name() -> str:
@@ -25,6 +27,9 @@ def hierarchies() -> list[Path]:
 def create() -> None:
     for hierarchy in hierarchies():
         (hierarchy / name()).mkdir(exist_ok=True)
+        for setting, weight in CPU_WEIGHT.items():
+            if (hierarchy / name() / setting).exists():
+                (hierarchy / name() / setting).write_text(str(weight))
         # Under cgroup v1, a new cpuset is empty and admits no process.
         if hierarchy.name == "cpuset":
             for setting in ("cpuset.cpus", "cpuset.mems"):

@@ -14,12 +14,16 @@ from tests.sandbox.cache import cached
 from tests.sandbox.commands import SYSTEM_PATH, progress, run
 
 RAY_VERSION = "2.61.0"
-#: For the tests of workers whose Ray differs from the head's.
+#: Like the Ray that most manifests name, and the first with a token.
 OLDER_RAY = "2.52.1"
+#: The first whose autoscaler can ask the keeper.
+OLDEST_AUTOSCALER = "2.41.0"
 #: The oldest release that the collection supports.
 OLDEST_RAY = "2.34.0"
 # An old Ray sets no upper bounds and fails with today's libraries. Its public image has those of its own time.
-LIBRARIES_AS_OF = {OLDEST_RAY: "2024-08-15"}
+LIBRARIES_AS_OF = {OLDEST_RAY: "2024-08-15", OLDEST_AUTOSCALER: "2025-02-01", OLDER_RAY: "2025-12-15"}
+#: After a version, it asks for an image that also has Ray Data and Ray Train.
+WITH_DATA = "-data"
 # Part of every cache name here and of the image store's: raise it when the images' contents change.
 RECIPE = 1
 PAUSE_IMAGE, PAUSE = "localhost/pause:sandbox", {"Cmd": ["sleep", "infinity"]}
@@ -93,13 +97,14 @@ def debian_with(packages: str, name: str, finish: Callable[[Path], None] = lambd
     return cached(f"image-{RECIPE}-{name}", build) / "debian.tar"
 
 
-def _install_ray(root: Path, version: str) -> None:
+def _install_ray(root: Path, tag: str) -> None:
+    version, extras = tag.removesuffix(WITH_DATA), "default,serve" + ",data,train" * tag.endswith(WITH_DATA)
     site = root / SITE_PACKAGES
     install = [find_uv_bin(), "pip", "install", "--no-cache", "--only-binary=:all:", f"--python={sys.executable}"]
     system = f"{platform.machine()}-manylinux_2_{GLIBC_MINOR}"
     for_the_image = [f"--target={site}", f"--python-version={PYTHON_VERSION}", f"--python-platform={system}"]
     dated = [f"--exclude-newer={LIBRARIES_AS_OF[version]}"] if version in LIBRARIES_AS_OF else []
-    run(*install, *for_the_image, *dated, f"ray[default,serve]=={version}", "pip", timeout=1800)
+    run(*install, *for_the_image, *dated, f"ray[{extras}]=={version}", "pip", timeout=1800)
     (site / ".lock").unlink(missing_ok=True)
     for name in ("ray", "serve", "pip"):
         # uv wrote the path of this machine's interpreter, in a line or three, above the first import.

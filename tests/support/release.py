@@ -1,4 +1,4 @@
-"""The first release, read from git."""
+"""The earlier releases, read from git."""
 
 import json
 import os
@@ -12,16 +12,17 @@ import pytest
 from tests.support.packages import COLLECTION
 from tests.support.playbooks import PROJECT_ROOT
 
-RELEASE = "225b939981af7dc79d35153468a307cc9b0f865f"
+RELEASES = {"0.1.0": "225b939981af7dc79d35153468a307cc9b0f865f", "0.2.0": "63211308e58f96998e37f61686bdafda3e48a0ca"}
 
 
-def unpack_release(folder: Path) -> Path:
+def unpack_release(folder: Path, version: str = "0.1.0") -> Path:
+    commit = RELEASES[version]
     parts = ["galaxy.yml", "meta", "playbooks", "plugins", "roles", ":!playbooks/collections"]
-    archive = ["git", "archive", f"--prefix={COLLECTION}/", f"--output={folder}/release.tar", RELEASE, *parts]
+    archive = ["git", "archive", f"--prefix={COLLECTION}/", f"--output={folder}/release.tar", commit, *parts]
     done = subprocess.run(archive, cwd=PROJECT_ROOT, capture_output=True, text=True, timeout=60, check=False)
     if done.returncode:
         pytest.fail(
-            f"This test needs the released commit {RELEASE[:7]}, which git cannot read here ({done.stderr.strip()}). "
+            f"This test needs the released commit {commit[:7]}, which git cannot read here ({done.stderr.strip()}). "
             "In a shallow clone, run: git fetch --unshallow",
             pytrace=False,
         )

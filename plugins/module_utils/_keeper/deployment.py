@@ -16,7 +16,7 @@ from .._render.limit_range import fitted
 from .._render.python import find_python, named_pythons
 
 #: The collection's version; a test holds it against galaxy.yml.
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 VERSION_KEY, CODE_KEY = "rayops.k8s/version", "rayops.k8s/code"
 PORT = 8080
 TLS_FOLDER = Path("/keeper-tls")
