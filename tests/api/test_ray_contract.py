@@ -1,7 +1,8 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from tests.support.ray_contract import GOES_ON, check_contract
+from tests.support.job_contract import act_out
+from tests.support.ray_contract import check_contract
 
 
 def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
@@ -15,7 +16,7 @@ def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
         yield
         ray.release_serve()
 
-    ray.on_submit = lambda job: job.body["entrypoint"] == GOES_ON or job.execute()
+    ray.on_submit = act_out
     user = SimpleNamespace(
         start_task=lambda pod: ray.put_work(pod, name="long_task"),
         end_task=ray.end_work,

@@ -1,10 +1,5 @@
 """What the collection relies on in Ray. tests/e2e holds real Ray to it, and tests/api the stand-in."""
 
-import io
-import json
-import zipfile
-from functools import partial
-
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Drain
@@ -13,19 +8,16 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials impor
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Dashboard
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.drain import drain_nodes
-from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import Jobs, SubmissionRefused
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
 from tests.support.clusters import pods
+from tests.support.job_contract import check_jobs
 from tests.support.manifests import ray_cluster
 from tests.support.services import example_service
 from tests.support.waiting import eventually
-
-SUCCEEDS = """cat greeting.txt && echo 'single $WHO' && echo "double $WHO" | tr a-z A-Z\ncd /usr/share && pwd"""
-FAILS, GOES_ON = "echo the cause; exit 7", "sleep 600"
 
 
 def check_contract(run, kube, kubeconfig, image, user):
@@ -43,7 +35,7 @@ def check_contract(run, kube, kubeconfig, image, user):
     dashboard = Dashboard(client, head, 8265)
 
     _check_token(client, head)
-    _check_jobs(dashboard, partial(read_usage, client, head, 8265))
+    check_jobs(client, dashboard)
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
     assert (ask_ray(dashboard).nodes.addresses[node], _nodes_at(dashboard, worker.ip)) == (worker.ip, [node])
@@ -82,48 +74,6 @@ def _check_token(client, head):
     path = f"/api/v1/namespaces/{client.namespace}/pods/{head.name}:8265/proxy/api/jobs/"
     for headers, status in (({}, 401), ({"X-Ray-Authorization": "Bearer wrong"}, 403)):
         assert client.transport.send("GET", path, headers=headers)[0].status == status
-
-
-def _check_jobs(dashboard, usage):
-    jobs, package = Jobs(dashboard), io.BytesIO()
-    with zipfile.ZipFile(package, "w") as zipped:
-        zipped.writestr("greeting.txt", "hello\n")
-
-    def outcome(job_id):
-        report = eventually(lambda: (report := jobs.get(job_id))["end_time"] and report)
-        assert report["start_time"] <= report["end_time"]
-        return report["status"], report["driver_exit_code"], report["metadata"]
-
-    assert (jobs.get("good"), jobs.logs("good")) == (None, None)
-    assert dashboard.request("GET", "/api/packages/gcs/_ray_pkg_0.zip").status == 404
-    jobs.upload("_ray_pkg_0.zip", package.getvalue())
-    runtime_env = {"working_dir": "gcs://_ray_pkg_0.zip", "env_vars": {"WHO": "ray"}}
-    assert dashboard.request("GET", "/api/packages/gcs/_ray_pkg_0.zip").status == 200
-    good = {"entrypoint": SUCCEEDS, "submission_id": "good", "runtime_env": runtime_env, "metadata": {"a": "b"}}
-    for body in (good, {"entrypoint": FAILS, "submission_id": "bad"}, {"entrypoint": GOES_ON, "submission_id": "a b"}):
-        jobs.submit(body)
-
-    again = dashboard.request("POST", "/api/jobs/", json.dumps(good).encode())
-    assert (again.status, "already exists" in again.text) == (500, True)
-    for wrong in ({"unknown": 1}, {"metadata": {"a": 1}}):
-        with pytest.raises(SubmissionRefused):
-            jobs.submit({"entrypoint": "true", **wrong})
-
-    assert outcome("good") == ("SUCCEEDED", 0, {"a": "b"})
-    assert {"hello", "single $WHO", "DOUBLE RAY", "/usr/share"} <= set(jobs.logs("good").splitlines())
-    assert outcome("bad") == ("FAILED", 7, None)
-    assert "failed with exit code 7, last available logs" in jobs.get("bad")["message"]
-    assert "the cause" in jobs.logs("bad").splitlines()
-
-    eventually(lambda: jobs.get("a b")["status"] == "RUNNING")
-    assert dashboard.request("DELETE", "/api/jobs/a%20b").status == 500
-    assert (usage()["running_jobs"], usage()["idle_seconds"]) == (1, None)
-    jobs.stop("a b")
-    assert outcome("a b") == ("STOPPED", None, None)
-    idle = eventually(lambda: (now := usage())["idle_seconds"] is not None and now)
-    assert (idle["running_jobs"], idle["cpus"], idle["gpus"]) == (0, {"used": 0, "total": 1}, {"used": 0, "total": 0})
-    assert dashboard.request("DELETE", "/api/jobs/good").status == 200
-    assert jobs.get("good") is None
 
 
 def _check_serve(dashboard, config, worker, node, user):

@@ -56,11 +56,9 @@ class Head:
             return 401, "Unauthorized"
         if given and given != f"Bearer {self.token}":
             return 403, "Forbidden: Invalid authentication token"
+        if about_jobs := self.jobs.answer(method, url, body, self._live_nodes):
+            return about_jobs
         match [unquote(part) for part in path.split("/")[1:]]:
-            case ["api", "jobs", job_id, *action]:
-                return self.jobs.answer(method, job_id, "/".join(action), body)
-            case ["api", "packages", protocol, name]:
-                return self.jobs.package(method, f"{protocol}://{name}", body)
             case ["api", "serve", "applications", ""]:
                 return self.serve.put(body) if method == "PUT" else (200, self.serve.details(self._live_nodes()))
             case ["nodes"]:

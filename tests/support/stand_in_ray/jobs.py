@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import zipfile
+from urllib.parse import unquote, urlsplit
 
 _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 _FIELDS = {"entrypoint", "submission_id", "runtime_env", "metadata"} | {
@@ -83,12 +84,21 @@ class JobApi:
         self._jobs = {}
         self._packages = {}
 
-    def package(self, method, uri, body):
+    def answer(self, method, url, body, live_nodes):
+        """None if the request is not about jobs."""
+        match [unquote(part) for part in urlsplit(url).path.split("/")[1:]]:
+            case ["api", "jobs", job_id, *action]:
+                return self._about_job(method, job_id, "/".join(action), body)
+            case ["api", "packages", protocol, name]:
+                return self._package(method, f"{protocol}://{name}", body)
+        return None
+
+    def _package(self, method, uri, body):
         if method == "PUT":
             self._packages[uri] = body
         return (200, "") if uri in self._packages else (404, f"Package {uri} does not exist")
 
-    def answer(self, method, job_id, action, body):
+    def _about_job(self, method, job_id, action, body):
         if not job_id:
             return self._submit(json.loads(body)) if method == "POST" else (200, self._reports())
         job = self._jobs.get(job_id)
