@@ -16,7 +16,14 @@ from .._ray.pods import PodIndex
 from .._reconcile.contract import Duty
 from .._reconcile.live import read_objects, resource_of
 from .._reconcile.objects import ObjectChange, plan_objects, with_owners
-from .._render.keeper_rights import KEEPER, render_owner_rights, rules_to_build, rules_to_submit
+from .._render.keeper_rights import (
+    KEEPER,
+    render_owner_rights,
+    rules_for_new_records,
+    rules_for_one_job,
+    rules_to_build,
+    rules_to_submit,
+)
 from .._render.redis_cleanup import render_redis_cleanup
 from .._store.assignment import ASSIGNMENT_LABEL, Assignment, assignment_ref, decode_assignment, list_assignments
 from .._store.code import code_ref
@@ -104,9 +111,13 @@ def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Dut
 def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
     is_raycluster = cluster.holder == IN_RAYCLUSTER
     if owner.selected_cluster:
-        own = [ref.name for ref in (owner.ref, code_ref(owner), assignment_ref(owner.KIND, owner.name))]
-        names, resumes = [] if isinstance(owner, CronRecord) else own, not isinstance(cluster, KubeRayCluster)
-        return rules_to_submit(cluster.spec, names, is_raycluster=is_raycluster, resumes=resumes)
+        resumes = not isinstance(cluster, KubeRayCluster)
+        rules = rules_to_submit(cluster.spec, is_raycluster=is_raycluster, resumes=resumes)
+        if isinstance(owner, CronRecord):
+            return [*rules, *rules_for_new_records()]
+        # Earlier releases stored the code in a ConfigMap of the same name.
+        code = code_ref(owner).name
+        return [*rules, *rules_for_one_job([owner.ref.name, code, assignment_ref(owner.KIND, owner.name).name], [code])]
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
     plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
     return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

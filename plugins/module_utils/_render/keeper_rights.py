@@ -82,18 +82,29 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
     return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
 
 
-def rules_to_submit(spec: ClusterSpec, config_maps: Sequence[str], *, is_raycluster: bool, resumes: bool) -> list[Json]:
-    """For jobs on a cluster that is not theirs. Without names, for any ConfigMap, and for new ones."""
+def rules_to_submit(spec: ClusterSpec, *, is_raycluster: bool, resumes: bool) -> list[Json]:
+    """For jobs on a cluster that is not theirs."""
     secrets = _token_secret(spec) | secrets_read_by(spec)
     # The update resumes a cluster that was suspended for being idle.
     record = ("ray.io", "rayclusters", "get update" if resumes else "get", spec.name) if is_raycluster else ()
-    own = [_rule("", "configmaps", "get update delete", name) for name in config_maps]
     return [
         _rule("", "pods/proxy", "create update delete"),
         _rule(*record) if record else _rule("", "configmaps", "get update", f"{spec.name}-raycluster"),
-        *(own or [_rule("", "configmaps", _MANAGE)]),
         *(_rule("", "secrets", "get", name) for name in sorted(secrets)),
     ]
+
+
+def rules_for_one_job(config_maps: Sequence[str], secrets: Sequence[str]) -> list[Json]:
+    """For what is stored about it, which its task has made."""
+    return [
+        *(_rule("", "configmaps", "get update delete", name) for name in config_maps),
+        *(_rule("", "secrets", "get update delete", name) for name in secrets),
+    ]
+
+
+def rules_for_new_records() -> list[Json]:
+    """For what is stored about jobs and clusters whose names are not known yet."""
+    return [_rule("", "configmaps", _MANAGE), _rule("", "secrets", _MANAGE)]
 
 
 def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_raycluster: bool) -> list[Json]:
@@ -102,9 +113,8 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
         _rule("", "pods", "patch"),
         _rule("", "pods/proxy", "create update delete"),
         _rule("", "pods/log", "get"),
-        _rule("", "configmaps", _MANAGE),
+        *rules_for_new_records(),
         _rule("", "services", _MANAGE),
-        _rule("", "secrets", "get delete"),
         _rule("", "resourcequotas", "list"),
         _rule("", "limitranges", "list"),
         _rule("coordination.k8s.io", "leases", "get update delete"),
