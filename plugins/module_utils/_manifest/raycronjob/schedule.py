@@ -22,10 +22,13 @@ _FIELDS = (
     ("hour", 0, 23, ""),
     ("day of the month", 1, 31, ""),
     ("month", 1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    ("day of the week", 0, 7, "sun mon tue wed thu fri sat"),
+    ("day of the week", 0, 6, "sun mon tue wed thu fri sat"),
 )
-_ITEM = re.compile(r"(?:[*?]|(\w{1,3})(?:-(\w{1,3}))?)(?:/([0-9]{1,3}))?", re.ASCII)
-_DURATION = re.compile(r"([0-9]{1,6}(?:\.[0-9]{1,6})?)([hms])")
+_NUMBER = r"(?:\+?[0-9]{1,9}|[a-z]{3})"
+_ITEM = re.compile(rf"(?:[*?]|({_NUMBER})(?:-({_NUMBER}))?)(?:/(\+?[0-9]{{1,9}}))?")
+_ANY = re.compile(r"[*?](?:/\+?0*1)?")
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})(ms|[hms])")
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 #: Eight years can pass between two 29ths of February.
 _LONGEST_GAP_IN_DAYS = 8 * 366
 
@@ -102,13 +105,13 @@ def parse_schedule(text: str, zone: tzinfo = timezone.utc) -> Schedule:
     if len(words) != len(_FIELDS):
         raise ValueError("needs five fields: minute, hour, day of the month, month and day of the week")
     minutes, hours, days, months, weekdays = (_values(word, *field) for word, field in zip(words, _FIELDS))
-    either_day = not any(words[position] in ("*", "?", "*/1") for position in (2, 4))
+    either_day = not any(_ANY.fullmatch(item) for position in (2, 4) for item in words[position].split(","))
     sundays_as_0 = frozenset(day % 7 for day in weekdays)
     return _Calendar(minutes, hours, days, months, sundays_as_0, either_day, zone)
 
 
 def _interval(duration: str) -> _Interval:
-    seconds = sum(float(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in _DURATION.findall(duration))
+    seconds = sum(float(count) * _SECONDS_IN[unit] for count, unit in _DURATION.findall(duration))
     if _DURATION.sub("", duration) or seconds < 60:
         raise ValueError("needs a duration of a minute or more after @every, such as 1h30m")
     return _Interval(int(seconds))
@@ -116,15 +119,17 @@ def _interval(duration: str) -> _Interval:
 
 def _values(word: str, title: str, lowest: int, highest: int, names: str) -> frozenset[int]:
     def number(text: str) -> int:
-        return names.split().index(text) + lowest if text in names.split() else int(text) if text.isdigit() else -1
+        return names.split().index(text) + lowest if text in names.split() else -1 if text.isalpha() else int(text)
 
+    # Sunday may be written as 7, but a step with no end stops at Saturday, as under KubeRay.
+    limit = 7 if names.startswith("sun") else highest
     values: set[int] = set()
-    for item in word.split(","):
+    for item in [item for item in word.split(",") if item] or [word]:
         match = _ITEM.fullmatch(item)
         first, last, step = match.groups() if match else ("", "", "0")
         start = number(first) if first else lowest
         end = number(last) if last else start if first and not step else highest
-        if not lowest <= start <= end <= highest or not int(step or 1):
+        if not lowest <= start <= end <= limit or not int(step or 1):
             raise ValueError(f"has {item[:20]!r} as its {title}, which goes from {lowest} to {highest}")
         values.update(range(start, end + 1, int(step or 1)))
     return frozenset(values)
