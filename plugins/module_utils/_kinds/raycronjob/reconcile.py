@@ -14,6 +14,7 @@ from ..._store.code import code_ref, read_code, render_code
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
 from ..._store.records import list_records, read_record, write_record
+from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import Step, SyncObjects
 from ..raycluster.apply import random_suffix
@@ -69,7 +70,8 @@ class CronReconciler(OwnerReconciler[CronRecord]):
         if self.previews:
             aside = dataclasses.replace(self.context, log=ActionLog(), plan_assignment=lambda *_: ())
             try:
-                JobReconciler(aside, job, dataclasses.replace(self.policy, wait=False)).preview(self.coming)
+                with nested_at("spec.jobTemplate", self.context.warnings):
+                    JobReconciler(aside, job, dataclasses.replace(self.policy, wait=False)).preview(self.coming)
             except QuotaExceeded as error:
                 self.context.warnings.append(f"As things are, its next job would not start. {error}")
 

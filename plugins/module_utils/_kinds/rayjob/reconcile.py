@@ -18,6 +18,7 @@ from ..._store.code import read_code, render_code
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
+from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step, SyncObjects
 from ..raycluster.apply import random_suffix
@@ -119,7 +120,8 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         if isinstance(step, HandOver):
             self.hand_over(step.job, step.cluster)
             return None
-        return self._deploy(step) if isinstance(step, DeployCluster) else super().take(step)
+        with nested_at("spec.rayClusterSpec", self.context.warnings):
+            return self._deploy(step) if isinstance(step, DeployCluster) else super().take(step)
 
     def _code(self, job: JobRecord) -> bytes:
         return self._package() if self._package else read_code(self.client, job, job.state.package)
