@@ -12,7 +12,8 @@ short_description: Run a job on Ray, once
 description:
   - Runs a KubeRay C(RayJob) on a cluster of its own or an existing one, and prints its log as it goes.
   - Running the task again reports the same job, or picks it up where an interrupted run left it.
-  - A change of what is run, or where, stops that job and runs it anew. A job that does not succeed fails the task.
+  - A change of what is run, or where, runs the job anew. While it still runs, that takes O(allow_restart).
+  - The counts and bounds of its worker groups change in place. A job that does not succeed fails the task.
 options:
   name:
     description: The job's name. Alone, it means the stored job.
@@ -50,6 +51,11 @@ options:
     description: Run the job anew although nothing has changed. One that still runs is stopped first.
     type: bool
     default: false
+  allow_restart:
+    description: Whether a change of what is run, or where, may stop the job while it still runs.
+    type: bool
+    default: false
+    version_added: 0.3.0
   wait:
     description: Whether to wait for the job to end. V(false) returns once it is submitted.
     type: bool
@@ -167,6 +173,7 @@ ARGUMENTS = {
     "_search_path": {"type": "list", "elements": "str", "default": ["."]},
     "state": {"type": "str", "choices": ["present", "suspended", "stopped", "absent"]},
     "rerun": {"type": "bool", "default": False},
+    "allow_restart": {"type": "bool", "default": False},
     "wait": WAIT["wait"],
     "wait_timeout": {"type": "int", "default": 86400},
     "cluster_timeout": {"type": "int", "default": 600},

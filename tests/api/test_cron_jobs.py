@@ -1,12 +1,11 @@
-"""Cron jobs. A test makes a tick come by storing one that the keeper has missed."""
+"""Cron jobs."""
 
-import json
 import random
-import time
 
 import pytest
 
 from tests.support.clusters import names, summary
+from tests.support.cron_jobs import miss_a_tick
 from tests.support.keeper import event_reasons, running_keeper
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_cron_job
@@ -19,18 +18,6 @@ SELECTED = {"clusterSelector": {"ray.io/cluster": "demo"}}
 @pytest.fixture
 def admin(account):
     return {"kubeconfig": account("admin").kubeconfig, "wait": False}
-
-
-def miss_a_tick(kube, minutes_ago):
-    """Returns the name of that tick's job."""
-    tick = (int(time.time()) // 60 - minutes_ago) * 60
-    stored = {key: json.loads(text) for key, text in kube.get("configmaps", "nightly-raycronjob")["data"].items()}
-    stored["manifest"]["spec"]["schedule"] = time.strftime("%M %H * * *", time.gmtime(tick))
-    stored["state"]["settled_until"] = tick - 1
-    kube.patch("configmaps", "nightly-raycronjob", {"data": {key: json.dumps(value) for key, value in stored.items()}})
-    # The keeper would otherwise look only every ten seconds.
-    kube.patch("configmaps", "nightly-raycronjob-keeper", {"metadata": {"annotations": {"tick": str(tick)}}})
-    return f"nightly-{tick // 60}"
 
 
 def job_names(kube):

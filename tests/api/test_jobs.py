@@ -141,7 +141,7 @@ def test_a_rerun_may_use_the_quota_of_the_cluster_that_it_replaces(run, kube):
         {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "2"}}}
     )
     eventually(lambda: kube.get("resourcequotas", "team")["status"].get("used"))
-    assert run("ray_job", definition=ray_job("other", **OWN), check=True)["changed"]
+    assert run("ray_job", definition=ray_job("other", **OWN), allow_restart=True, check=True)["changed"]
 
 
 @pytest.mark.usefixtures("ray")

@@ -51,7 +51,8 @@ class Jobs(Life):
         assert self.finish(kill=False)["logs"] == f"edition {self.edition}\n"
 
     def submit(self, wait=False, **options):
-        return self.run("ray_job", definition=self.manifest, working_dir=str(self.folder), wait=wait, **options)
+        job = {"definition": self.manifest, "working_dir": str(self.folder), "allow_restart": True}
+        return self.run("ray_job", wait=wait, **job, **options)
 
     def edit(self, **options):
         self.edition += 1

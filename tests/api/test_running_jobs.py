@@ -58,7 +58,8 @@ def test_each_way_of_ending_a_job_stops_it_in_ray(run, kube, ray):
     run("ray_job", definition=manifest("sleep 601"), wait=False)
     assert run("ray_job", name="ends", state="suspended")["job"]["status"]["jobDeploymentStatus"] == "Suspended"
     run("ray_job", name="ends", state="present", wait=False)
-    assert ("stop", "RayJob", "", "changed") in summary(run("ray_job", definition=manifest("sleep 602"), wait=False))
+    replaced = run("ray_job", definition=manifest("sleep 602"), allow_restart=True, wait=False)
+    assert ("stop", "RayJob", "", "changed") in summary(replaced)
     assert run("ray_job", name="ends", state="stopped")["job"]["status"]["jobStatus"] == "STOPPED"
     run("ray_job", name="ends", rerun=True, wait=False)
     run("ray_job", name="ends", state="absent")

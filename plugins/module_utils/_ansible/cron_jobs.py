@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache, partial
@@ -9,6 +10,7 @@ from functools import cache, partial
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
+from .._common.words import listed
 from .._keeper.install import KeeperStart
 from .._kinds.owner.reconcile import begin
 from .._kinds.raycronjob.edit import edit_cron_job
@@ -17,14 +19,15 @@ from .._kinds.raycronjob.reconcile import CronReconciler, own_jobs
 from .._kinds.rayjob.plan import JobPolicy
 from .._manifest.raycluster.model import Settings
 from .._manifest.raycronjob.spec import validate_cron_job
+from .._manifest.rayjob.spec import runtime_env_of
 from .._ray.jobs import LocalCode
 from .._reconcile.contract import Context, no_such
 from .._reconcile.edit import RecordEdit
 from .._reconcile.others import plan_others
-from .._store.code import MOST_CODE_BYTES
+from .._store.code import MOST_CODE_BYTES, read_code
 from .._store.raycronjob import CronRecord
 from .._store.records import list_records, read_record
-from .jobs import read_local_code
+from .local_files import note_local_folder, read_local_code, with_local_folder
 from .options import given_keeper, given_settings
 from .owners import owner_change, tear_down
 from .session import Session
@@ -43,14 +46,16 @@ def ray_cron_job(session: Session) -> Json:
     if given_keeper(params).get("enabled") is False:
         raise RayOpsError("keeper is false, but only the keeper starts a cron job's jobs. Leave the option out.")
     document = {**manifest.document, "metadata": {**metadata, "namespace": client.namespace}} if manifest else None
+    folder = params["working_dir"]
     if document:
+        template, folder = with_local_folder(session, document["spec"]["jobTemplate"])
+        document = {**document, "spec": {**document["spec"], "jobTemplate": template}}
         session.warnings += validate_cron_job(document, Settings.from_json(given_settings(params)))
     stored = read_record(client, CronRecord, name)
     if not document and not stored:
         raise no_such(CronRecord.KIND, client, name)
     first = stored or CronRecord(document or {})
-    folder, template = params["working_dir"], (document or first.document)["spec"]["jobTemplate"]
-    code = read_local_code(session, folder, template) if folder or document else None
+    code = _code(session, context, stored, document or first.document, folder) if folder or document else None
     package = _package(code)
     change, reconciler = (
         owner_change(session, document, manifest, client.namespace),
@@ -74,6 +79,8 @@ def ray_cron_job(session: Session) -> Json:
     times = result["cron_job"]["status"]["nextScheduleTimes"]
     outlook = f"RayCronJob {name} " + (f"runs next at {', '.join(times)}." if times else "is suspended.")
     context.notes.append(outlook)
+    if not times and (active := result["cron_job"]["status"].get("active")):
+        context.notes.append(f"What it has started goes on: RayJob {listed(active)}.")
     context.diff += f"{outlook}\n" if context.diff else ""
     return result
 
@@ -87,6 +94,25 @@ def ray_cron_job_info(session: Session) -> Json:
         "cron_job": shown[0]["cron_job"] if name and shown else None,
         "jobs": [job for entry in shown for job in entry["jobs"]],
     }
+
+
+def _code(
+    session: Session, context: Context, stored: CronRecord | None, document: Json, folder: str | None
+) -> LocalCode | None:
+    """Like any stored option, the working_dir stays unless the task or the manifest names another."""
+    template = document["spec"]["jobTemplate"]
+    note_local_folder(session, context, folder)
+    keeps = stored and stored.state.package and not (folder or "working_dir" in runtime_env_of(template))
+    kept = LocalCode.unpack(read_code(context.client, stored)) if stored and keeps else None
+    if not kept or not kept.working_dir:
+        return read_local_code(session, folder, template)
+    context.notes.append("No working_dir was given, so the jobs go on with the stored one.")
+    with tempfile.NamedTemporaryFile(suffix=".zip") as zipped:
+        zipped.write(kept.uploads[kept.working_dir])
+        zipped.flush()
+        code = read_local_code(session, zipped.name, template)
+    # Packed anew, the same files need not be the same bytes.
+    return kept if code and code.digest == kept.digest else code
 
 
 def _package(code: LocalCode | None) -> Callable[[], bytes] | None:

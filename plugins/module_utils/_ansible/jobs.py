@@ -5,8 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import re
-from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -25,15 +23,15 @@ from .._kinds.rayjob.task import JobTask, begin_job
 from .._manifest.findings import Findings
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings
-from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, validate_job
+from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, runtime_env_of, validate_job
 from .._ray.artifacts import check_patterns
 from .._ray.jobs import LocalCode
-from .._ray.local_code import find, local_code
 from .._reconcile.contract import Context
 from .._store.code import MOST_CODE_BYTES
 from .._store.raycluster import ClusterRecord
 from .._store.rayjob import JobRecord
 from .._store.records import list_records, read_record
+from .local_files import note_local_folder, read_local_code, with_local_folder
 from .options import given_settings
 from .owners import owner_change, tear_down
 from .session import Session
@@ -57,11 +55,13 @@ def ray_job(session: Session) -> Json:
         tear_down(session, context, JobRecord, name, partial(JobReconciler, policy=policy))
         return {"job": None, "logs": "", "cleanup": None, "artifacts": []}
     document, folder = _document(session, manifest, {**metadata, "namespace": namespace})
-    change, code = owner_change(session, document, manifest, namespace), _code(session, context, name, document, folder)
+    change = owner_change(session, document, manifest, namespace)
+    stored = read_record(context.client, JobRecord, name)
+    code, digest = _code(session, context, stored, document, folder)
     package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])
-    edit = JobChange(change, code.digest if code else "", patterns, params["rerun"])
+    edit = JobChange(change, digest, patterns, params["rerun"], params["allow_restart"])
     stores_code = bool(package and len(package()) <= MOST_CODE_BYTES)
     make_task = partial(
         JobTask,
@@ -101,33 +101,23 @@ def ray_job_info(session: Session) -> Json:
     return {"jobs": [entry["job"] for entry in shown], **one}
 
 
-def _code(session: Session, context: Context, name: str, document: Json | None, folder: str | None) -> LocalCode | None:
+def _code(
+    session: Session, context: Context, stored: JobRecord | None, document: Json | None, folder: str | None
+) -> tuple[LocalCode | None, str]:
+    """The local files that were read, and the digest of the code that the job is to have."""
     params = session.params
     if not (folder or document) or params["state"] == "stopped":
-        return None
-    stored = None if document else read_record(context.client, JobRecord, name)
-    spec = stored.spec if stored else (document or {}).get("spec", {})
-    if folder and not params["working_dir"]:
-        context.notes.append(f"The runtime environment's working_dir is the local folder {os.path.abspath(folder)}.")
-    return read_local_code(session, folder, spec, [params["log_dest"], params["artifacts_dest"]])
-
-
-def read_local_code(
-    session: Session, folder: str | None, spec: Json, outputs: Sequence[str | None] = ()
-) -> LocalCode | None:
-    """Leaves out `outputs`, or saving them would change the folder, and the next run would start the job anew."""
-    runtime_env = json.loads(spec.get("runtimeEnvYAML", "{}"))
-    excludes = list(runtime_env.get("excludes", ()))
-    for output in filter(None, outputs if folder else ()):
-        inside = os.path.relpath(os.path.realpath(output), os.path.realpath(folder or ""))
-        if inside == ".":
-            raise RayOpsError(
-                "artifacts_dest is the working_dir, so the job's files would count as new code. Give another folder."
-            )
-        excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
-    code = local_code(runtime_env, folder, excludes, session.params["_search_path"], session.warnings)
-    session.scrubber.add(secrets_in(code.runtime_env) if code else ())
-    return code
+        return None, ""
+    spec, kept = (document or (stored.document if stored else {})).get("spec", {}), ""
+    if stored and not (folder or params["rerun"] or "working_dir" in runtime_env_of(spec)):
+        # A suspension, or the end of one, is no word on the code.
+        suspends = params["state"] == "suspended" if params["state"] else spec.get("suspend")
+        kept = stored.state.package if suspends or stored.spec.get("suspend") else ""
+        if suspends and runtime_env_of(spec) == runtime_env_of(stored.spec):
+            return None, kept
+    note_local_folder(session, context, folder)
+    code = read_local_code(session, folder, spec, [params["log_dest"], params["artifacts_dest"]])
+    return code, code.digest if code else kept
 
 
 def _artifacts(params: Json) -> tuple[str, ...] | None:
@@ -153,15 +143,10 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> tu
     if not manifest and not overrides:
         return None, params["working_dir"]
     spec = dict(manifest.document["spec"]) if manifest else {}
-    runtime_env = {**json.loads(spec.pop("runtimeEnvYAML", "{}")), **json.loads(overrides.pop("runtimeEnvYAML", "{}"))}
-    folder, written = params["working_dir"], runtime_env.get("working_dir", "")
-    if not folder and written and not written.startswith("/") and (found := find(written, params["_search_path"])):
-        folder = str(found)
-    if folder:
-        runtime_env.pop("working_dir", None)
+    runtime_env = {**runtime_env_of(spec), **runtime_env_of(overrides)}
     if params["cluster"]:
         spec.pop("rayClusterSpec", None)
-    spec.update(overrides, **({"runtimeEnvYAML": json.dumps(runtime_env, sort_keys=True)} if runtime_env else {}))
+    spec, folder = with_local_folder(session, {**spec, **overrides, "runtimeEnvYAML": json.dumps(runtime_env)})
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}
     session.scrubber.add(secrets_in([document, runtime_env]))
     session.warnings += [*findings.conclude(), *validate_job(document, Settings.from_json(given_settings(params)))]
@@ -213,7 +198,7 @@ def _failure(job: JobRecord) -> str:
     what = f"failed{code}: {status['message'].rstrip('.')}" if "message" in status else "was stopped"
     tail = [f"  {start_of(line, 500)}" for line in job.logs.splitlines()[-_LINES_IN_A_FAILURE:]]
     lines = [f"RayJob {job.name} {what}.", *(["End of its log:", *tail] if tail else [])]
-    return "\n".join([*lines, "It runs anew when its spec or its working_dir changes, or with rerun: true."])
+    return "\n".join([*lines, "It runs anew when what it runs has changed, or with rerun: true."])
 
 
 def _check_writable(path: str | None) -> None:

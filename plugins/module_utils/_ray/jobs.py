@@ -35,6 +35,11 @@ class LocalCode(NamedTuple):
     #: By the name that those fields use.
     uploads: dict[str, bytes]
 
+    @property
+    def working_dir(self) -> str:
+        """Its name among the uploads; empty if only other files are local."""
+        return str(self.runtime_env.get("working_dir", "")).removeprefix("gcs://")
+
     def packed(self) -> bytes:
         """In one piece, for the keeper to store: a line of JSON, and then the uploads."""
         sizes = [(name, len(content)) for name, content in self.uploads.items()]

@@ -27,6 +27,8 @@ class CronState(State):
     zone_rules: str = ""
     #: The digest of the code that its jobs run.
     package: str = ""
+    #: Whether stored code is in a Secret. False in a record of an earlier release, until a task has moved it.
+    code_in_secret: bool = False
 
 
 @dataclass(frozen=True)

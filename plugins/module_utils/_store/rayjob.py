@@ -31,9 +31,13 @@ class JobState(State):
     log_offset: int = 0
     #: The digest of the code that is stored for the keeper.
     stored_code: str = ""
+    #: Whether stored code is in a Secret. False in a record of an earlier release, until a task has moved it.
+    code_in_secret: bool = False
     #: Patterns of the files to bring back. No cleanup is done until they are `fetched`.
     artifacts: tuple[str, ...] = ()
     fetched: bool = False
+    #: The worker groups whose new counts and bounds the running cluster has yet to get.
+    recounted: tuple[str, ...] = ()
     #: UID of the last head whose eviction by Kueue has been dealt with.
     evicted_head: str = ""
 

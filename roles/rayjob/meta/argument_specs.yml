@@ -49,6 +49,9 @@ argument_specs:
       rayjob_rerun:
         type: raw
         description: Whether to run the job anew although nothing has changed.
+      rayjob_allow_restart:
+        type: raw
+        description: Whether a change of what is run, or where, may stop the job while it still runs.
       rayjob_wait:
         type: raw
         description: Whether to wait for the job to end.

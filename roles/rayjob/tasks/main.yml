@@ -12,5 +12,7 @@
 
 - name: Show how the job stands
   ansible.builtin.debug:
-    msg: "{{ [rayjob_result.job.metadata.name ~ ': ' ~ rayjob_result.job.status.jobDeploymentStatus] + rayjob_result.notes }}"
-  when: rayjob_result.job is truthy
+    msg: "{{ ([_job.metadata.name ~ ': ' ~ _job.status.jobDeploymentStatus] if _job else []) + rayjob_result.notes }}"
+  vars:
+    _job: "{{ rayjob_result.job }}"
+  when: rayjob_result.job is truthy or rayjob_result.notes is truthy

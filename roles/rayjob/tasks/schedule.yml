@@ -7,4 +7,4 @@
 - name: Show when it runs
   ansible.builtin.debug:
     msg: "{{ rayjob_result.notes }}"
-  when: rayjob_result.cron_job is truthy
+  when: rayjob_result.notes is truthy

@@ -40,6 +40,7 @@ class Clusters:
         self._owner = owner
         self._assigner = assigner
         self._deploys: dict[str, Convergence] = {}
+        self._resizes: dict[str, Convergence] = {}
         self._teardowns: dict[str, Teardown] = {}
         self._healed = time.monotonic()
 
@@ -52,6 +53,15 @@ class Clusters:
         if name not in self._deploys:
             self._deploys[name] = Convergence(self._context, name, self._request(document, settings))
         outcome = self._deploys[name].run_pass()
+        return outcome if isinstance(outcome, Wait) else None
+
+    def resize(self, document: Json, settings: Json) -> Wait | None:
+        """The owner goes on without the new workers, so only a drain is waited for."""
+        name = document["metadata"]["name"]
+        if name not in self._resizes:
+            request = dataclasses.replace(self._request(document, settings), wait=False)
+            self._resizes[name] = Convergence(self._context, name, request)
+        outcome = self._resizes[name].run_pass()
         return outcome if isinstance(outcome, Wait) else None
 
     def suspend_workers(self, name: str) -> Wait | None:
@@ -146,6 +156,9 @@ class ClustersPreview(Clusters):
         # The run removes the old cluster first, and then makes the check again.
         request = dataclasses.replace(request, checks_quota=not self._frees_quota)
         self._foreseen[name] = Convergence(self._context, name, request).begin()
+
+    def resize(self, document: Json, settings: Json) -> None:
+        self.deploy(document, settings)
 
     def suspend_workers(self, name: str) -> None:
         if name not in self._foreseen:

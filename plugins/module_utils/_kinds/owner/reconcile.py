@@ -46,6 +46,7 @@ class OwnerReconciler(Generic[AnyRecord]):
         self.coming: frozenset[Ref] = frozenset()
         #: In a preview, the objects that earlier steps would have made.
         self._foreseen: dict[Ref, Json] = {}
+        self._foreseen_gone: set[Ref] = set()
         self._due_since: dict[str, float] = {}
         #: When each thing that is waited for began.
         self._since: dict[str, float] = {}
@@ -132,7 +133,7 @@ class OwnerReconciler(Generic[AnyRecord]):
     def _sync_objects(self, step: steps.SyncObjects) -> None:
         record, wanted = self.record, list(map(Ref.of, step.desired))
         self.generated.update(wanted)
-        live = read_objects(self.client, [*wanted, *step.earlier])
+        live = read_objects(self.client, [*wanted, *(ref for ref in step.earlier if ref not in self._foreseen_gone)])
         ours = {ref: obj for ref, obj in live.items() if record.owns(obj["metadata"])}
         for ref in wanted:
             if ref in live and ref not in ours:
@@ -150,7 +151,8 @@ class OwnerReconciler(Generic[AnyRecord]):
                 try_object(self.client, sent, self.coming)
             if self.previews and change.verb == "create":
                 self._foreseen[change.ref] = change.body
-            elif change.verb == "delete":
+            elif self.previews and change.verb == "delete":
+                self._foreseen_gone.add(change.ref)
                 self._foreseen.pop(change.ref, None)
             self.context.log.add_object(change)
 

@@ -14,6 +14,7 @@ def edit_cron_job(live: CronRecord, change: OwnerChange, package: str, options: 
     """`package` is the digest of the task's working_dir."""
     cron = change.apply(live, stays_suspended=bool(live.uid and live.spec.get("suspend")))
     cron = cron.with_state(options={**cron.state.options, **options})
+    cron = cron if live.uid else cron.with_state(code_in_secret=True)
     if package or change.document:
         cron = cron.with_state(package=package)
     if cron.generation != live.generation and change.document:

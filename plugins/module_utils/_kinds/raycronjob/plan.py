@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..._common.clock import parse_time, timestamp
 from ..._manifest.raycluster.kueue import FOR_PODS
-from ..._store.code import code_ref
+from ..._store.code import code_refs
 from ..._store.raycronjob import FORBID, REPLACE, CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
 from ..owner import steps
@@ -49,9 +49,16 @@ class RunJobs(Step):
 
 @dataclass(frozen=True)
 class Prepare(Step):
-    """A task has the server check a job like those to come, and stores their code."""
+    """A task has the server check a job like those to come."""
 
     job: JobRecord
+
+
+@dataclass(frozen=True)
+class StoreCode(Step):
+    """A task stores the code of the jobs to come. Those that there are have copies, which move along with it."""
+
+    jobs: Sequence[JobRecord]
 
 
 def plan_cron_job(
@@ -60,12 +67,13 @@ def plan_cron_job(
     """`jobs` are oldest first. Only the keeper starts one, so that a task's preview stays true."""
     if cron.deleting:
         yield from map(RemoveJob, jobs)
-        yield SyncObjects((), [code_ref(cron)])
+        yield SyncObjects((), code_refs(cron))
         yield steps.Assign(is_needed=False)
         yield steps.DeleteRecord(cron)
     elif policy.attended:
         yield Prepare(new_job(cron, cron.schedule().after(max(now, cron.state.settled_until)), suffix, now))
         yield steps.Assign(is_needed=True)
+        yield StoreCode([job for job in jobs if job.state.stored_code and not job.state.code_in_secret])
     else:
         yield from _keep(cron, jobs, suffix, now)
 
@@ -111,7 +119,9 @@ def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
     change = OwnerChange(document, settings=cron.state.settings, keeper={**cron.state.keeper, "enabled": True})
     job = JobChange(change, cron.state.package).apply(JobRecord(document), suffix, now)
     owners = {"ownerReferences": [cron.owner_reference()]} if cron.uid else {}
-    return dataclasses.replace(job, metadata=owners).with_state(stored_code=cron.state.package)
+    return dataclasses.replace(job, metadata=owners).with_state(
+        stored_code=cron.state.package, code_in_secret=cron.state.code_in_secret
+    )
 
 
 def with_fresh_status(cron: CronRecord, jobs: Sequence[JobRecord]) -> CronRecord:

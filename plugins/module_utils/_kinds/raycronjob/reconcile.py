@@ -10,10 +10,11 @@ from ..._common.errors import RayOpsError
 from ..._kube.client import Client
 from ..._reconcile.actions import ActionLog
 from ..._reconcile.contract import Context, Wait
-from ..._store.code import code_ref, read_code, render_code
+from ..._store.code import read_code, render_code
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
 from ..._store.records import list_records, read_record, write_record
+from ..owner.code import keep_code
 from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import Step, SyncObjects
@@ -21,7 +22,7 @@ from ..raycluster.apply import random_suffix
 from ..raycluster.preflight import QuotaExceeded
 from ..rayjob.plan import JobPolicy
 from ..rayjob.reconcile import JobReconciler
-from .plan import Prepare, RemoveJob, RunJobs, SkipTick, StartJob, plan_cron_job, tick_of
+from .plan import Prepare, RemoveJob, RunJobs, SkipTick, StartJob, StoreCode, plan_cron_job, tick_of
 
 
 def own_jobs(client: Client, cron: CronRecord) -> list[JobRecord]:
@@ -56,17 +57,22 @@ class CronReconciler(OwnerReconciler[CronRecord]):
             self._start(step.job)
         elif isinstance(step, Prepare):
             self._prepare(step.job)
+        elif isinstance(step, StoreCode):
+            self._store_code(step)
         elif isinstance(step, SkipTick):
             self.context.log.add("skip", "Tick", f"RayJob {step.running} still runs", timestamp(step.tick))
         else:
             return super().take(step)
         return None
 
+    def _store_code(self, step: StoreCode) -> None:
+        keep_code(self, self._package() if self._package else None)
+        for job in step.jobs if self.record.state.code_in_secret else ():
+            reconciler = self._reconciler(job)
+            reconciler.record, reconciler.previews = job, self.previews
+            keep_code(reconciler, None)
+
     def _prepare(self, job: JobRecord) -> None:
-        cron = self.record
-        if self._package or not cron.state.package:
-            desired = [render_code(cron, cron.state.package, self._package())] if self._package else []
-            self.take(SyncObjects(desired, [code_ref(cron)]))
         if self.previews:
             aside = dataclasses.replace(self.context, log=ActionLog(), plan_assignment=lambda *_: ())
             try:
@@ -79,10 +85,10 @@ class CronReconciler(OwnerReconciler[CronRecord]):
         live = read_record(self.client, JobRecord, job.name)
         if live and not self.record.owns(live.metadata):
             raise RayOpsError(f"RayCronJob {self.record.name} needs the name of RayJob {job.name}. Remove that job.")
-        code = read_code(self.client, self.record, job.state.package) if job.state.package else b""
+        code = read_code(self.client, self.record) if job.state.package else b""
         job = live or write_record(self.client, job)
         if code:
-            self._reconciler(job).take(SyncObjects([render_code(job, job.state.package, code)]))
+            self._reconciler(job).take(SyncObjects([render_code(job, code)]))
         self.context.log.add("create", job.KIND, "scheduled", job.name)
 
     def _run_all(self, step: RunJobs) -> Wait:

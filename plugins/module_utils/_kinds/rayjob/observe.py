@@ -45,6 +45,10 @@ class JobView(NamedTuple):
     def runs(self) -> bool:
         return bool(self.report and self.report["status"] not in ENDED)
 
+    def may_run(self, job: JobRecord) -> bool:
+        """It ran when Ray last answered, and Ray is silent now."""
+        return rules.phase(job) == rules.RUNNING and bool(self.silence) and not self.is_gone
+
 
 def read_job_cluster(client: Client, job: JobRecord) -> ClusterRecord | None:
     """A selected cluster may be KubeRay's."""
@@ -65,7 +69,7 @@ class JobObserver:
         self._secrets: PodSecrets | None = None
         self._raw_log = ""
 
-    def view(self, job: JobRecord, *, with_log: bool) -> JobView:
+    def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
         name = job.status["rayClusterName"]
         cluster = read_job_cluster(self._client, job)

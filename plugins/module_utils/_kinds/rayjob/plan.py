@@ -7,19 +7,21 @@ from dataclasses import dataclass
 
 from ..._common.clock import parse_time
 from ..._common.errors import RayOpsError
+from ..._common.objects import Json
 from ..._manifest.raycluster.model import Settings, cluster_spec
 from ..._reconcile.actions import CHANGED
 from ..._render.job_service import job_service_name, render_job_service
 from ..._render.redis_cleanup import render_redis_cleanup
-from ..._store.code import code_ref
+from ..._store.code import code_ref, code_refs
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..owner import steps
 from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
 from . import rules
+from .counts import with_counts
 from .observe import JobView
 from .queue import after_eviction, is_queued, with_queue_status, without_queue_status
-from .status import as_ray_has_it, stopped
+from .status import as_ray_has_it, describe_run, stopped
 
 REQUESTED, DEADLINE = "requested", "deadline"
 #: Yields steps, and returns the job as they leave it.
@@ -32,7 +34,7 @@ class JobPolicy(OwnerPolicy):
     stops: bool = False
     #: Whether the job's uploaded code is at hand.
     has_package: bool = False
-    #: Whether that code fits a ConfigMap.
+    #: Whether that code fits a Secret.
     stores_code: bool = False
     #: Whether the task has somewhere to put the job's artifacts.
     fetches: bool = False
@@ -47,6 +49,21 @@ class Stop(Step):
     attempt: JobRecord
     view: JobView
     reason: str
+
+
+@dataclass(frozen=True)
+class Announce(Step):
+    """A note that is also printed at once, since the task may go on for hours."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Resize(Step):
+    """Gives the running cluster its new counts, and waits only for the workers that have to be drained."""
+
+    document: Json
+    settings: Json
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,9 @@ class ResumeCluster(Step):
 
 @dataclass(frozen=True)
 class StoreCode(Step):
-    job: JobRecord
+    """Stores the task's code for the keeper if `is_new`, and moves what an earlier release has stored."""
+
+    is_new: bool
 
 
 @dataclass(frozen=True)
@@ -124,19 +143,36 @@ class JobPlanner:
             job = yield from self._assign(job)
         if rules.phase(job) == rules.INITIALIZING:
             job = yield from self._launch(job)
+        if rules.phase(job) == rules.RUNNING and job.state.recounted and self._policy.attended:
+            job = yield from self._resize(job)
         if rules.phase(job) == rules.RUNNING and self._policy.wait:
             job = yield from self._follow(job)
         if rules.is_finished(job):
             yield from self._finish(job)
         elif rules.phase(job) != rules.RUNNING:
             yield steps.Assign(is_needed=False)
+            yield from self._keep_code(job, stores=False)
 
     def _assign(self, job: JobRecord) -> Stage:
         yield steps.Assign(is_needed=True)
-        if self._policy.stores_code and job.has_keeper and job.state.stored_code != job.state.package:
-            yield StoreCode(job)
-            job = yield from self._store(job.with_state(stored_code=job.state.package))
-        return job
+        return (yield from self._keep_code(job, stores=self._policy.stores_code and job.has_keeper))
+
+    def _keep_code(self, job: JobRecord, *, stores: bool) -> Stage:
+        stored, package = job.state.stored_code, job.state.package
+        if not (self._policy.attended and (stores or stored)):
+            return job
+        if stores or stored == package:
+            yield StoreCode(is_new=stored != package)
+        else:
+            yield SyncObjects((), code_refs(job))
+        return (yield from self._store(job.with_state(stored_code=package if stores or stored == package else "")))
+
+    def _resize(self, job: JobRecord) -> Stage:
+        cluster = self._own_cluster(job)
+        if cluster and not self._makes_cluster:
+            document = with_counts(cluster.wanted().document, job.cluster_fields(), job.state.recounted)
+            yield Resize(document, cluster.state.settings)
+        return (yield from self._store(job.with_state(recounted=())))
 
     def _finish(self, job: JobRecord) -> Iterator[Step]:
         yield HandOver(job, self._view.cluster)
@@ -144,7 +180,7 @@ class JobPlanner:
             yield FetchArtifacts(job, self._view.cluster)
             job = yield from self._store(job.with_state(fetched=True))
         if job.state.stored_code and self._policy.builds:
-            yield SyncObjects((), [code_ref(job)])
+            yield SyncObjects((), code_refs(job) if self._policy.attended else [code_ref(job)])
             job = yield from self._store(job.with_state(stored_code=""))
         if not (rules.awaits_fetch(job) and self._view.cluster):
             yield from self._clean_up(job)
@@ -163,15 +199,19 @@ class JobPlanner:
         cluster = self._view.cluster
         return cluster if cluster and job.owns(cluster.metadata) else None
 
+    def _announce_end(self, attempt: JobRecord) -> Iterator[Step]:
+        if self._policy.attended and (self._view.runs or self._view.may_run(attempt)):
+            yield Announce(f"This run stops {describe_run(attempt)}.")
+
     def _stop(self, attempt: JobRecord, reason: str, *, cluster_goes: bool) -> Iterator[Step]:
-        view = self._view
-        may_run = rules.phase(attempt) == rules.RUNNING and bool(view.silence) and not view.is_gone
+        view, may_run = self._view, self._view.may_run(attempt)
         if may_run and not (cluster_goes and self._own_cluster(attempt)):
             yield AwaitRay(view.silence)
         if view.runs or may_run or attempt.state.stopping:
             yield Stop(attempt, view, reason)
 
     def _abandon(self, attempt: JobRecord, reason: str) -> Iterator[Step]:
+        yield from self._announce_end(attempt)
         # A teardown does not wait for a stop that the cluster's end makes needless.
         if reason == CHANGED or not self._own_cluster(attempt):
             yield from self._stop(attempt.with_state(stopping={}), reason, cluster_goes=True)
@@ -190,6 +230,7 @@ class JobPlanner:
         stopping = job.state.stopping
         # A deadline that ended an attempt does not also end the wait for the next one.
         if (stopping and (is_live or self._policy.stops)) or job.spec.get("suspend"):
+            yield from () if stopping.get("reason") else self._announce_end(job)
             yield from self._stop(job, DEADLINE if stopping.get("reason") else REQUESTED, cluster_goes=not stopping)
             job = yield from self._store(stopped(without_queue_status(job), self._now))
         return job

@@ -14,20 +14,34 @@ from ..._ray.jobs import ENDED, LocalCode, SubmissionRefused
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
 from ..._reconcile.contract import Context, Wait, no_such, read_again
-from ..._store.code import read_code, render_code
+from ..._store.code import read_code
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
+from ..owner.code import keep_code
 from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
-from ..owner.steps import DeployCluster, Step, SyncObjects
+from ..owner.steps import DeployCluster, Step
 from ..raycluster.apply import random_suffix
+from ..raycluster.converge import DrainTimedOut
 from ..raycluster.kueue.members import evicted_head
 from ..raycluster.kueue.waiting import describe_queue, time_the_queue
 from ..raycluster.status import QUEUED
 from . import rules
 from .observe import JobObserver, JobView, read_job_cluster
-from .plan import AwaitRay, FetchArtifacts, HandOver, JobPlanner, JobPolicy, ResumeCluster, Stop, StoreCode, Submit
+from .plan import (
+    Announce,
+    AwaitRay,
+    FetchArtifacts,
+    HandOver,
+    JobPlanner,
+    JobPolicy,
+    Resize,
+    ResumeCluster,
+    Stop,
+    StoreCode,
+    Submit,
+)
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
 _TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
@@ -49,7 +63,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         self._reasons = QueueReasons(context.client)
         #: When Ray was last asked to stop.
         self._asked = -math.inf
-        self._is_silent = False
+        self._is_silent = self._has_kept_code = False
         #: As the last pass saw it.
         self._cluster: ClusterRecord | None = None
 
@@ -116,15 +130,44 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             self.clusters.resume(step.cluster)
             return None
         if isinstance(step, StoreCode):
-            return self.take(SyncObjects([render_code(step.job, step.job.state.package, self._code(step.job))]))
+            self._store_code(step)
+            return None
         if isinstance(step, HandOver):
             self.hand_over(step.job, step.cluster)
             return None
+        if isinstance(step, Announce):
+            self.announce(step.text)
+            return None
         with nested_at("spec.rayClusterSpec", self.context.warnings):
+            if isinstance(step, Resize):
+                return self._resize(step)
             return self._deploy(step) if isinstance(step, DeployCluster) else super().take(step)
 
+    def announce(self, text: str) -> None:
+        if text not in self.context.notes:
+            self.context.notes.append(text)
+            self.context.say(f"{self.record.name}: {text}")
+
+    def _resize(self, step: Resize) -> Wait | None:
+        try:
+            return self.clusters.resize(step.document, step.settings)
+        except DrainTimedOut as error:
+            raise RayOpsError(
+                f"RayJob {self.record.name} goes on, but RayCluster {self.record.status['rayClusterName']} has not "
+                f"shrunk. {error} Those are options of ray_worker_group."
+            ) from error
+
+    def store(self, record: JobRecord) -> None:
+        # The plan was made before the code was moved.
+        super().store(record.with_state(code_in_secret=True) if self.record.state.code_in_secret else record)
+
+    def _store_code(self, step: StoreCode) -> None:
+        if step.is_new or not self._has_kept_code:
+            keep_code(self, self._code(self.record) if step.is_new else None)
+            self._has_kept_code = True
+
     def _code(self, job: JobRecord) -> bytes:
-        return self._package() if self._package else read_code(self.client, job, job.state.package)
+        return self._package() if self._package else read_code(self.client, job)
 
     def _tasks_patience(self) -> float:
         """A selected cluster may be starting."""

@@ -12,6 +12,7 @@ from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
 from ..._render.labels import CLUSTER
 from ..._store.rayjob import JobRecord
+from .counts import without_counts
 
 # Values of status.jobDeploymentStatus.
 INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
@@ -58,10 +59,20 @@ def awaits_fetch(job: JobRecord) -> bool:
 
 
 def identity(spec: Json, package: str) -> str:
-    """Stored, so it must never change for the same input: a different value runs the job anew."""
     inputs: Json = {field: spec[field] for field in _IDENTITY if spec.get(field)}
+    if "rayClusterSpec" in inputs:
+        inputs["rayClusterSpec"] = without_counts(inputs["rayClusterSpec"])
     inputs["package"] = package
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def changed_inputs(before: JobRecord, after: JobRecord) -> list[str]:
+    """What makes it another job. The specs are compared, since a stored identity may have the counts in it."""
+    if identity(after.spec, after.state.package) == before.state.identity:
+        return []
+    old, new = ({field: identity({field: job.spec.get(field)}, "") for field in _IDENTITY} for job in (before, after))
+    changed = [f"spec.{field}" for field in _IDENTITY if old[field] != new[field]]
+    return changed + ["working_dir or other local files"] * (before.state.package != after.state.package)
 
 
 def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
@@ -76,7 +87,7 @@ def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
         "observedGeneration": job.generation,
     }
     return dataclasses.replace(job, status=status, logs="").with_state(
-        attempt=suffix, cleaned="", log_offset=0, fetched=False, stopping={}
+        attempt=suffix, cleaned="", log_offset=0, fetched=False, stopping={}, recounted=()
     )
 
 

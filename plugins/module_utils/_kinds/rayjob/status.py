@@ -46,5 +46,11 @@ def stopped(job: JobRecord, now: float) -> JobRecord:
     return rules.ended(job, now, **stopping)
 
 
+def describe_run(job: JobRecord) -> str:
+    status = job.status
+    since = status.get("rayJobInfo", {}).get("startTime", status["startTime"])
+    return f"job {status['jobId']}, which has been on RayCluster {status['rayClusterName']} since {since}"
+
+
 def _is_stopping(job: JobRecord) -> bool:
     return bool(job.state.stopping or job.spec.get("suspend"))

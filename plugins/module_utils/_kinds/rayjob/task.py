@@ -21,9 +21,10 @@ from ..owner.reconcile import begin
 from ..raycluster.apply import random_suffix
 from . import rules
 from .edit import JobChange
-from .observe import JobView
+from .observe import JobObserver, JobView
 from .plan import REQUESTED, JobPolicy
 from .reconcile import JobReconciler
+from .status import describe_run
 
 _MOST_LINES_AT_ONCE = 500
 
@@ -47,9 +48,21 @@ def begin_job(
     job = live or JobRecord(change.document or {})
     if change.state != "stopped":
         job = edit.apply(job, random_suffix(), client.now())
+        if live and not (edit.rerun or edit.allow_restart or job.spec.get("suspend")):
+            _refuse_to_end(context, live, rules.changed_inputs(live, job))
     elif edit.artifacts:
         job = edit.with_artifacts(job)
     return begin(context, RecordEdit(live, job, plan_others(client, change.others)), make_task, check_mode=check_mode)
+
+
+def _refuse_to_end(context: Context, live: JobRecord, changed: list[str]) -> None:
+    """Ray is asked, since the job may have ended, or started, with no run there to store that."""
+    view = JobObserver(context).view(live) if changed and not live.state.previous else JobView()
+    if view.runs or view.may_run(live):
+        raise RayOpsError(
+            f"The change to {listed(changed)} would stop {describe_run(live)}, and run RayJob {live.name} anew. "
+            "Nothing was changed. Run again once that job has ended, or set allow_restart to go ahead."
+        )
 
 
 class JobTask(JobReconciler):
@@ -95,6 +108,12 @@ class JobTask(JobReconciler):
         self._show(job, view.log, 0, is_whole=not view.runs)
 
     def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
+        if rules.is_finished(self._as_found) and not (self.policy.stops or job.spec.get("suspend")):
+            times = {**job.status, **job.status.get("rayJobInfo", {})}
+            self.announce(
+                f"Nothing ran now: RayJob {job.name} ran from {times['startTime']} to {times['endTime']}. "
+                "To run it again, set rerun."
+            )
         if self.previews or self._handed_over == job.state.attempt:
             return
         self._show(job, job.logs, job.state.log_offset, is_whole=True)

@@ -109,6 +109,10 @@ def read_job(document: Mapping[str, Any], findings: Findings) -> Json:
     }
 
 
+def runtime_env_of(spec: Json) -> Json:
+    return dict(json.loads(spec.get("runtimeEnvYAML", "{}")))
+
+
 def validate_job(document: Json, settings: Settings | None = None) -> tuple[str, ...]:
     findings, spec, name = Findings(), document["spec"], document["metadata"].get("name", "")
     if len(name) > _MAX_NAME_LENGTH or not syntax.is_service_name(name):
@@ -142,7 +146,7 @@ def _check_submission(spec: Json, findings: Findings) -> None:
         findings.refuse(
             "spec.jobId", "is not a valid id. Use at most 63 letters, digits, dashes, dots and underscores."
         )
-    runtime_env = json.loads(spec.get("runtimeEnvYAML", "{}"))
+    runtime_env = runtime_env_of(spec)
     check_installers(runtime_env, "spec.runtimeEnvYAML", findings)
     folder = runtime_env.get("working_dir", "")
     if folder.startswith("/"):

@@ -1,0 +1,53 @@
+"""The files on the control node that a job or a cron job runs from."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+
+from .._common.errors import RayOpsError
+from .._common.objects import Json
+from .._common.redact import secrets_in
+from .._manifest.rayjob.spec import runtime_env_of
+from .._ray.jobs import LocalCode
+from .._ray.local_code import find, local_code
+from .._reconcile.contract import Context
+from .session import Session
+
+
+def with_local_folder(session: Session, spec: Json) -> tuple[Json, str | None]:
+    """The folder to upload, from the option or else the runtime environment, and the spec without the latter's."""
+    runtime_env, folder = runtime_env_of(spec), session.params["working_dir"]
+    written = runtime_env.get("working_dir", "")
+    if not folder and written and not written.startswith("/"):
+        found = find(written, session.params["_search_path"])
+        folder = os.path.abspath(found) if found else None
+    if folder:
+        runtime_env.pop("working_dir", None)
+    spec = {key: value for key, value in spec.items() if key != "runtimeEnvYAML"}
+    return {**spec, **({"runtimeEnvYAML": json.dumps(runtime_env, sort_keys=True)} if runtime_env else {})}, folder
+
+
+def note_local_folder(session: Session, context: Context, folder: str | None) -> None:
+    if folder and not session.params["working_dir"]:
+        context.notes.append(f"The runtime environment's working_dir is the local folder {folder}.")
+
+
+def read_local_code(
+    session: Session, folder: str | None, spec: Json, outputs: Sequence[str | None] = ()
+) -> LocalCode | None:
+    """Leaves out `outputs`, or saving them would change the folder, and the next run would start the job anew."""
+    runtime_env = runtime_env_of(spec)
+    excludes = list(runtime_env.get("excludes", ()))
+    for output in filter(None, outputs if folder else ()):
+        inside = os.path.relpath(os.path.realpath(output), os.path.realpath(folder or ""))
+        if inside == ".":
+            raise RayOpsError(
+                "artifacts_dest is the working_dir, so the job's files would count as new code. Give another folder."
+            )
+        excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
+    code = local_code(runtime_env, folder, excludes, session.params["_search_path"], session.warnings)
+    session.scrubber.add(secrets_in(code.runtime_env) if code else ())
+    return code
