@@ -87,7 +87,7 @@ def test_a_job_that_runs(compare):
         ("stop", {"name": "job", "state": "stopped"}),
         ("delete", {"name": "job", "state": "absent"}),
     ]:
-        compare("ray_job", verbs, wait=False, **options)
+        compare("ray_job", verbs, wait=False, allow_restart=True, **options)
 
 
 def test_a_job_that_ends(compare, ray):
