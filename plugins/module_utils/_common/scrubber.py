@@ -37,12 +37,15 @@ class Scrubber:
         self._public = "\0".join([self._public, *names])
         self._search = None
 
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self._search is None:
+            forms = (form for secret in self._secrets for form in _forms(secret))
+            self._search = _Search(form for form in forms if form not in self._public)
+        return self._search.spans(text)
+
     def scrub(self, value: Any) -> Any:
         if isinstance(value, str):
-            if self._search is None:
-                forms = (form for secret in self._secrets for form in _forms(secret))
-                self._search = _Search(form for form in forms if form not in self._public)
-            return hide_spans(value, self._search.spans(value))
+            return hide_spans(value, self.spans(value))
         if isinstance(value, Mapping):
             return {key: item if _is_fixed(key, item) else self.scrub(item) for key, item in value.items()}
         if isinstance(value, (list, tuple)):
