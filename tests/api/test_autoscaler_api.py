@@ -103,7 +103,7 @@ def test_turning_it_on_and_off_is_an_edit_of_the_head(run, kube, ray):
             containers,
             keepers,
         )
-    assert names(kube.list("secrets")) == ["demo"]
+    assert names(kube.list("secrets", "!rayops.k8s/revision-of")) == ["demo"]
 
 
 def test_a_jobs_and_a_services_autoscaler_are_answered(run, server, kube, ray, tmp_path):

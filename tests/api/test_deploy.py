@@ -211,7 +211,7 @@ def test_a_restricted_manifest_is_admitted_with_its_injected_containers(run, kub
 
 
 @pytest.mark.parametrize(
-    ("data", "words"), [({"format": "2"}, "from a newer release"), ({"manifest": "{"}, "it is damaged")]
+    ("data", "words"), [({"format": "3"}, "from a newer release"), ({"manifest": "{"}, "it is damaged")]
 )
 def test_a_record_that_cannot_be_read_is_left_alone(run, kube, audit, data, words):
     run("ray_cluster", definition=ray_cluster())

@@ -36,7 +36,8 @@ def test_a_rollback_needs_only_the_name_and_keeps_the_count(run, playbook, kube,
     output = playbook("rollback_raycluster", raycluster_name="demo").output
 
     assert "other documents are not rolled back" in output
-    assert container_of(stored(kube, "manifest")) == container_of(GOOD)
+    assert all(container_of(GOOD)["env"][0] in pod["spec"]["containers"][0]["env"] for pod in pods(kube, "workers"))
+    assert container_of(stored(kube, "manifest"))["image"] == container_of(GOOD)["image"]
     assert ([is_ready(pod) for pod in pods(kube, "workers")], stored(kube, "state").get("settings")) == (
         [True] * 2,
         None,
@@ -73,7 +74,7 @@ def test_it_is_bounded_and_a_record_without_it_gains_it_with_no_restart(run, kub
         run("ray_cluster", definition={**GOOD, "spec": {**GOOD["spec"], "headServiceAnnotations": {"n": str(number)}}})
 
     assert [entry["revision"] for entry in history(run)] == list(range(42, 52))
-    assert (len(kube.list("configmaps", "rayops.k8s/revision-of")), uids(pods(kube))) == (9, before)
+    assert (len(kube.list("secrets", "rayops.k8s/revision-of")), uids(pods(kube))) == (9, before)
     assert "it has 42, 43" in run.failing("ray_cluster", name="demo", revision=3)["msg"]
     assert "no manifest" in run.failing("ray_cluster", definition=GOOD, revision=45)["msg"]
 

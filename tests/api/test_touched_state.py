@@ -113,7 +113,7 @@ def test_a_teardown_with_no_record_names_what_it_leaves_and_a_deploy_takes_that_
     assert everything(kube) == []
 
 
-@pytest.mark.parametrize("data", [{"manifest": "{"}, {"format": "2"}], ids=["damaged", "newer"])
+@pytest.mark.parametrize("data", [{"manifest": "{"}, {"format": "3"}], ids=["damaged", "newer"])
 def test_a_record_that_cannot_be_read_harms_no_neighbour_and_keeps_its_keeper(run, kube, account, data):
     options = {"keeper": True, "wait": False, "kubeconfig": account("admin").kubeconfig}
     run("ray_cluster", definition=ray_cluster("bad"), **options)

@@ -36,4 +36,4 @@ def cause_of(session: Session, revision: Revision | None) -> Cause:
 
 
 def history_of(client: Client, record: Record) -> list[Json]:
-    return [{key: revision.entry.get(key) for key in _SHOWN} for revision in read_history(client, record)]
+    return [{key: entry.get(key) for key in _SHOWN} for entry in read_history(client, record)]

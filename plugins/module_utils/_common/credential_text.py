@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from .scrubber import SHORTEST_SEARCHED
 
+#: What a stored record has in a credential's place.
+PLACEHOLDER = re.compile(r"withheld-[0-9a-f]{12}")
 _CREDENTIAL_NAME = re.compile(
     r"token(?!i[sz]er|s)|secret|passw|passphrase|requirepass|masterauth|credential|authorization|connection.?string|webhook.?url"
     r"|(^|[^a-z])(pass|pwd|pw|pat|auth|dsn|sas|cookie|creds)$|[^a-z]key$"
@@ -55,6 +57,7 @@ def credential_spans(text: str, *, is_source: bool = False) -> Iterator[tuple[in
     """A source is a script or a config file, whose quoting can be trusted. In a log, a value is taken to be a word."""
     for pattern in (_TELLTALE, _URL_PASSWORD):
         yield from (match.span(1) for match in pattern.finditer(text) if not is_reference(match[1]))
+    yield from (match.span() for match in PLACEHOLDER.finditer(text))
     position = 0
     while label := _LABEL.search(text, position):
         name, position = label["name"], label.end()

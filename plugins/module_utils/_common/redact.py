@@ -13,7 +13,7 @@ from typing import Any
 from .credential_text import credential_spans, is_reference, names_credential
 from .scrubber import HIDDEN, Scrubber, hide_spans
 
-__all__ = ["HIDDEN", "Scrubber", "hide_in_text", "public_names", "redacted", "secrets_in"]
+__all__ = ["HIDDEN", "Scrubber", "hidden_by_field", "hide_in_text", "public_names", "redacted", "secrets_in"]
 
 #: In a variable's value no shell reads `$NAME`, so there it is the credential itself.
 _SHELL_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]*")
@@ -63,7 +63,12 @@ def public_names(value: Any, parent: str = "") -> Iterator[str]:
 
 
 def redacted(value: Any) -> Any:
-    return Scrubber(secrets_in(value)).scrub(_rewritten(value, lambda _secret: HIDDEN))
+    return Scrubber(secrets_in(value)).scrub(hidden_by_field(value))
+
+
+def hidden_by_field(value: Any) -> Any:
+    """Each credential where it can be told for one, but not its other occurrences."""
+    return _rewritten(value, lambda _secret: HIDDEN)
 
 
 def hide_in_text(text: str) -> str:

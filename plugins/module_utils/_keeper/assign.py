@@ -31,7 +31,8 @@ from .._store.encoding import compact
 from .._store.kuberay import KubeRayCluster, read_cluster
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
-from .._store.record import IN_RAYCLUSTER, Record
+from .._store.rayjob import JobRecord
+from .._store.record import IN_RAYCLUSTER, Record, withheld_name
 from .._store.records import list_records
 from .deployment import like_head
 from .install import keeper_owners, plan_keeper, refuse_another_account
@@ -87,7 +88,9 @@ def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | No
 
 
 def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Duty, live: Json | None) -> Assignment:
-    edition = hashlib.sha256(compact({"of": [owner.intent(), owner.state.keeper]}).encode()).hexdigest()[:12]
+    # Without a job's identity, which is a hash of its credentials too. A new one comes with another count of restarts.
+    intent = (owner.with_state(identity="") if isinstance(owner, JobRecord) else owner).intent()
+    edition = hashlib.sha256(compact({"of": [intent, owner.state.keeper]}).encode()).hexdigest()[:12]
     earlier = decode_assignment(live) if live else None
     # A queue label changes no edition, but rules out a RayCluster record.
     changes_record = earlier and earlier.record == "custom_resource" and cluster.holder != IN_RAYCLUSTER
@@ -117,7 +120,8 @@ def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
             return [*rules, *rules_for_new_records()]
         # Earlier releases stored the code in a ConfigMap of the same name.
         code = code_ref(owner).name
-        return [*rules, *rules_for_one_job([owner.ref.name, code, assignment_ref(owner.KIND, owner.name).name], [code])]
+        config_maps = [owner.ref.name, code, assignment_ref(owner.KIND, owner.name).name]
+        return [*rules, *rules_for_one_job(config_maps, [code, withheld_name(owner.KIND, owner.name)])]
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
     plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
     return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

@@ -10,14 +10,14 @@ from .._manifest.raycluster.model import GroupSpec
 from .._manifest.raycluster.user_command import user_command
 from .._manifest.variables import literal_value
 from .._render.autoscaler_link import KEEPER_API, KEEPER_API_PORT
-from .._render.keeper_rights import KEEPER
+from .._render.keeper_rights import KEEPER, VERSION_KEY
 from .._render.labels import APP_NAME
 from .._render.limit_range import fitted
 from .._render.python import find_python, named_pythons
 
 #: The collection's version; a test holds it against galaxy.yml.
 VERSION = "0.3.0"
-VERSION_KEY, CODE_KEY = "rayops.k8s/version", "rayops.k8s/code"
+CODE_KEY = "rayops.k8s/code"
 PORT = 8080
 TLS_FOLDER = Path("/keeper-tls")
 PROGRAM = "keeper.zip"

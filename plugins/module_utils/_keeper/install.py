@@ -19,7 +19,7 @@ from .._reconcile.contract import Context, Wait
 from .._reconcile.live import changes_nothing, needs_admin, read_objects
 from .._reconcile.objects import ObjectChange, plan_object, plan_objects, with_owners
 from .._render.autoscaler_link import keeper_host
-from .._render.keeper_rights import KEEPER, render_namespace_rights
+from .._render.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.record import Record
@@ -31,7 +31,6 @@ from .deployment import (
     LABELS,
     PROGRAM,
     VERSION,
-    VERSION_KEY,
     like_head,
     render_api,
     render_config_map,

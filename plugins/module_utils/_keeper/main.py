@@ -45,7 +45,7 @@ _log = logging.getLogger("keeper")
 
 class Keeper:
     def __init__(self, client: Client) -> None:
-        client.page_size = _PAGE_SIZE
+        client.page_size, client.is_keeper = _PAGE_SIZE, True
         use_pod_network(client)
         self._client = client
         self._pods = RayPods()

@@ -6,7 +6,8 @@ import logging
 import time
 
 from .._common.errors import RayOpsError
-from .._common.redact import Scrubber, secrets_in
+from .._common.objects import Json
+from .._common.redact import Scrubber
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.events import record_event
@@ -15,7 +16,9 @@ from .._ray.pod_cache import PodCache
 from .._reconcile.contract import Context, Patience, Superseded
 from .._reconcile.diff import describe_action
 from .._render.keeper_rights import KEEPER
-from .._store.record import Record
+from .._store.placeholders import credentials_in, placeholders_in, with_credentials
+from .._store.record import AnyRecord, Record
+from .._store.withheld import completed, is_withholding
 from .cache import RayPods
 from .metrics import Metrics
 
@@ -31,6 +34,7 @@ class Upkeep:
         self.context = Context(client, self._pods_of)
         #: As last seen; None until the first pass has read it.
         self.record: Record | None = None
+        self._withheld: Json = {}
         self._all_pods = pods
         self._caches: dict[str, PodCache] = {}
         self._metrics = metrics
@@ -71,6 +75,15 @@ class Upkeep:
             self.record_event("Normal", _PAST.get(verb, f"{verb.title()}d") + kind, describe_action(action))
         return shortest, longest
 
+    def whole(self, record: AnyRecord) -> AnyRecord:
+        """An informer's record, with its credentials. Their Secret is read only when there is a new placeholder."""
+        if not is_withholding(record):
+            return record
+        known = with_credentials(record, self._withheld)
+        record = completed(self.context.client, record) if placeholders_in(known) else known
+        self._withheld = record.withheld
+        return record
+
     def record_event(self, kind: str, reason: str, message: str) -> None:
         _log.info("%s: %s", self.record.name if self.record else KEEPER, message)
         if self.record:
@@ -96,7 +109,9 @@ class Upkeep:
         self._count("errors_total")
         self._errors += 1
         text = str(error) if isinstance(error, RayOpsError) else f"Unexpected {error!r}"
-        text = Scrubber(secrets_in(self.record.readable()) if self.record else ()).scrub(text)
+        text = Scrubber(credentials_in(with_credentials(self.record, self._withheld)) if self.record else ()).scrub(
+            text
+        )
         # Pod names differ from try to try, so only the end tells whether it is news.
         if text[-80:] != self._last_error:
             self._last_error = text[-80:]

@@ -34,6 +34,8 @@ class Client:
         self.warnings: dict[str, None] = {}
         #: UIDs of objects that a listing had to leave out.
         self.unreadable: set[str] = set()
+        #: Whether these are the keeper's own credentials.
+        self.is_keeper = False
         self._dry_run = False
         self._fences: tuple[Callable[[], None], ...] = ()
         self._discovered: dict[str, list[Json]] = {}
@@ -78,11 +80,11 @@ class Client:
                 return Resource(api_version, kind, entry["name"], entry["namespaced"])
         return None
 
-    def may(self, verb: str, resource: Resource, subresource: str = "") -> bool:
+    def may(self, verb: str, resource: Resource, subresource: str = "", name: str = "") -> bool:
         """Whether these credentials have that right in the namespace. Anyone may ask, and nothing is stored."""
         group = resource.api_version.rpartition("/")[0]
         right = {"namespace": self.namespace, "verb": verb, "group": group, "resource": resource.plural}
-        right["subresource"] = subresource
+        right.update(subresource=subresource, name=name)
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         review = self.request("POST", path, "a review of these rights", {"spec": {"resourceAttributes": right}})
         return bool(review["status"]["allowed"])

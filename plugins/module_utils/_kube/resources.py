@@ -35,6 +35,7 @@ JOB = Resource("batch/v1", "Job", "jobs")
 DEPLOYMENT = Resource("apps/v1", "Deployment", "deployments")
 RAY_CLUSTER = Resource("ray.io/v1", "RayCluster", "rayclusters")
 CRD = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
+ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
 CLUSTER_ROLE = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", namespaced=False)
 
 BUILT_IN = {
@@ -54,7 +55,7 @@ BUILT_IN = {
         Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
         Resource("networking.k8s.io/v1", "Ingress", "ingresses"),
         Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
-        Resource("rbac.authorization.k8s.io/v1", "Role", "roles"),
+        ROLE,
         Resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
     )
 }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._common.clock import timestamp
 from .._common.objects import Json
-from .._common.redact import Scrubber, secrets_in
+from .._common.redact import Scrubber, hide_in_text, secrets_in
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._manifest.raycluster.model import OPTION_SETTINGS
@@ -32,12 +32,13 @@ def with_revision(client: Client, live: AnyRecord | None, target: AnyRecord, cau
     if live and not changes:
         return target
     # It is shown long after the spec by which its secrets could be recognised.
-    changes = Scrubber(secrets_in([one.readable() for one in (live, target) if one])).scrub(changes)
+    scrubber = Scrubber(secrets_in([one.readable() for one in (live, target) if one]))
+    changes = scrubber.scrub(changes)
     entry = {
         "revision": current_revision(live).number + 1 if live else 1,
         "time": timestamp(client.now()),
         "user": _user(client),
-        "cause": cause.text[:_LONGEST_CAUSE]
+        "cause": hide_in_text(scrubber.scrub(cause.text))[:_LONGEST_CAUSE]
         or (f"rollback to revision {cause.rollback_to}" if cause.rollback_to else ""),
         "changes": [line.removeprefix("~ ")[:_LONGEST_LINE] for line in changes[:_MOST_CHANGES]],
     }

@@ -13,6 +13,8 @@ from .names import head_service_name
 from .secret_names import secrets_read_by
 
 KEEPER = "rayops-keeper"
+#: On its Deployment: the release that installed it.
+VERSION_KEY = "rayops.k8s/version"
 #: Objects that follow the Pods or their count, so they change between runs.
 KEPT_UP = {
     "Certificate": ("cert-manager.io", "certificates"),
@@ -43,6 +45,8 @@ def render_cluster_rights(
     rules = [
         _rule("coordination.k8s.io", "leases", "get update delete", record),
         _rule("", "services", "get", head_service_name(spec)),
+        # Whether or not there is one yet, since a later run with `edit` cannot add the right.
+        _rule("", "secrets", "get patch", f"{record}-withheld"),
     ]
     if spec.settings.kueue:
         # To take Kueue's finalizer off.
@@ -62,8 +66,10 @@ def render_cluster_rights(
     if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
         # To hide their values in the log that it stores.
         secrets.update(secrets_read_by(spec))
+        job = f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"
         rules += [
-            _rule("", "configmaps", "get update delete", f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"),
+            _rule("", "configmaps", "get update delete", job),
+            _rule("", "secrets", "get patch", f"{job}-withheld"),
             _rule(*own_record),
             # To stop the job at its deadline.
             _rule("", "pods/proxy", "create"),
@@ -84,7 +90,7 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
 
 def rules_to_submit(spec: ClusterSpec, *, is_raycluster: bool, resumes: bool) -> list[Json]:
     """For jobs on a cluster that is not theirs."""
-    secrets = _token_secret(spec) | secrets_read_by(spec)
+    secrets = _token_secret(spec) | secrets_read_by(spec) | {f"{spec.name}-raycluster-withheld"}
     # The update resumes a cluster that was suspended for being idle.
     record = ("ray.io", "rayclusters", "get update" if resumes else "get", spec.name) if is_raycluster else ()
     return [
@@ -98,7 +104,7 @@ def rules_for_one_job(config_maps: Sequence[str], secrets: Sequence[str]) -> lis
     """For what is stored about it, which its task has made."""
     return [
         *(_rule("", "configmaps", "get update delete", name) for name in config_maps),
-        *(_rule("", "secrets", "get update delete", name) for name in secrets),
+        *(_rule("", "secrets", "get update patch delete", name) for name in secrets),
     ]
 
 

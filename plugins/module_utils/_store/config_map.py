@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from .._common.objects import Json
-from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
+from .encoding import RECORD_LABEL, compact, decoding, format_of, kept_metadata, within_limit
 from .mending import mended
 from .record import AnyRecord, Record
 
@@ -17,7 +17,7 @@ def encode(record: Record) -> Json:
         "kind": "ConfigMap",
         "metadata": {**record.metadata, "name": record.ref.name, "labels": labels},
         "data": {
-            "format": str(FORMAT),
+            "format": format_of(record.metadata),
             "manifest": within_limit(record.document),
             "generation": str(record.generation),
             "status": compact(record.status),

@@ -7,8 +7,9 @@ import json
 from .._common.objects import MANAGER, Json
 from .._kube.client import Client
 from .._kube.resources import RAY_CLUSTER
-from .encoding import FORMAT, RECORD_LABEL, compact, decoding, kept_metadata, within_limit
+from .encoding import RECORD_LABEL, WITHHELD, compact, decoding, format_of, kept_metadata, within_limit
 from .mending import mended
+from .placeholders import with_credentials
 from .raycluster import ClusterRecord, ClusterState
 from .record import IN_RAYCLUSTER, Record
 
@@ -24,7 +25,8 @@ def is_record(raycluster: Json) -> bool:
 def write(client: Client, record: Record) -> ClusterRecord:
     within_limit(record.document)
     written = record.document["metadata"]
-    notes = {_FORMAT_KEY: str(FORMAT), _STATE_KEY: compact(record.state.to_json())}
+    notes = {key: value for key, value in record.metadata.get("annotations", {}).items() if key == WITHHELD}
+    notes.update({_FORMAT_KEY: format_of(record.metadata), _STATE_KEY: compact(record.state.to_json())})
     metadata = {
         **record.metadata,
         "name": record.name,
@@ -44,7 +46,7 @@ def write_status(client: Client, record: ClusterRecord, status: Json) -> Cluster
     if all(status.get(key) == record.status.get(key) for key in {*status, *record.status} - ignored):
         return record
     body = {**record.document, "metadata": record.metadata, "status": status}
-    return decode(client.update(RAY_CLUSTER, body, "status"))
+    return with_credentials(decode(client.update(RAY_CLUSTER, body, "status")), record.withheld)
 
 
 def decode(raycluster: Json) -> ClusterRecord:

@@ -9,7 +9,10 @@ from contextlib import contextmanager
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json
 
-FORMAT = 1
+#: Only a record with placeholders has the second, so that an earlier release refuses it and still opens the others.
+FORMAT, FORMAT_WITH_PLACEHOLDERS = 1, 2
+#: The annotation of such a record.
+WITHHELD = "rayops.k8s/withheld"
 RECORD_LABEL = "rayops.k8s/record"
 #: A ConfigMap holds 1 MiB; the rest is room for status and bookkeeping.
 MAX_SPEC_BYTES = 512 * 1024
@@ -29,6 +32,10 @@ def within_limit(document: Json) -> str:
     return text
 
 
+def format_of(metadata: Json) -> str:
+    return str(FORMAT_WITH_PLACEHOLDERS if WITHHELD in metadata.get("annotations", {}) else FORMAT)
+
+
 def kept_metadata(obj: Json) -> Json:
     return {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
 
@@ -43,7 +50,7 @@ def decoding(kind: str, metadata: Json, stored_format: str | None, label: str) -
             "Remove it, or choose another name."
         )
     try:
-        if int(stored_format or "") > FORMAT:
+        if int(stored_format or "") > FORMAT_WITH_PLACEHOLDERS:
             raise RayOpsError(f"{where} has format {stored_format}, from a newer release. Upgrade {MANAGER}.")
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:

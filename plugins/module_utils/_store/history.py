@@ -1,21 +1,24 @@
-"""A record's revisions. The current one is in the record, and each earlier one in a ConfigMap that it owns."""
+"""A record's revisions. It holds the current one and every entry; each earlier manifest is in a Secret that it owns."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import json
+from functools import partial
 from typing import NamedTuple
 
 from .._common.errors import RayOpsError
-from .._common.objects import MANAGED_BY, MANAGER, Json
+from .._common.objects import MANAGED_BY, MANAGER, Json, is_orphan
 from .._kube.client import Client
 from .._kube.errors import Conflict
-from .._kube.resources import CONFIG_MAP
+from .._kube.resources import CONFIG_MAP, SECRET, Resource
 from .encoding import FORMAT, compact
-from .record import Record
+from .record import AnyRecord, Record
 
 KEPT = 10
 _LABEL = "rayops.k8s/revision-of"
+_KEYS = ("entry", "manifest", "settings")
 
 
 class Revision(NamedTuple):
@@ -23,7 +26,7 @@ class Revision(NamedTuple):
     entry: Json
     document: Json
     settings: Json
-    #: Of the ConfigMap that holds it; empty for the current one.
+    #: Of the object that holds it; empty for the current one.
     metadata: Json
 
     @property
@@ -43,53 +46,95 @@ def current_revision(record: Record) -> Revision:
     return Revision(record.state.revision or first, record.document, record.state.settings, {})
 
 
-def read_history(client: Client, record: Record) -> list[Revision]:
-    """Oldest first, and the current one last."""
-    current = current_revision(record)
-    earlier = _earlier(client, record) if current.number > 1 else []
-    return [*(one for one in earlier if one.number < current.number), current]
+def read_history(client: Client, record: Record) -> list[Json]:
+    """The entries, oldest first and the current one last. It takes no right to Secrets."""
+    return [*_entries(record, in_config_maps(client, record)), current_revision(record).entry]
 
 
-def shelve(client: Client, record: Record) -> None:
+def with_history(client: Client, live: AnyRecord, target: AnyRecord) -> AnyRecord:
+    """With the entries that it has once `shelve` is done."""
+    # Also the Secrets, since a run may have been killed after it moved some.
+    found = [*in_config_maps(client, live), *_earlier(client, live, SECRET)] if _lacks_entries(live) else []
+    current = [current_revision(live).entry] if target.state.revision != live.state.revision else []
+    return target.with_state(history=tuple([*_entries(live, found), *current][1 - KEPT :]))
+
+
+def in_config_maps(client: Client, record: Record) -> list[Revision]:
+    """Earlier releases kept revisions there, and no entries in the record."""
+    return _earlier(client, record, CONFIG_MAP) if _lacks_entries(record) else []
+
+
+def shelve(client: Client, live: Record, target: Record) -> None:
     """Before the record is overwritten. It may be repeated."""
-    current = current_revision(record)
-    data = {"entry": current.entry, "manifest": current.document, "settings": current.settings}
-    metadata = {
-        "name": f"{record.name}-{record.KIND.lower()}-revision-{current.number}-{record.uid[:5]}",
-        "labels": {MANAGED_BY: MANAGER, _LABEL: record.name},
-        "ownerReferences": [record.owner_reference()],
-    }
-    stored = {"format": str(FORMAT), **{key: compact(value) for key, value in data.items()}}
-    with contextlib.suppress(Conflict):
-        client.create(CONFIG_MAP, {"metadata": metadata, "data": stored})
-    for old in _earlier(client, record) if current.number >= KEPT else ():
+    for old in in_config_maps(client, live):
+        _create(client, live, old)
+        client.delete(CONFIG_MAP, old.metadata["name"], old.metadata["uid"])
+    current = current_revision(live)
+    if target.state.revision == live.state.revision:
+        return
+    _create(client, live, current)
+    for old in _earlier(client, live, SECRET) if current.number >= KEPT else ():
         if old.number <= current.number + 1 - KEPT:
-            client.delete(CONFIG_MAP, old.metadata["name"], old.metadata["uid"])
+            client.delete(SECRET, old.metadata["name"], old.metadata["uid"])
+
+
+def forget_history(client: Client, record: Record) -> None:
+    """For an object that lives on and is a record no more."""
+    for resource in (CONFIG_MAP, SECRET) if current_revision(record).number > 1 else ():
+        for old in _earlier(client, record, resource):
+            client.delete(resource, old.metadata["name"], old.metadata["uid"])
 
 
 def find_revision(client: Client, record: Record, wanted: str) -> Revision:
-    history = read_history(client, record)
-    found = history[-2:-1] if wanted == "previous" else [one for one in history if str(one.number) == wanted]
-    if not found:
+    current = current_revision(record)
+    found = [*in_config_maps(client, record), *_earlier(client, record, SECRET)] if current.number > 1 else []
+    by_entry = {compact(one.entry): one for one in found}
+    history = [*(by_entry[key] for key in map(compact, _entries(record, found)) if key in by_entry), current]
+    chosen = history[-2:-1] if wanted == "previous" else [one for one in history if str(one.number) == wanted]
+    if not chosen:
         kept = ", ".join(str(one.number) for one in history)
         raise RayOpsError(
             f"{record.KIND} {record.name} has no revision {wanted[:20]!r}; it has {kept}, of which the last is "
             "current. Give one of those numbers."
         )
-    return found[0]
+    return chosen[0]
 
 
-def _earlier(client: Client, record: Record) -> list[Revision]:
-    def decode(config_map: Json) -> Revision | None:
-        try:
-            entry, document, settings = (
-                json.loads(config_map["data"][key]) for key in ("entry", "manifest", "settings")
-            )
-            revision = Revision(entry, document, settings, config_map["metadata"])
-            is_own = revision.number and document["kind"] == record.KIND and record.owns(revision.metadata)
-        except (KeyError, TypeError, ValueError):
-            return None
-        return revision if is_own else None
+def _lacks_entries(record: Record) -> bool:
+    last = record.state.history[-1]["revision"] if record.state.history else 0
+    return bool(last < current_revision(record).number - 1)
 
-    found = client.list_all(CONFIG_MAP, decode, labelSelector=f"{_LABEL}={record.name}")[0]
-    return sorted(filter(None, found), key=lambda one: one.number)
+
+def _entries(record: Record, found: list[Revision]) -> list[Json]:
+    """Of the earlier revisions."""
+    by_number = {entry["revision"]: entry for entry in (*(one.entry for one in found), *record.state.history)}
+    current = current_revision(record).number
+    return [by_number[number] for number in sorted(by_number) if current - KEPT < number < current]
+
+
+def _create(client: Client, record: Record, revision: Revision) -> None:
+    metadata = {
+        "name": f"{record.name}-{record.KIND.lower()}-revision-{revision.number}-{record.uid[:5]}",
+        "labels": {MANAGED_BY: MANAGER, _LABEL: record.name},
+        "ownerReferences": [record.owner_reference()],
+    }
+    data = {"format": str(FORMAT), **{key: compact(value) for key, value in zip(_KEYS, revision)}}
+    with contextlib.suppress(Conflict):
+        client.create(SECRET, {"metadata": metadata, "stringData": data})
+
+
+def _earlier(client: Client, record: Record, resource: Resource) -> list[Revision]:
+    found = client.list_all(resource, partial(_decode, record, resource), labelSelector=f"{_LABEL}={record.name}")[0]
+    return list(filter(None, found))
+
+
+def _decode(record: Record, resource: Resource, obj: Json) -> Revision | None:
+    """One that has lost its owner counts, as after a restore from a backup."""
+    try:
+        texts = (base64.b64decode(obj["data"][key]) if resource == SECRET else obj["data"][key] for key in _KEYS)
+        entry, document, settings = map(json.loads, texts)
+        revision = Revision(entry, document, settings, obj["metadata"])
+        is_own = record.owns(revision.metadata) or is_orphan(revision.metadata)
+        return revision if is_own and revision.number and document["kind"] == record.KIND else None
+    except (KeyError, TypeError, ValueError):
+        return None

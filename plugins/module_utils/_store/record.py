@@ -20,6 +20,11 @@ def config_map_name(kind: str, name: str) -> str:
     return f"{name}-{kind.lower()}"
 
 
+def withheld_name(kind: str, name: str) -> str:
+    """Of the Secret that holds a record's credentials."""
+    return f"{config_map_name(kind, name)}-withheld"
+
+
 @dataclass(frozen=True)
 class State:
     """What a later pass needs, and can read neither in the manifest nor off the Pods."""
@@ -34,6 +39,8 @@ class State:
     deleting: bool = False
     #: The current revision's entry in the history.
     revision: Json = field(default_factory=dict)
+    #: The entries of the earlier revisions, oldest first.
+    history: tuple[Json, ...] = ()
     #: Keys of a later release, kept as they are.
     unknown: Json = field(default_factory=dict)
 
@@ -65,8 +72,10 @@ class Record:
     holder: str = IN_CONFIG_MAP
     #: The end of a finished job's log.
     logs: str = ""
-    #: What is stored has been edited by hand, and `document` is what could be made of it.
+    #: What is stored has been edited by hand, and `document` is what could be made of it; or its Secret has no owner.
     needs_mending: bool = False
+    #: By placeholder, the credentials that were read from its Secret.
+    withheld: Json = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:

@@ -14,12 +14,17 @@ from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._common.words import listed
 from .._kube.client import Client
 from .._kube.errors import ApiError, Conflict
+from .._kube.parallel import in_parallel
 from .._kube.resources import CONFIG_MAP, RAY_CLUSTER, SERVICE
 from . import config_map, custom_resource
 from .encoding import RECORD_LABEL
+from .keeper_access import obstacle_to_withholding
 from .mending import FieldsDamaged
+from .placeholders import has_credentials
 from .raycluster import ClusterRecord, ClusterState
+from .rayjob import JobRecord
 from .record import IN_CONFIG_MAP, IN_RAYCLUSTER, AnyRecord, Record, config_map_name
+from .withheld import completed, has_outdated_note, is_withholding, withholding, write_withholding
 
 
 def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = "") -> AnyRecord | None:
@@ -33,12 +38,12 @@ def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = 
             raise
         found, refusal = None, error
     if found:
-        return config_map.decode(kind, found)
+        return completed(client, config_map.decode(kind, found))
     if kind is ClusterRecord and holder != IN_CONFIG_MAP:
         with _unless_unavailable(client, name):
             found = client.get(RAY_CLUSTER, name)
     if found and custom_resource.is_record(found):
-        return cast(AnyRecord, custom_resource.decode(found))
+        return cast(AnyRecord, completed(client, custom_resource.decode(found)))
     if refusal:
         raise refusal
     return None
@@ -51,7 +56,7 @@ def read_despite_damage(
     try:
         return read_record(client, ClusterRecord, name, holder), None
     except FieldsDamaged as damage:
-        return cast(ClusterRecord, damage.rest), damage
+        return completed(client, cast(ClusterRecord, damage.rest)), damage
 
 
 def read_raycluster(client: Client, name: str) -> Json | None:
@@ -78,11 +83,20 @@ def list_records(client: Client, kind: type[AnyRecord], name: str | None = None,
     if kind is ClusterRecord:
         with _unless_unavailable(client):
             found += client.list_all(RAY_CLUSTER, partial(readable, custom_resource.decode), labelSelector=selector)[0]
-    return sorted((cast(AnyRecord, record) for record in found if record), key=lambda record: record.name)
+    records = sorted((cast(AnyRecord, record) for record in found if record), key=lambda record: record.name)
+    return in_parallel(partial(completed, client), records) if any(map(is_withholding, records)) else records
 
 
 def write_record(client: Client, record: AnyRecord) -> AnyRecord:
     """Creates it, or updates it if nobody else has since it was read; otherwise raises Conflict."""
+    # A stored record begins to withhold its credentials only in a task's edit, which also brings the keeper up to date.
+    is_new = not record.uid and not is_withholding(record)
+    if is_withholding(record) or (is_new and has_credentials(record) and not obstacle_to_withholding(client, record)):
+        return write_withholding(client, record, partial(_write, client))
+    return _write(client, record)
+
+
+def _write(client: Client, record: AnyRecord) -> AnyRecord:
     with _gone_is_a_conflict(record):
         if record.holder == IN_RAYCLUSTER:
             return cast(AnyRecord, custom_resource.write(client, record))
@@ -94,10 +108,20 @@ def write_status(client: Client, record: ClusterRecord, status: Json, state: Clu
     if record.holder == IN_CONFIG_MAP:
         changed = dataclasses.replace(record, status=status, state=state)
         return record if changed == record else write_record(client, changed)
-    if state != record.state:
+    if state != record.state or (status != record.status and has_outdated_note(client, record)):
         record = write_record(client, dataclasses.replace(record, state=state))
     with _gone_is_a_conflict(record):
         return custom_resource.write_status(client, record, status)
+
+
+def withhold_in_children(client: Client, owner: Record) -> None:
+    """In those that an earlier release stored, which no task edits. The owner's Role covers their Secrets."""
+    kind: type[Record] = JobRecord if owner.KIND == "RayCronJob" else ClusterRecord
+    for child in list_records(client, kind) if owner.KIND != ClusterRecord.KIND else ():
+        has_own_role = isinstance(child, ClusterRecord) and child.has_keeper and not child.is_kept_with_its_owner
+        if owner.owns(child.metadata) and not (has_own_role or is_withholding(child)) and has_credentials(child):
+            withhold_in_children(client, child)
+            write_record(client, withholding(child))
 
 
 def delete_record(client: Client, record: Record) -> None:

@@ -26,9 +26,11 @@ from ..._render.keeper_rights import rights_name
 from ..._render.kuberay import render_raycluster
 from ..._render.labels import RAY_VERSION, REVISION
 from ..._store.encoding import RECORD_LABEL
+from ..._store.history import forget_history
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER, config_map_name
 from ..._store.records import delete_record, read_record, write_record
+from ..._store.withheld import forget_withheld, require_whole
 from .dependents import owners_after, read_dependents
 from .head import workers_go_with
 from .holder import installed_crd
@@ -101,6 +103,7 @@ class Handback:
 
     def _refuse_unfit_cluster(self) -> None:
         record = self._record
+        require_whole(record)
         if record.metadata.get("ownerReferences") or record.deleting:
             why = "is being torn down" if record.deleting else "belongs to a RayJob or a RayService"
             raise RayOpsError(f"RayCluster {record.name} {why}. Only a running cluster of its own can be handed back.")
@@ -207,9 +210,13 @@ class Handback:
             log.add("delete", record.ref.kind, HANDED_BACK, record.ref.name)
             return
         ours = dict.fromkeys(key for key in record.metadata["annotations"] if key.startswith(f"{MANAGER}/"))
-        metadata = {"uid": record.uid, "labels": {RECORD_LABEL: None}, "annotations": ours}
+        # The manifest's own may be stored with placeholders.
+        labels, annotations = (record.document["metadata"].get(key, {}) for key in ("labels", "annotations"))
+        metadata = {"uid": record.uid, "labels": {**labels, RECORD_LABEL: None}, "annotations": {**annotations, **ours}}
         spec = render_raycluster(record.wanted().document, record.spec)["spec"]
         client.patch(RAY_CLUSTER, record.name, {"metadata": metadata, "spec": spec})
+        forget_withheld(client, record)
+        forget_history(client, record)
         log.add("update", RAY_CLUSTER.kind, HANDED_BACK, record.name)
 
 
