@@ -42,7 +42,7 @@ class ClusterUpkeep(Upkeep):
         self._suspects[uid] = time.monotonic()
 
     def run_pass(self) -> float:
-        record, client = self.record, self.context.client
+        record, client = self.whole(self.record), self.context.client
         if self._validated != (record.generation, record.state.settings):
             validate_cluster(record.spec)
             self._validated = (record.generation, record.state.settings)

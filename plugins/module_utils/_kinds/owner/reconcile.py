@@ -18,6 +18,7 @@ from ..._reconcile.objects import plan_objects, with_owners, with_owners_mended
 from ..._reconcile.others import created, refuse_taken_names
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
+from ..._store.withheld import require_whole
 from ..raycluster.kueue.finalizers import release_before_collection
 from . import steps
 from .assign import Assigner
@@ -76,6 +77,8 @@ class OwnerReconciler(Generic[AnyRecord]):
 
     def reconcile(self, record: AnyRecord) -> Wait | None:
         """A pass, for a caller that has just read the record."""
+        if not record.deleting:
+            require_whole(record)
         self.record = record
         return next(filter(None, map(self.take, self.plan())), None)
 

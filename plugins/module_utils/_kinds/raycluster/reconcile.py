@@ -31,6 +31,7 @@ from ..._render.ports import dashboard_port
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.record import config_map_name
 from ..._store.records import write_record, write_status
+from ..._store.withheld import require_whole
 from .apply import Applier, with_head_seen
 from .carry_over import without_superseded
 from .desired import desired_objects
@@ -80,6 +81,7 @@ class Reconciler:
         """Unless `afresh`, enough to see that there is work, not to do it."""
         if record.state.handback:
             raise half_handed_back(record)
+        require_whole(record)
         # Objects are not watched; a run that changes one writes the record too.
         is_old = time.monotonic() - self._objects_read > _OBJECTS_SECONDS
         if afresh or is_old or record.metadata.get("resourceVersion") != self._objects_version:

@@ -11,7 +11,7 @@ from ..._common.quantity import format_quantity, parse_quantity
 from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ..._ray.pods import Pod
 from ..._render.names import head_service_name
-from ..._render.revision import revision
+from ..._store.pod_revisions import current_revisions
 from .config import stale_sources
 from .kueue.waiting import describe_queue
 from .replicas import replicas_of
@@ -53,7 +53,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
     observed = snapshot.record.generation if acted else previous.get("observedGeneration", 0)
     workers = [pod for pod in snapshot.pods if not pod.is_head and not pod.terminating]
     groups = [group for group in spec.groups if not group.suspended]
-    current = {group.name: revision(spec, group) for group in (spec.head, *spec.groups)}
+    current = current_revisions(snapshot.record, spec)
     outdated = sum(pod.revision != current.get(pod.group) for pod in snapshot.pods if not pod.terminating)
     stale = sum(bool(stale_sources(snapshot.record, pod)) for pod in snapshot.pods)
     ready = _ready(spec, snapshot)

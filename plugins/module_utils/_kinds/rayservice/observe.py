@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from ..._common.errors import RayOpsError
-from ..._common.redact import Scrubber, secrets_in
+from ..._common.redact import Scrubber
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._kube.client import Client
 from ..._kube.resources import SERVICE
@@ -16,6 +16,7 @@ from ..._ray.serve import Hide, ServeRefused, read_serve
 from ..._reconcile.contract import Context
 from ..._render.labels import CLUSTER, SERVE
 from ..._render.ports import dashboard_port
+from ..._store.placeholders import credentials_in
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
@@ -78,7 +79,7 @@ class ServiceObserver:
                 self._pod_secrets[cluster] = PodSecrets.of_cluster(
                     self._client, view.snapshot.record.spec, view.snapshot.pods
                 )
-            plain: str = Scrubber(secrets_in(service.readable())).scrub(text)
+            plain: str = Scrubber(credentials_in(service)).scrub(text)
             return self._pod_secrets[cluster].hide_in_text(plain)
 
         return hide
