@@ -13,8 +13,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._common.errors import RayOpsError
+from .._common.errors import ManifestError, RayOpsError
 from .._common.objects import Json
+from .._manifest.findings import Findings
+from .._manifest.parse import parse_documents
+from .._manifest.scalar import Scalar
 from .connection import Connection, Identity, bearer, impersonation, read_file
 from .exec_plugin import ExecPlugin
 
@@ -84,13 +87,18 @@ def _read_all(paths: str) -> list[tuple[Any, Path]]:
 
 def _parse(content: bytes, what: str) -> Any:
     try:
-        import yaml
-    except ImportError as error:
-        raise RayOpsError("Reading a kubeconfig needs the Python package PyYAML. Run: pip install PyYAML") from error
-    try:
-        return yaml.load(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
-    except yaml.YAMLError:
-        raise RayOpsError(f"{what} is not valid YAML. {_CHECK}") from None
+        documents = parse_documents(content, Findings())
+    except ManifestError as error:
+        raise RayOpsError(f"{what} {str(error).removeprefix('The manifest ').partition('. ')[0]}. {_CHECK}") from None
+    return _typed(next(filter(None, documents), {}))
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    return value.value if isinstance(value, Scalar) else value
 
 
 def _merge(files: list[tuple[Any, Path]]) -> Json:

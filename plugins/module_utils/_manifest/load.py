@@ -11,10 +11,10 @@ from typing import Any, Union
 from .._common.errors import ManifestError
 from .._common.objects import Json
 from .findings import Findings, shown_key
-from .limits import check_shape
+from .limits import check_fits_a_record
 from .mistaken import KUSTOMIZE, advice_for, warn_of_placeholders
 from .other_schema import TYPED_KINDS, normalise_other
-from .parse import parse_documents
+from .parse import documents_in
 from .patches import Merge, read_patches
 from .raycluster.images import set_image
 from .raycluster.model import Settings, cluster_spec
@@ -67,6 +67,7 @@ def load_manifest(
     others = _others(documents, kind, findings)
     try:
         chosen = read(_choose(documents, kind, name), findings)
+        check_fits_a_record(chosen)
     except ManifestError as error:
         raise ManifestError([*findings.problems, *error.problems]) from None
     if image and not findings.problems:
@@ -99,9 +100,7 @@ def identify(source: Source, kind: str = "RayCluster", name: str | None = None, 
 
 
 def _documents(source: Source, findings: Findings) -> list[Any]:
-    parsed = parse_documents(source, findings) if isinstance(source, (str, bytes)) else [source]
-    check_shape(parsed)
-    return list(_flatten(parsed))
+    return list(_flatten(documents_in(source, findings)))
 
 
 def _patched(documents: list[Any], kind: str, name: str | None, patches: Any, findings: Findings) -> list[Any]:

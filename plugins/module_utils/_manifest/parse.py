@@ -8,7 +8,7 @@ from typing import Any
 
 from .._common.errors import ManifestError
 from .findings import Findings
-from .limits import TOO_DEEP, check_size
+from .limits import TOO_DEEP, check_shape, check_size
 from .scalar import Scalar
 from .yaml_reader import read_yaml
 
@@ -17,8 +17,23 @@ _JSON_TOKEN = re.compile(r'(?P<text>"[^"\\]*(?:\\.[^"\\]*)*")(?P<colon>\s*:)?|[{
 _BETWEEN_DOCUMENTS = re.compile(r"\s*(?:---\s+)?")
 
 
+def documents_in(given: Any, findings: Findings) -> list[Any]:
+    """Text is parsed. What Ansible has parsed is one document, held to the same limits."""
+    if isinstance(given, (str, bytes)):
+        return parse_documents(given, findings)
+    check_shape([given])
+    return [given]
+
+
 def parse_documents(source: str | bytes, findings: Findings) -> list[Any]:
+    """The one reader of a user's YAML, whether a file or text inside one, so that the limits hold for all of it."""
     check_size(source)
+    documents = _parsed(source, findings)
+    check_shape(documents)
+    return documents
+
+
+def _parsed(source: str | bytes, findings: Findings) -> list[Any]:
     # Files joined with cat keep their byte order marks, and `copy` on Windows ends them with Ctrl-Z.
     content = _decode(source).lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
     if content.startswith("$ANSIBLE_VAULT;"):

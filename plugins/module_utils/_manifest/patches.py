@@ -9,8 +9,8 @@ from typing import Any
 from .._common.errors import ManifestError
 from .._common.words import listed
 from .findings import Findings, shown_key
-from .limits import check_shape
-from .parse import parse_documents
+from .limits import Size, check_shape
+from .parse import documents_in, parse_documents
 from .schema import as_text
 from .spelling import is_slip
 
@@ -31,12 +31,13 @@ _EMBEDDED = ("serveConfigV2", "runtimeEnvYAML", "entrypointResources")
 
 def read_patches(patches: Any, findings: Findings) -> list[tuple[str, Mapping[str, Any]]]:
     """Each with its name for messages. An item is a mapping, or YAML text with any number of them."""
-    found = []
+    found, used = [], Size()
     for index, item in enumerate(patches if isinstance(patches, (list, tuple)) else [patches]):
         name = f"patches[{index}]"
         try:
-            documents = parse_documents(item, findings) if isinstance(item, (str, bytes)) else [item]
-            check_shape(documents)
+            documents = documents_in(item, findings)
+            # Many small texts could each expand to nearly the limit.
+            used = check_shape(documents, used)
         except ManifestError as error:
             raise ManifestError(f"{name}: {str(error).replace('The manifest ', '', 1)}") from None
         # A survey gives the whole list as one text.

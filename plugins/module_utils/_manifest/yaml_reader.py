@@ -36,7 +36,7 @@ _FENCE = re.compile(r"^(?:```|~~~)", re.MULTILINE)
 
 def read_yaml(content: str, findings: Findings) -> list[Any]:
     if not HAS_YAML:
-        raise RayOpsError("Reading a YAML manifest needs the Python package PyYAML. Install it with pip.")
+        raise RayOpsError("Reading YAML needs the Python package PyYAML. Install it with pip.")
     try:
         return _Reader(yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), findings).documents()
     except (yaml.YAMLError, ValueError, OverflowError) as error:

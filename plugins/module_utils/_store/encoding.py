@@ -8,14 +8,13 @@ from contextlib import contextmanager
 
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json
+from .._manifest.limits import MAX_SPEC_BYTES
 
 #: Only a record with placeholders has the second, so that an earlier release refuses it and still opens the others.
 FORMAT, FORMAT_WITH_PLACEHOLDERS = 1, 2
 #: The annotation of such a record.
 WITHHELD = "rayops.k8s/withheld"
 RECORD_LABEL = "rayops.k8s/record"
-#: A ConfigMap holds 1 MiB; the rest is room for status and bookkeeping.
-MAX_SPEC_BYTES = 512 * 1024
 
 
 def compact(value: Json) -> str:

@@ -9,8 +9,7 @@ from typing import Any
 from ..._common.errors import ManifestError
 from ..._common.objects import Json
 from ..findings import Findings
-from ..limits import check_shape
-from ..parse import parse_documents
+from ..parse import documents_in
 from ..rayjob.runtime_env import check_installers, is_url
 from ..schema import anything, as_text, text_map
 
@@ -19,17 +18,14 @@ PATH = "spec.serveConfigV2"
 
 def serve_config_text(value: Any, path: str, findings: Findings) -> str | None:
     """A schema rule. KubeRay takes YAML text; a mapping is easier to write in a playbook."""
-    documents = [value]
-    if isinstance(value, str):
-        inner = Findings()
-        try:
-            documents = [document for document in parse_documents(value, inner) if document is not None]
-            check_shape(documents)
-        except ManifestError as error:
-            findings.refuse(path, error.problems[0].removeprefix("The manifest "))
-            return None
-        for warning in inner.warnings:
-            findings.warn(path, warning)
+    inner = Findings()
+    try:
+        documents = [document for document in documents_in(value, inner) if document is not None]
+    except ManifestError as error:
+        findings.refuse(path, error.problems[0].removeprefix("The manifest "))
+        return None
+    for warning in inner.warnings:
+        findings.warn(path, warning)
     if len(documents) != 1 or not isinstance(documents[0], Mapping):
         findings.refuse(path, "must be one Serve config. Write a mapping with a list of applications.")
         return None
