@@ -9,7 +9,7 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 from .._common.errors import ManifestError, RayOpsError
 from .._common.objects import Json
 from .._manifest.findings import Findings
+from .._manifest.limits import MAX_BYTES
 from .._manifest.parse import parse_documents
 from .._manifest.rayjob.runtime_env import is_url
 from .._manifest.schema import anything, map_of
@@ -25,6 +26,7 @@ from .package import content_digest, pack
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _INCLUDE = re.compile(r"(?:-r\s*|--requirement[=\s]+)(?![/$]|\w+://)(\S+)")
+_MOST_LINES = 20_000
 _MOST_INCLUDES = 10
 
 
@@ -137,17 +139,27 @@ def _read(key: str, path: Path) -> bytes:
         raise RayOpsError(f"spec.runtimeEnvYAML.{key}: cannot read {path}: {error.strerror}. Correct it.") from error
 
 
-def _requirements(tool: str, path: Path, depth: int = 0) -> list[str]:
+def _requirements(tool: str, path: Path) -> list[str]:
     """The lines themselves, since Ray keeps an environment for as long as its list is the same."""
+    lines, characters = [], 0
+    for count, line in enumerate(_lines(tool, path, 0)):
+        characters += len(line)
+        if count > _MOST_LINES or characters > MAX_BYTES:
+            raise RayOpsError(f"spec.runtimeEnvYAML.{tool}: {path.name} expands to too much. Include each file once.")
+        lines += [line] if line else []
+    return lines
+
+
+def _lines(tool: str, path: Path, depth: int) -> Iterator[str]:
+    """With an empty one for each file, so that those count too."""
     if depth > _MOST_INCLUDES:
         raise RayOpsError(f"spec.runtimeEnvYAML.{tool}: {path.name} includes itself. Remove that line.")
     content = _read(tool, path)
     text = re.sub(r"\\\r?\n", " ", content.decode(json.detect_encoding(content), "replace"))
-    lines = []
+    yield ""
     for line in filter(None, (_COMMENT.sub("", line).strip() for line in text.splitlines())):
         included = _INCLUDE.fullmatch(line)
-        lines += _requirements(tool, path.parent / included[1], depth + 1) if included else [line]
-    return lines
+        yield from _lines(tool, path.parent / included[1], depth + 1) if included else [line]
 
 
 def _as_module(path: Path, name: str, excludes: Sequence[str]) -> bytes:

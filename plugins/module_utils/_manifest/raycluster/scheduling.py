@@ -74,5 +74,5 @@ def check_scheduling(spec: ClusterSpec, findings: Findings) -> None:
 def _has_empty_task_group(written: str) -> bool:
     try:
         return any(not task_group.get("minMember") for task_group in json.loads(written))
-    except (ValueError, TypeError, AttributeError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         return False

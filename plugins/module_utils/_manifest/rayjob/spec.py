@@ -10,6 +10,7 @@ from ..._common.errors import ManifestError
 from ..._common.objects import Json
 from .. import syntax
 from ..findings import Findings
+from ..limits import check_fits_a_record
 from ..parse import parse_documents
 from ..raycluster.fields import METADATA, cluster_fields
 from ..raycluster.kueue import QUEUE
@@ -39,12 +40,13 @@ def _embedded(rule: Any) -> Any:
     """For YAML or JSON inside a string. It is stored as sorted JSON, so that its layout is no change."""
 
     def read(value: Any, path: str, findings: Findings) -> str | None:
-        if not isinstance(value, Mapping):
-            try:
+        try:
+            if not isinstance(value, Mapping):
                 value = next(iter(parse_documents(text(value, path, findings) or "", Findings())), None)
-            except ManifestError as error:
-                findings.refuse(path, f"cannot be read. {error}")
-                return None
+            check_fits_a_record(value)
+        except ManifestError as error:
+            findings.refuse(path, f"cannot be read. {error}")
+            return None
         mapping = rule(value, path, findings) if value is not None else None
         return json.dumps(mapping, sort_keys=True) if mapping else None
 
