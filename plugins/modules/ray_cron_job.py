@@ -41,7 +41,9 @@ options:
     elements: str
     default: ["."]
   working_dir:
-    description: A folder or a zip file on the control node that each job runs in. It must pack to 1 MB at most.
+    description:
+      - A folder or a zip file on the control node, of which each job gets a copy. It must pack to 1 MB at most.
+      - It is kept in a Secret. If omitted, the runtime environment's counts, or else the stored one stays.
     type: path
   wait:
     description: Whether to wait until the keeper is Ready.

@@ -37,7 +37,7 @@ options:
     default: ["."]
   working_dir:
     description:
-      - A folder or a zip file on the control node, which is uploaded and becomes the job's current folder.
+      - A folder or a zip file on the control node, which is uploaded. Each attempt runs in a copy of its own.
       - C(.gitignore), C(.rayignore) and the runtime environment's C(excludes) are honoured, with the package pathspec.
     type: path
   state:
@@ -69,7 +69,7 @@ options:
     type: int
     default: 600
   log_dest:
-    description: A file, on the host that runs the module, to save the finished job's log in before any cleanup.
+    description: A file, on the host that runs the module, to save the finished job's whole log in before any cleanup.
     type: path
   artifacts:
     description:
@@ -79,7 +79,9 @@ options:
     type: list
     elements: str
   artifacts_dest:
-    description: The folder, on the host that runs the module, that gets the O(artifacts). It is made if it is missing.
+    description:
+      - The folder, on the host that runs the module, that gets the O(artifacts). It is made if it is missing.
+      - The task fails if it does not hold this job's files, and they can no longer be fetched.
     type: path
 extends_documentation_fragment:
   - rayops.k8s.connection

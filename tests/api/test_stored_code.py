@@ -55,8 +55,9 @@ def test_code_is_in_secrets_and_goes_with_its_owner(run, server, kube, ray, admi
         assert ray.job(2).files == FILES
         assert holders(kube, "configmaps") == []
         assert holders(kube, "secrets") == ["job-rayjob-code", f"{tick}-rayjob-code", "nightly-raycronjob-code"]
-        ray.job(2).finish()
+        ray.job(2).finish("logging in with hunter2\n")
         eventually(lambda: len(holders(kube, "secrets")) == 2)
+    assert kube.get("configmaps", f"{tick}-rayjob")["data"]["logs"] == "logging in with ********\n"
     run("ray_job", name="job", state="stopped")
     run("ray_cron_job", name="nightly", state="absent")
     assert holders(kube, "secrets") == []

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, kuberay, recovery, replacing, rollout, status, waiting
+from tests.benchmarks import applying, keeper, kuberay, logs, recovery, replacing, rollout, status, waiting
 from tests.benchmarks.common import say
 
 SUITES = {
@@ -17,6 +17,7 @@ SUITES = {
     "status": status.measure,
     "recovery": recovery.measure,
     "waiting": waiting.measure,
+    "logs": logs.measure,
     "rollout": rollout.measure,
     "largest": applying.at_the_largest,
 }

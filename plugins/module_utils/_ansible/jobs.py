@@ -12,9 +12,10 @@ from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
-from .._common.words import start_of
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange
+from .._kinds.rayjob.failure import describe_failure
+from .._kinds.rayjob.log_dest import PART
 from .._kinds.rayjob.observe import JobObserver
 from .._kinds.rayjob.plan import JobPolicy, garbage_collector_can_remove
 from .._kinds.rayjob.reconcile import JobReconciler
@@ -35,8 +36,6 @@ from .local_files import note_local_folder, read_local_code, with_local_folder
 from .options import given_settings
 from .owners import owner_change, tear_down
 from .session import Session
-
-_LINES_IN_A_FAILURE = 30
 
 
 class JobFailed(RayOpsError):
@@ -70,7 +69,7 @@ def ray_job(session: Session) -> Json:
         ),
         package=package,
         wait_timeout=params["wait_timeout"],
-        on_log=partial(_save_log, params["log_dest"]) if params["log_dest"] else None,
+        log_dest=params["log_dest"] or "",
         artifacts_dest=params["artifacts_dest"] or "",
     )
     job = session.until_done(lambda: begin_job(context, name, edit, make_task, check_mode=session.check_mode))
@@ -82,10 +81,17 @@ def ray_job(session: Session) -> Json:
     if not rules.is_finished(job) and job.spec.get("backoffLimit"):
         context.notes += _who_retries(job, is_assigned=is_assigned, has_code=stores_code)
     cleanup = _cleanup(context, job, is_assigned=is_assigned)
-    result = {**_shown(session, job, task.observer.log), "cleanup": cleanup, "artifacts": task.artifacts}
+    result = {
+        **_shown(session, job, task.observer.log_so_far(job).text),
+        "cleanup": cleanup,
+        "artifacts": task.artifacts,
+    }
     unfinished = rules.is_finished(job) and job.status.get("jobStatus") != "SUCCEEDED"
     if unfinished and params["state"] not in ("stopped", "suspended"):
-        raise JobFailed(_failure(job), result)
+        raise JobFailed(f"{describe_failure(job)}\n{task.lost_artifacts}".strip(), result)
+    if task.lost_artifacts and not unfinished:
+        raise JobFailed(task.lost_artifacts, result)
+    session.warnings += filter(None, [task.lost_artifacts])
     return result
 
 
@@ -96,7 +102,7 @@ def ray_job_info(session: Session) -> Json:
         observer, job = JobObserver(context), stored
         if rules.phase(job) == rules.RUNNING:
             job = as_ray_has_it(job, observer.view(job, with_log=bool(name)), context.client.now())
-        shown.append(_shown(session, job, observer.log))
+        shown.append(_shown(session, job, observer.log_so_far(job).text))
     one = shown[0] if name and shown else {"job": None, "logs": ""}
     return {"jobs": [entry["job"] for entry in shown], **one}
 
@@ -116,7 +122,8 @@ def _code(
         if suspends and runtime_env_of(spec) == runtime_env_of(stored.spec):
             return None, kept
     note_local_folder(session, context, folder)
-    code = read_local_code(session, folder, spec, [params["log_dest"], params["artifacts_dest"]])
+    log = params["log_dest"]
+    code = read_local_code(session, folder, spec, [log, log and log + PART, params["artifacts_dest"]])
     return code, code.digest if code else kept
 
 
@@ -155,7 +162,7 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> tu
 
 def _shown(session: Session, job: JobRecord, live_log: str) -> Json:
     session.scrubber.add(secrets_in(job.document))
-    return {"job": redacted(job.as_object()), "logs": job.logs or rules.log_end(live_log)}
+    return {"job": redacted(job.as_object()), "logs": job.logs or live_log}
 
 
 def _who_retries(job: JobRecord, *, is_assigned: bool, has_code: bool) -> list[str]:
@@ -188,31 +195,6 @@ def _cleanup(context: Context, job: JobRecord, *, is_assigned: bool) -> Json | N
     return {"policy": policy, "by": "keeper" if kept else "next run", "due": due}
 
 
-def _failure(job: JobRecord) -> str:
-    status = job.status
-    code = (
-        f" with exit code {status['exitCode']}"
-        if status.get("exitCode") is not None and status.get("reason") == "AppFailed"
-        else ""
-    )
-    what = f"failed{code}: {status['message'].rstrip('.')}" if "message" in status else "was stopped"
-    tail = [f"  {start_of(line, 500)}" for line in job.logs.splitlines()[-_LINES_IN_A_FAILURE:]]
-    lines = [f"RayJob {job.name} {what}.", *(["End of its log:", *tail] if tail else [])]
-    return "\n".join([*lines, "It runs anew when what it runs has changed, or with rerun: true."])
-
-
 def _check_writable(path: str | None) -> None:
     if path and (os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK)):
         raise RayOpsError(f"log_dest {path} cannot be written. Give a file in a folder that exists.")
-
-
-def _save_log(path: str, log: str, *, is_whole: bool) -> None:
-    """The stored end of a log never replaces a whole one that an earlier run saved."""
-    if is_whole or not os.path.exists(path):
-        try:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", errors="replace") as file:
-                file.write(log)
-        except OSError as error:
-            raise RayOpsError(
-                f"Cannot write log_dest {path}: {error.strerror}. Nothing was cleaned up; run again."
-            ) from error

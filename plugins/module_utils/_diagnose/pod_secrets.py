@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from .._common.credential_text import credential_spans
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._common.redact import HIDDEN, Scrubber, hide_in_text, redacted, secrets_in
+from .._common.redact import Scrubber, redacted, secrets_in
+from .._common.scrubber import hide_spans
 from .._kube.client import Client
 from .._kube.resources import POD, SECRET
 from .._manifest.raycluster.model import ClusterSpec
@@ -20,7 +23,8 @@ from .._render.secret_names import secret_names, secrets_read_by
 _TOKEN_SHAPE = re.compile(r"[A-Za-z0-9+/]{43}=|(?<![\w-])(?:[\w-]{43}|[0-9a-f]{64})(?![\w-])")
 #: One line of a longer value is hidden too, unless it is as short as a brace or a field's name.
 _SHORTEST_LINE = 16
-#: hide_in_text slows down with the length of its text times the matches in it.
+_LONGEST_BEGINNING = 1024
+#: What looks like a credential is also hidden where it stands bare, within this many lines.
 _BLOCK = re.compile(r"(?:[^\n]*\n|[^\n]+){1,400}")
 
 
@@ -34,8 +38,10 @@ class PodSecrets:
         names = {name for pod in pods for name in secret_names(pod["spec"])}
         for name in sorted(names.union(secrets_read_by(spec) if spec else ())):
             values.update(self._read(client, name))
-        lines = {line for value in values for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
-        self._scrubber = Scrubber(values | lines)
+        self._scrubber = Scrubber()
+        #: The first lines of values that have more.
+        self.beginnings: set[str] = set()
+        self.add(values)
 
     @classmethod
     def of_cluster(cls, client: Client, spec: ClusterSpec, pods: Iterable[Pod]) -> PodSecrets:
@@ -43,10 +49,24 @@ class PodSecrets:
         names = {(pod.group, pod.revision): pod.name for pod in pods}.values()
         return cls(client, [pod for name in names if (pod := client.get(POD, name))], spec)
 
+    def add(self, values: Iterable[str]) -> None:
+        for value in values:
+            self._scrubber.add([value, *(line for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE)])
+            start = value.strip()[:_LONGEST_BEGINNING]
+            self.beginnings.update(start[: match.end()] for match in re.finditer("\n", start))
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        yield from self._scrubber.spans(text)
+        yield from (match.span() for match in _TOKEN_SHAPE.finditer(text)) if self.unread else ()
+        found = sorted(credential_spans(text))
+        yield from found
+        for block in _BLOCK.finditer(text) if found else ():
+            inside = found[bisect(found, (block.start(), 0)) : bisect(found, (block.end(), 0))]
+            again = Scrubber(text[start:end] for start, end in inside).spans(block[0])
+            yield from ((block.start() + start, block.start() + end) for start, end in again)
+
     def hide_in_text(self, text: str) -> str:
-        known: str = self._scrubber.scrub(text)
-        hidden = "".join(map(hide_in_text, _BLOCK.findall(known)))
-        return _TOKEN_SHAPE.sub(HIDDEN, hidden) if self.unread else hidden
+        return hide_spans(text, self.spans(text))
 
     def hide_in_object(self, value: Any) -> Any:
         return redacted(self._hide_in_messages(self._scrubber.scrub(value)))

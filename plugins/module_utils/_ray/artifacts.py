@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -22,20 +24,24 @@ _LONGEST_HEADER = 2**20
 
 # It prints a line of JSON before each file's bytes, and one at the end. An image need not have tar.
 _SCRIPT = r"""
-import json, sys
-source, patterns, most_bytes, most_files = json.loads(sys.argv[1])
-letters = lambda name: re.sub("[^A-Za-z0-9]", "", re.sub(r"^gcs://|\.zip$", "", name))
-folder = source or "."
-if "://" in source:
+import hashlib, json, sys
+folder, names, own_folder, ran, patterns, most_bytes, most_files = json.loads(sys.argv[1])
+if names or own_folder:
     unpacked = in_session("runtime_resources/working_dir_files") or "/nowhere"
-    folder = next((path for path in glob.glob(unpacked + "/*/") if letters(path.split("/")[-2]) == letters(source)), "")
+    digest = lambda name: hashlib.sha256(re.sub("[^A-Za-z0-9]", "", name).encode()).hexdigest()
+    is_it = lambda name: name == own_folder if own_folder else digest(name) in names
+    folder = next((path for path in glob.glob(unpacked + "/*/") if is_it(path.split("/")[-2])), "")
 if not os.path.isdir(folder):
     sys.exit("Ray no longer has the job's working folder")
+since, until = (ran[0] - 0.02, ran[1] + 0.5) if ran else (0, float("inf"))
+if own_folder and os.path.exists(folder[:-1] + ".began"):
+    since = os.path.getctime(folder[:-1] + ".began")
 os.chdir(folder)
 def files_in(path):
     below = (os.path.join(top, name) for top, _, names in os.walk(path) for name in names)
     inside = lambda one: os.path.realpath(one).startswith(os.path.join(os.getcwd(), ""))
-    return [os.path.normpath(one) for one in (path, *below) if os.path.isfile(one) and inside(one)]
+    found = (one for one in (path, *below) if os.path.isfile(one) and inside(one))
+    return [os.path.normpath(one) for one in found if since <= os.path.getctime(one) <= until]
 matched = {one: [name for path in glob.glob(one, recursive=True) for name in files_in(path)] for one in patterns}
 sizes = {name: os.path.getsize(name) for names in matched.values() for name in names}
 if sum(sizes.values()) > most_bytes or len(sizes) > most_files:
@@ -58,6 +64,10 @@ class Driver(NamedTuple):
     container: str
     #: The job's working_dir: a URI that Ray has unpacked, a folder in the image, or empty for the container's own.
     working_dir: str
+    #: The name of the folder that it had to itself. Of a copy of a shared one, only what the job wrote counts.
+    own_folder: str = ""
+    #: When it started and ended, if it shared its folder. What was written at other times is another job's.
+    ran: tuple[float, float] | None = None
 
 
 def check_patterns(patterns: Sequence[str]) -> None:
@@ -71,8 +81,9 @@ def check_patterns(patterns: Sequence[str]) -> None:
 
 def fetch_artifacts(client: Client, driver: Driver, patterns: Sequence[str], dest: str) -> tuple[list[str], list[str]]:
     """Returns the paths written, and the patterns that match nothing."""
-    # A URL's query may hold a credential, and is no part of the folder's name.
-    given = json.dumps([driver.working_dir.partition("?")[0], patterns, MOST_BYTES, MOST_FILES])
+    source = driver.working_dir.removeprefix("local://")
+    where = ["", _unpacked_names(source)] if "://" in source else [source or ".", []]
+    given = json.dumps([*where, driver.own_folder, driver.ran, patterns, MOST_BYTES, MOST_FILES])
     python = find_python("tarfile") + 'exec "$python" -I -S -c "$0" "$@"'
     try:
         with contextlib.closing(Receiver(Path(dest))) as receiver:
@@ -86,6 +97,16 @@ def fetch_artifacts(client: Client, driver: Driver, patterns: Sequence[str], des
             "again, or leave artifacts out."
         ) from error
     return receiver.written, receiver.unmatched
+
+
+def _unpacked_names(uri: str) -> list[str]:
+    """What a URI's folder is called before Ray 2.57 and from then on.
+
+    Each is a digest of the name's letters and digits, since a URI may hold a credential and audit logs keep commands.
+    """
+    plain = re.sub(r"^gcs://|\.(zip|tar\.gz|tgz)$", "", re.split("[?#]", uri)[0])
+    hashed = uri.partition(":")[0] + hashlib.sha1(uri.encode(), usedforsecurity=False).hexdigest()
+    return [hashlib.sha256(re.sub("[^A-Za-z0-9]", "", name).encode()).hexdigest() for name in (plain, hashed)]
 
 
 class Receiver:

@@ -1,13 +1,15 @@
-"""Ray's dashboard, reached at the head's address, through the API server's proxy, or by exec in the head."""
+"""Ray's dashboard and its agents, reached at a Pod's address, by the API server's proxy, or by exec in the head."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
+import copy
 import json
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from .._common.errors import RayOpsError
@@ -40,10 +42,10 @@ Reader = Callable[[Iterable[bytes]], bytes]
 
 #: Runs in the head, where the token is at hand in whichever form the cluster uses.
 _REQUEST_SCRIPT = """
-import os, urllib.error, urllib.request
+import os, shutil, urllib.error, urllib.request
 def ask(method, url, content=None, token=None):
     headers = {"Content-Type": "application/json", **({"Authorization": "Bearer " + token.strip()} if token else {})}
-    request = urllib.request.Request(url, content, headers, method=method)
+    request = urllib.request.Request(url, content, {**headers, **given["headers"]}, method=method)
     try:
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=given["timeout"])
     except urllib.error.HTTPError as error:
@@ -55,8 +57,9 @@ if ask("GET", given["dashboard"] + "/api/version").code == 401:
     paths = [os.environ.get("RAY_AUTH_TOKEN_PATH", ""), os.path.expanduser("~/.ray/auth_token"),
              "/var/run/secrets/ray.io/serviceaccount/token"]
     token = os.environ.get("RAY_AUTH_TOKEN") or next((open(p).read() for p in paths if os.path.isfile(p)), "")
-answer = ask(given["method"], given["dashboard"] + given["path"], body or None, token)
-sys.stdout.buffer.write(b"%d " % answer.code + answer.read())
+answer = ask(given["method"], given["url"], body or None, token)
+sys.stdout.buffer.write(("%d %s\\n" % (answer.code, answer.headers.get("Content-Range", ""))).encode())
+shutil.copyfileobj(answer, sys.stdout.buffer)
 """
 
 _ADDRESS, _PROXY, _EXEC = "the head's address", "the proxy to the dashboard", "exec in the head"
@@ -76,6 +79,7 @@ class Answer(NamedTuple):
 
     status: int
     body: bytes
+    content_range: str = ""
 
     @property
     def text(self) -> str:
@@ -88,6 +92,11 @@ class _Request(NamedTuple):
     body: bytes | None
     timeout: float
     read: Reader | None = None
+    byte_range: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Range": f"bytes={self.byte_range}"} if self.byte_range else {}
 
 
 class _RouteFailed(Exception):
@@ -106,8 +115,19 @@ class Dashboard:
     def __init__(self, client: Client, head: Pod, port: int) -> None:
         self.head = head
         self._client = client
-        self._port = port
         self._token = ""
+        self._routes = _routes
+        #: Who is asked, and its URL as the head would write it.
+        self._pod, self._port, self._url = head, port, f"http://127.0.0.1:{port}"
+        self._dashboard_url, self._probe_path = self._url, _PROBE_PATH
+
+    def agent(self, pod: Pod, url: str) -> Dashboard:
+        """A node's agent, which takes the same token. A firewall may treat its port differently."""
+        agent, transport = copy.copy(self), self._client.transport
+        agent._pod, agent._port, agent._url, agent._probe_path = pod, urlsplit(url).port or 80, url, "/"
+        known = self._routes.get(transport, [])
+        agent._routes = WeakKeyDictionary({transport: known} if _ADDRESS in known or known == [_EXEC] else {})
+        return agent
 
     def get_json(self, path: str) -> Any:
         answer = self.request("GET", path)
@@ -121,11 +141,17 @@ class Dashboard:
         )
 
     def request(
-        self, method: str, path: str, body: bytes | None = None, timeout: float = _TIMEOUT, read: Reader | None = None
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        timeout: float = _TIMEOUT,
+        read: Reader | None = None,
+        byte_range: str = "",
     ) -> Answer:
         """A request that fails on one route is sent again on the next, so it must be safe to repeat."""
-        request, transport = _Request(method, path, body, timeout, read), self._client.transport
-        pending = list(_routes.get(transport, (_UNTRIED_PROXY, _EXEC)))
+        request, transport = _Request(method, path, body, timeout, read, byte_range), self._client.transport
+        pending = list(self._routes.get(transport, (_UNTRIED_PROXY, _EXEC)))
         failures: dict[str, Exception] = {}
         proxy_is_silent = False
         while pending:
@@ -134,7 +160,7 @@ class Dashboard:
                 if route == _UNTRIED_PROXY:
                     route = _PROXY
                     self._probe()
-                    _routes[transport] = [_PROXY, _EXEC]
+                    self._routes[transport] = [_PROXY, _EXEC]
                 answer = self._send(route, request)
             except (_RouteFailed, ApiError, ConnectionFailed, ExecFailed) as error:
                 failures[route] = error
@@ -142,18 +168,18 @@ class Dashboard:
                     took = time.monotonic() - started
                     proxy_is_silent = took >= _CONNECT_SECONDS and not isinstance(error, _TooLarge)
                 elif proxy_is_silent and isinstance(error, _NoAnswerInHead):
-                    _routes[transport] = [_EXEC]
-                elif proxy_is_silent and _is_denied(error) and transport not in _routes:
+                    self._routes[transport] = [_EXEC]
+                elif proxy_is_silent and _is_denied(error) and transport not in self._routes:
                     # With no exec to be had, a proxy that is only slow deserves its full time.
                     pending.append(_PROXY)
                 continue
             if route == _EXEC and proxy_is_silent:
-                _routes[transport] = [_EXEC]
-            elif route == _EXEC and _routes.get(transport) == [_PROXY, _EXEC]:
+                self._routes[transport] = [_EXEC]
+            elif route == _EXEC and self._routes.get(transport) == [_PROXY, _EXEC]:
                 # One failure of a proxy that has worked must not cost the head a process for every later request.
-                _routes[transport] = [_UNTRIED_PROXY, _EXEC]
+                self._routes[transport] = [_UNTRIED_PROXY, _EXEC]
             elif failures:
-                _routes[transport] = [route, *(one for one in failures if one != route)]
+                self._routes[transport] = [route, *(one for one in failures if one != route)]
             return answer
         raise _failure(request, failures)
 
@@ -163,7 +189,7 @@ class Dashboard:
         # The token is sent only once Ray has asked for it: with authentication off, Ray refuses one.
         headers = {"X-Ray-Authorization": f"Bearer {self._token}"} if self._token else {}
         send = self._by_proxy if route == _PROXY else self._by_address
-        answer = send(request, {**headers, "Content-Type": "application/json"})
+        answer = send(request, {**headers, **request.headers, "Content-Type": "application/json"})
         if answer.status == 401 and not self._token:
             self._token = self._read_token()
             return self._send(route, request)
@@ -172,7 +198,7 @@ class Dashboard:
         return answer
 
     def _probe(self) -> None:
-        status = self._by_proxy(_Request("GET", _PROBE_PATH, None, _CONNECT_SECONDS), {}).status
+        status = self._by_proxy(_Request("GET", self._probe_path, None, _CONNECT_SECONDS), {}).status
         if status > 500:
             raise _RouteFailed(f"HTTP {status}")
 
@@ -180,53 +206,56 @@ class Dashboard:
         transport = self._client.transport
         response, _ = transport.send(
             request.method,
-            POD.path(self._client.namespace, f"{self.head.name}:{self._port}", "proxy") + request.path,
+            POD.path(self._client.namespace, f"{self._pod.name}:{self._port}", "proxy") + request.path,
             body=request.body,
             headers=headers,
             timeout=request.timeout,
             patience=_READ_PATIENCE if request.method == "GET" else 0,
             stream=bool(request.read),
         )
+        content_range = response.headers.get("Content-Range", "")
         if response.status < 300:
-            return Answer(response.status, request.read(transport.pieces(response)) if request.read else response.data)
+            body = request.read(transport.pieces(response)) if request.read else response.data
+            return Answer(response.status, body, content_range)
         refusal = parse_object(response.data) or {}
         if refusal.get("kind") == "Status":
             raise _RouteFailed(refusal.get("message", response.status))
-        return Answer(response.status, response.data)
+        return Answer(response.status, response.data, content_range)
 
     def _by_address(self, request: _Request, headers: dict[str, str]) -> Answer:
-        # The address of a head that has ended may be another Pod's by now, and that one must not get the token.
-        found = self._client.get(POD, self.head.name)
-        head = read_pod(found) if found else None
-        if not head or head.uid != self.head.uid or not head.ray_running or not head.ip:
-            raise _RouteFailed(f"Pod {self.head.name} does not run")
+        # The address of a Pod that has ended may be another's by now, and that one must not get the token.
+        found = self._client.get(POD, self._pod.name)
+        pod = read_pod(found) if found else None
+        if not pod or pod.uid != self._pod.uid or not pod.ray_running or not pod.ip:
+            raise _RouteFailed(f"Pod {self._pod.name} does not run")
         deadlines = urllib3.Timeout(connect=_CONNECT_SECONDS, read=request.timeout)
         try:
-            with urllib3.HTTPConnectionPool(head.ip, self._port, timeout=deadlines, retries=False) as pool:
+            with urllib3.HTTPConnectionPool(pod.ip, self._port, timeout=deadlines, retries=False) as pool:
                 response = pool.request(
                     request.method, request.path, body=request.body, headers=headers, preload_content=False
                 )
                 read = request.read if request.read and response.status < 300 else b"".join
-                return Answer(response.status, read(response.stream(2**18)))
+                return Answer(response.status, read(response.stream(2**18)), response.headers.get("Content-Range", ""))
         except urllib3.exceptions.HTTPError as error:
             raise _RouteFailed(str(error.__cause__ or error.__context__ or error)) from error
 
     def _by_exec(self, request: _Request) -> Answer:
-        given = {"dashboard": f"http://127.0.0.1:{self._port}", "method": request.method, "path": request.path}
+        given = {"dashboard": self._dashboard_url, "method": request.method, "url": self._url + request.path}
         result = run_python(
             self._client,
             self.head.name,
             self.head.ray_container,
             find_python("urllib"),
             _REQUEST_SCRIPT,
-            {**given, "timeout": request.timeout},
+            {**given, "headers": request.headers, "timeout": request.timeout},
             request.timeout + 10,
             request.body or b"",
         )
-        status, _, answer = result.stdout.partition(b" ")
+        first_line, _, body = result.stdout.partition(b"\n")
+        status, _, content_range = first_line.decode(errors="replace").partition(" ")
         if not result.succeeded or not status.isdigit():
             raise _NoAnswerInHead(f"inside the head it gave no answer: {end_of(result.stderr, 200)}")
-        return Answer(int(status), answer)
+        return Answer(int(status), request.read([body]) if request.read and int(status) < 300 else body, content_range)
 
     def _read_token(self) -> str:
         pod = self._client.get(POD, self.head.name)

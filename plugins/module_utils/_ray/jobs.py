@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterable
+import re
+import shlex
+import zipfile
 from typing import NamedTuple
 from urllib.parse import quote
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
+from .._common.redact import secrets_in
 from .._common.words import start_of
 from .._kube.client import parse_object
+from .._render.python import find_python
 from .dashboard import Answer, Dashboard
 from .nodes import RayUnreachable
 
@@ -19,8 +23,20 @@ from .nodes import RayUnreachable
 ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 #: Ray itself may take 10 s to find the head's agent, and an upload is up to 100 MiB.
 _SUBMIT_SECONDS, _UPLOAD_SECONDS = 60.0, 300.0
-_END_BYTES = 2**20
-_LINE_MARKS = (b"\\n", b"\\r", b" ")
+#: In a program or in data, what stands under a credential's name is seldom one.
+_SETTINGS = re.compile(r"(^|/)(\.[^/]+|credentials)$|\.(env|ini|cfg|conf|toml|ya?ml|json|properties|sh|pem|key)$")
+_MOST_SETTINGS_BYTES, _MOST_SETTINGS_FILES = 2**14, 1000
+#: In the metadata of a job that ends another, which it names.
+ENDS_KEY = "rayops.k8s/ends"
+# A stop only queues a call to the job's supervisor, an actor that has yet to start. Ray has no request that kills it.
+_END_SUPERVISOR = """
+import sys, ray, ray.util
+ray.init(logging_level="ERROR")
+for actor in ray.util.list_named_actors(all_namespaces=True):
+    if actor["name"] == "_ray_internal_job_actor_" + sys.argv[1]:
+        ray.kill(ray.get_actor(actor["name"], actor["namespace"]))
+        print("Ended job", sys.argv[1], "which had not started.")
+"""
 
 
 class SubmissionRefused(RayOpsError):
@@ -40,6 +56,15 @@ class LocalCode(NamedTuple):
         """Its name among the uploads; empty if only other files are local."""
         return str(self.runtime_env.get("working_dir", "")).removeprefix("gcs://")
 
+    def credentials(self) -> set[str]:
+        """Those in its files of settings, such as .env. No Pod has them, and a job may print them all the same."""
+        if not self.working_dir:
+            return set()
+        with zipfile.ZipFile(io.BytesIO(self.uploads[self.working_dir])) as zipped:
+            small = [info for info in zipped.infolist() if info.file_size <= _MOST_SETTINGS_BYTES]
+            settings = [info for info in small if _SETTINGS.search(info.filename)][:_MOST_SETTINGS_FILES]
+            return {found for info in settings for found in secrets_in(zipped.read(info).decode(errors="replace"))}
+
     def packed(self) -> bytes:
         """In one piece, for the keeper to store: a line of JSON, and then the uploads."""
         sizes = [(name, len(content)) for name, content in self.uploads.items()]
@@ -54,11 +79,11 @@ class LocalCode(NamedTuple):
 
 class Jobs:
     def __init__(self, dashboard: Dashboard) -> None:
-        self._dashboard = dashboard
+        self.dashboard = dashboard
 
     def get(self, job_id: str) -> Json | None:
         """None only if Ray itself says that it has no such job."""
-        answer = self._dashboard.request("GET", _path(job_id))
+        answer = self.dashboard.request("GET", _path(job_id))
         if answer.status == 404:
             return None
         report = parse_object(answer.body) if answer.status == 200 else None
@@ -66,55 +91,45 @@ class Jobs:
             raise _unexpected("describe the job", answer)
         return report
 
+    def listed(self) -> list[Json]:
+        return list(self.dashboard.get_json("/api/jobs/"))
+
     def running(self) -> list[str]:
         """The ids of submitted jobs, and of drivers that connected by themselves."""
-        jobs = [job for job in self._dashboard.get_json("/api/jobs/") if job["status"] in ("PENDING", "RUNNING")]
+        jobs = [job for job in self.listed() if job["status"] in ("PENDING", "RUNNING")]
         return sorted(job.get("submission_id") or job["job_id"] for job in jobs)
 
     def submit(self, body: Json) -> None:
         """Safe to repeat: Ray refuses a second job with the same id."""
-        answer = self._dashboard.request("POST", "/api/jobs/", json.dumps(body).encode(), _SUBMIT_SECONDS)
+        answer = self.dashboard.request("POST", "/api/jobs/", json.dumps(body).encode(), _SUBMIT_SECONDS)
         if answer.status == 400 and "already exists" not in answer.text:
             raise SubmissionRefused(_last_line(answer))
         if answer.status != 200 and "already exists" not in answer.text:
             raise _unexpected("take the job", answer)
 
-    def logs(self, job_id: str, *, only_end: bool = False) -> str | None:
-        """None if Ray cannot get at them, as when the driver's node has gone."""
-        answer = self._dashboard.request("GET", f"{_path(job_id)}/logs", read=end_of_log if only_end else None)
-        return (parse_object(answer.body) or {}).get("logs") if answer.status == 200 else None
-
     def stop(self, job_id: str) -> None:
-        answer = self._dashboard.request("POST", f"{_path(job_id)}/stop", b"{}")
+        answer = self.dashboard.request("POST", f"{_path(job_id)}/stop", b"{}")
         if answer.status not in (200, 404):
             raise _unexpected("stop the job", answer)
 
+    def end_pending(self, job_id: str, helper_id: str) -> None:
+        """Has a small job on the head end one that cannot start. Ray then says that it failed. Safe to repeat."""
+        entrypoint = f'{find_python()}exec "$python" -c {shlex.quote(_END_SUPERVISOR)} {shlex.quote(job_id)}'
+        self.submit({"entrypoint": entrypoint, "submission_id": helper_id, "metadata": {ENDS_KEY: job_id}})
+
     def forget(self, job_id: str) -> None:
         """Frees the id of a job that has ended."""
-        answer = self._dashboard.request("DELETE", _path(job_id))
+        answer = self.dashboard.request("DELETE", _path(job_id))
         if answer.status not in (200, 404):
             raise _unexpected("delete the earlier job", answer)
 
     def upload(self, name: str, package: bytes) -> None:
         """Asking whether Ray has it also keeps Ray from dropping it before the job starts."""
         path = f"/api/packages/gcs/{name}"
-        if self._dashboard.request("GET", path).status != 200:
-            answer = self._dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
+        if self.dashboard.request("GET", path).status != 200:
+            answer = self.dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
             if answer.status != 200:
                 raise _unexpected("take the working_dir", answer)
-
-
-def end_of_log(pieces: Iterable[bytes], most: int = _END_BYTES) -> bytes:
-    """Ray's answer with all but the last lines blanked, so that those keep their numbers."""
-    kept, lines, is_cut = b"", 0, False
-    for piece in pieces:
-        kept += piece
-        if len(kept) > 2 * most:
-            # Either mark ends between two characters of the JSON string, never inside an escape.
-            cut = next((at + len(mark) for mark in _LINE_MARKS if (at := kept.find(mark, -most, -8)) >= 0), 0)
-            lines += kept.count(b"\\n", 0, cut or len(kept) - 8)
-            kept, is_cut = kept[cut or -8 :], True
-    return b'{"logs": "' + b"\\n" * max(lines, 1) + kept if is_cut else kept
 
 
 def _path(job_id: str) -> str:

@@ -27,7 +27,7 @@ class JobState(State):
     stopping: Json = field(default_factory=dict)
     #: The strongest cleanup that has been done.
     cleaned: str = ""
-    #: How many lines come before the stored end of the log.
+    #: 0 if the stored log is all of it.
     log_offset: int = 0
     #: The digest of the code that is stored for the keeper.
     stored_code: str = ""
@@ -36,6 +36,8 @@ class JobState(State):
     #: Patterns of the files to bring back. No cleanup is done until they are `fetched`.
     artifacts: tuple[str, ...] = ()
     fetched: bool = False
+    #: Tells the files that were fetched from others of the same names.
+    receipt: str = ""
     #: The worker groups whose new counts and bounds the running cluster has yet to get.
     recounted: tuple[str, ...] = ()
     #: UID of the last head whose eviction by Kueue has been dealt with.

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 
 from tests.sandbox.control_plane import NODES_SOCKET
+from tests.support.stand_in_ray.jobs import AGENT_PORT
 from tests.support.stand_in_ray.pod_exec import serve_exec
 
 PORT_FILE = "pod-network-port"
@@ -21,12 +22,15 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_CONNECT(self):
-        self.address, self.route = self.path.rpartition(":")[0], self.headers.get("Route", "proxy")
+        (self.address, _, port), self.route = self.path.rpartition(":"), self.headers.get("Route", "proxy")
+        self.is_agent = port == str(AGENT_PORT)
         self.is_kubelet = self.address == "127.0.0.1"
         self.close_connection = True
         if not self.is_kubelet and self.route in self.server.ray.dropped:
             self.server.ray.dropped_connections.append(self.route)
             self.server.closing.wait(120)
+        elif self.is_agent and "agent" in self.server.ray.dropped:
+            self.wfile.write(b"HTTP/1.1 502 connection refused\r\n\r\n")
         elif self.is_kubelet or self.server.ray.head_at(self.address):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             if self.is_kubelet:
@@ -56,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(500, "The stand-in kubelet offers only exec over WebSocket, in a head that runs.")
             return
         environment = {"STAND_IN_POD_IP": address, "STAND_IN_PORT_FILE": str(self.server.port_file)}
-        serve_exec(self, environment | {"RAY_AUTH_TOKEN": head.token})
+        serve_exec(self, environment | {"RAY_AUTH_TOKEN": head.token, "RAY_TMPDIR": head.jobs.temp.name})
         # Ends the thread that reads standard input.
         self.connection.shutdown(socket.SHUT_RDWR)
 
@@ -70,9 +74,17 @@ class _Handler(BaseHTTPRequestHandler):
         return bytes(body)
 
     def _send(self, status, content):
-        is_text = isinstance(content, str)
-        body = (content if is_text else json.dumps(content)).encode()
+        is_text = isinstance(content, str | bytes)
+        body = content if isinstance(content, bytes) else (content if is_text else json.dumps(content)).encode()
+        content_range = None
+        if self.is_agent and status == 200 and "Range" in self.headers:
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            size, body = len(body), body[first : last + 1]
+            status, content_range = (206, f"{first}-{first + len(body) - 1}/{size}") if body else (416, f"*/{size}")
+        self.server.ray.bytes_sent += len(body)
         self.send_response(status)
+        if content_range:
+            self.send_header("Content-Range", f"bytes {content_range}")
         self.send_header("Content-Type", "text/plain" if is_text else "application/json")
         self.send_header("Content-Length", len(body))
         self.send_header("Connection", "close")

@@ -29,6 +29,8 @@ class StandInRay:
     drains         Every request to drain a node.
     requests       Every request that a head has answered.
     dropped        The routes whose packets are dropped. Each attempt is noted in `dropped_connections`.
+                   With "agent" in it, the port of the nodes' agents refuses every connection.
+    bytes_sent     In the bodies of all answers.
     """
 
     def __init__(self, kube):
@@ -37,6 +39,7 @@ class StandInRay:
         self.serve_configs = []
         self.drains = []
         self.requests = []
+        self.bytes_sent = 0
         self.dropped = set()
         self.dropped_connections = []
         self.work = {}

@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import zipfile
 
@@ -9,7 +8,6 @@ from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import M
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob import rules
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.rayjob.spec import validate_job
-from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import end_of_log
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.package import content_digest, pack
 from ansible_collections.rayops.k8s.plugins.module_utils._store.rayjob import JobRecord
 from tests.support.objects import ray_job
@@ -124,15 +122,3 @@ def test_a_folder_that_was_packed_elsewhere_loses_its_excludes_too(tmp_path):
     packages = [pack(str(tmp_path / source), ["/.env", "data/"]) for source in ("code.zip", "code")]
     assert zipfile.ZipFile(io.BytesIO(packages[0])).namelist() == ["a.py"]
     assert content_digest(packages[0]) == content_digest(packages[1])
-
-
-@pytest.mark.parametrize("piece", [1, 7, 64, 10_000])
-@pytest.mark.parametrize("line", ["step {}", '█ "{}" C:\\x\r', "{}" + "y" * 150])
-def test_the_end_of_a_long_log_keeps_its_line_numbers(line, piece):
-    lines = [*(line.format(number) for number in range(200)), "the end"]
-    answer = json.dumps({"logs": "\n".join(lines)}).encode()
-    pieces = [answer[at : at + piece] for at in range(0, len(answer), piece)]
-    kept = json.loads(end_of_log(pieces, most=200))["logs"].split("\n")
-    assert (len(kept), kept[0], kept[-1]) == (len(lines), "", "the end")
-    assert all(mine in ("", theirs) for mine, theirs in zip(kept, lines, strict=True))
-    assert end_of_log(pieces) == answer

@@ -43,4 +43,4 @@ class JobChange:
 
     def with_artifacts(self, job: JobRecord) -> JobRecord:
         patterns = self.artifacts or ()
-        return job if patterns == job.state.artifacts else job.with_state(artifacts=patterns, fetched=False)
+        return job if patterns == job.state.artifacts else job.with_state(artifacts=patterns, fetched=False, receipt="")

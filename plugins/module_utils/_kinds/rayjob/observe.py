@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import IO, NamedTuple, cast
+from urllib.parse import urlsplit
 
 from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
+from ..._diagnose.text_hider import TextHider
 from ..._kube.client import Client
+from ..._kube.errors import ApiError
+from ..._manifest.rayjob.spec import runtime_env_of
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
-from ..._ray.jobs import ENDED, Jobs
+from ..._ray.job_log import LogFile
+from ..._ray.jobs import ENDED, Jobs, LocalCode
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
+from ..._store.code import stored_code
 from ..._store.kuberay import read_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
@@ -25,9 +30,8 @@ from ..._store.records import read_record
 from ..raycluster.head import with_lost_head
 from ..raycluster.snapshot import Snapshot
 from . import rules
-
-_LOG_WITHHELD = "(The keeper stored no log, since it may not read a Secret that the log could show.)\n"
-_LOG_MISSING = "(Ray could not give the end of this log.)\n"
+from .log import WITHHELD, LogEnd, LogTail
+from .submission import FOLDER_KEY, log_start, refuse_rivals
 
 
 class JobView(NamedTuple):
@@ -35,7 +39,7 @@ class JobView(NamedTuple):
     cluster: ClusterRecord | None = None
     #: Ray's account of this very attempt, not of another job with the same id.
     report: Json | None = None
-    log: str = ""
+    log: LogEnd = LogEnd()
     #: Why Ray could not be asked.
     silence: str = ""
     #: Whether that is because the cluster no longer runs, and the job with it.
@@ -57,17 +61,20 @@ def read_job_cluster(client: Client, job: JobRecord) -> ClusterRecord | None:
 
 
 class JobObserver:
-    def __init__(self, context: Context, *, only_log_end: bool = False) -> None:
-        #: The log as last read.
-        self.log = ""
+    def __init__(
+        self, context: Context, *, is_keepers: bool = False, package: Callable[[], bytes] | None = None
+    ) -> None:
+        """`package` is the job's code, if the task has it at hand."""
+        self._package = package
         self._context = context
         self._client = context.client
-        self._only_log_end = only_log_end
+        self._is_keepers = is_keepers
         self._head = ""
-        self._attempt = ""
         self._jobs: Jobs | None = None
         self._secrets: PodSecrets | None = None
-        self._raw_log = ""
+        self._in_code: set[str] | None = None
+        #: The log that is being followed, and its attempt.
+        self._followed: tuple[str, LogFile, LogTail] | None = None
 
     def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
@@ -75,18 +82,27 @@ class JobObserver:
         cluster = read_job_cluster(self._client, job)
         if rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING):
             return JobView(cluster)
+        gone = JobView(cluster, log=self.log_so_far(job), is_gone=True)
         if not cluster or cluster.deleting or cluster.spec.suspended:
-            return JobView(cluster, silence=f"RayCluster {name} was removed or suspended", is_gone=True)
+            return gone._replace(silence=f"RayCluster {name} was removed or suspended")
         if rules.phase(job) == rules.RUNNING and self._has_lost_its_head(cluster):
-            return JobView(cluster, silence=f"The head of RayCluster {name} went down", is_gone=True)
+            return gone._replace(silence=f"The head of RayCluster {name} went down")
         try:
             report = self.report(job, cluster)
             if report and report["status"] == "FAILED":
                 report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
-            reads_log = report and (with_log or report["status"] in ENDED)
-            return JobView(cluster, report, self._read_log(job, cluster) if reads_log else "")
+            if report and (with_log or report["status"] in ENDED):
+                return JobView(cluster, report, self._read_log(job, cluster, report))
+            return JobView(cluster, report, self.log_so_far(job))
         except RayUnreachable as error:
             return JobView(cluster, silence=str(error))
+
+    def tail(self, job: JobRecord) -> LogTail | None:
+        return self._followed[2] if self._followed and self._followed[0] == job.state.attempt else None
+
+    def log_so_far(self, job: JobRecord) -> LogEnd:
+        tail = self.tail(job)
+        return tail.end if tail else LogEnd()
 
     def jobs(self, cluster: ClusterRecord) -> Jobs:
         head = self._head_of(cluster)
@@ -103,39 +119,83 @@ class JobObserver:
         is_this_attempt = found and (found.get("metadata") or {}).get(rules.ATTEMPT_KEY) == rules.attempt_mark(job)
         return found if is_this_attempt else None
 
-    def whole_log(self, job: JobRecord, cluster: ClusterRecord | None) -> str | None:
-        """Of a finished job, if it can still be had."""
-        if not job.state.log_offset:
-            return job.logs
-        with contextlib.suppress(RayUnreachable):
-            log = self._read_log(job, cluster) if cluster and self.report(job, cluster) else _LOG_MISSING
-            return None if log.endswith(_LOG_MISSING) else log
-        return None
+    def copy_log(self, job: JobRecord, cluster: ClusterRecord | None, into: IO[bytes]) -> bool:
+        """Whether Ray still had a finished job's log. Raises RayUnreachable."""
+        report = self._last_report(job, cluster) if cluster else None
+        file = self.log_file(cluster, report) if cluster and report else None
+        if not report or not file:
+            return False
+
+        def write(pieces: Iterable[bytes]) -> None:
+            hider = TextHider(self._secrets_of(job))
+            if into.seekable() and into.tell():
+                into.seek(0)
+                into.truncate()
+            for piece in pieces:
+                into.write(hider.feed(piece).encode(errors="surrogateescape"))
+            into.write(hider.feed(b"", is_last=True).encode(errors="surrogateescape"))
+
+        return file.copy(log_start(report), write)
+
+    def log_file(self, cluster: ClusterRecord, report: Json) -> LogFile | None:
+        """None until the job's driver has started."""
+        if not report.get("driver_node_id"):
+            return None
+        dashboard, url = self.jobs(cluster).dashboard, report.get("driver_agent_http_address") or ""
+        pods = self._context.pods(cluster.name).pods.values()
+        # Pods that share an address, as with host networking, all lead to the same agent.
+        pod = next((one for one in pods if one.ray_running and one.ip == urlsplit(url).hostname), None)
+        pod = pod or self._pod_of_node(cluster, report["driver_node_id"])
+        return LogFile(dashboard, dashboard.agent(pod, url) if pod and url else None, report)
 
     def driver(self, job: JobRecord, cluster: ClusterRecord) -> Driver | None:
-        """Where a finished job ran; None if that Pod is gone. Raises RayUnreachable."""
-        head = self._head_of(cluster)
-        report = self.report(job, cluster) if head and head.ray_running else None
-        if not head or not report:
-            return None
-        pod: Pod | None = head
-        if report.get("driver_node_id"):
-            ray = ask_ray(Dashboard(self._client, head, dashboard_port(cluster.spec)))
-            if not ray.nodes:
-                raise RayUnreachable(ray.failure)
-            pods = self._context.pods(cluster.name).pods.values()
-            pod = next((one for one in pods if ray.nodes.by_pod.get(one.name) == report["driver_node_id"]), None)
+        """Where a finished job ran; None if that Pod is gone, or it never ran. Raises RayUnreachable."""
+        report = self._last_report(job, cluster) or {}
+        pod = self._pod_of_node(cluster, report["driver_node_id"]) if report.get("driver_node_id") else None
         group = next((one for one in (cluster.spec.head, *cluster.spec.groups) if pod and one.name == pod.group), None)
         if not pod or not group:
             return None
-        written = json.loads(job.spec.get("runtimeEnvYAML", "{}")).get("working_dir", "")
-        return Driver(
-            pod.name, group.ray_container["name"], (report.get("runtime_env") or {}).get("working_dir") or written
-        )
+        refuse_rivals(job, self.jobs(cluster), report)
+        source = runtime_env_of(job.spec).get("working_dir") or (report.get("runtime_env") or {}).get("working_dir")
+        own_folder = (report.get("metadata") or {}).get(FOLDER_KEY, "")
+        is_shared = not (own_folder or rules.has_own_cluster(job))
+        ran = (report["start_time"] / 1000, (report.get("end_time") or 0) / 1000) if is_shared else None
+        return Driver(pod.name, group.ray_container["name"], source or "", own_folder, ran)
 
     def hidden(self, job: JobRecord, text: str) -> str:
-        known: str = Scrubber(secrets_in(job.document)).scrub(text)
+        known: str = Scrubber(self._own_secrets(job)).scrub(text)
         return self._secrets.hide_in_text(known) if self._secrets else known
+
+    def _own_secrets(self, job: JobRecord) -> set[str]:
+        if self._in_code is None:
+            code = self._package() if self._package else self._stored_code(job)
+            self._in_code = LocalCode.unpack(code).credentials() if code else set()
+        return secrets_in(job.document) | self._in_code
+
+    def _stored_code(self, job: JobRecord) -> bytes | None:
+        try:
+            return stored_code(self._client, job) if job.state.stored_code else None
+        except ApiError as error:
+            if not error.is_permission:
+                raise
+            return None
+
+    def _secrets_of(self, job: JobRecord) -> PodSecrets:
+        """Once Ray has been asked."""
+        secrets = cast(PodSecrets, self._secrets)
+        secrets.add(self._own_secrets(job))
+        return secrets
+
+    def _last_report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
+        head = None if cluster.deleting else self._head_of(cluster)
+        return self.report(job, cluster) if head and head.ray_running else None
+
+    def _pod_of_node(self, cluster: ClusterRecord, node: str) -> Pod | None:
+        ray = ask_ray(self.jobs(cluster).dashboard)
+        if not ray.nodes:
+            raise RayUnreachable(ray.failure)
+        pods = self._context.pods(cluster.name).pods.values()
+        return next((one for one in pods if ray.nodes.by_pod.get(one.name) == node), None)
 
     def _head_of(self, cluster: ClusterRecord) -> Pod | None:
         pods = self._context.pods(cluster.name).pods.values()
@@ -152,17 +212,17 @@ class JobObserver:
         self._context.pods(cluster.name).refresh()
         return is_down()
 
-    def _read_log(self, job: JobRecord, cluster: ClusterRecord) -> str:
-        if self._attempt != job.state.attempt:
-            self._attempt, self.log, self._raw_log = job.state.attempt, "", ""
-        raw = self.jobs(cluster).logs(job.status["jobId"], only_end=self._only_log_end)
-        if self._only_log_end and self._secrets and self._secrets.unread:
-            return _LOG_WITHHELD
-        if raw is None:
-            return self.log + ("\n" if self.log.rpartition("\n")[2] else "") + _LOG_MISSING
-        if raw != self._raw_log:
-            # Only what is new is searched for secrets, from the start of its line.
-            done = self._raw_log.rfind("\n") + 1 if raw.startswith(self._raw_log) else 0
-            self.log = (self.log[: self.log.rfind("\n") + 1] if done else "") + self.hidden(job, raw[done:])
-            self._raw_log = raw
-        return self.log
+    def _read_log(self, job: JobRecord, cluster: ClusterRecord, report: Json) -> LogEnd:
+        followed = self._followed if self.tail(job) else None
+        if not followed:
+            file = self.log_file(cluster, report)
+            if not file:
+                return LogEnd()
+            secrets = self._secrets_of(job)
+            if self._is_keepers and secrets.unread:
+                return WITHHELD
+            followed = (job.state.attempt, file, LogTail(secrets, log_start(report)))
+        # The keeper reads each log once, and has many.
+        self._followed = None if self._is_keepers else followed
+        followed[2].catch_up(followed[1], has_ended=report["status"] in ENDED)
+        return followed[2].end

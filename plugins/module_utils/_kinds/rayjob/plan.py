@@ -24,6 +24,7 @@ from .queue import after_eviction, is_queued, with_queue_status, without_queue_s
 from .status import as_ray_has_it, describe_run, stopped
 
 REQUESTED, DEADLINE = "requested", "deadline"
+_USUAL_START_SECONDS = 10.0
 #: Yields steps, and returns the job as they leave it.
 Stage = Generator[Step, None, JobRecord]
 
@@ -281,9 +282,10 @@ class JobPlanner:
         cluster = self._own_cluster(job)
         if cluster:
             yield steps.HealCluster(cluster)
-        # Ray has no way to ask for only the new part of a log, so a long one is asked for less often.
-        pause = min(0.5 + len(self._view.log) / 1e6, 30) if self._policy.attended else 3.0
-        yield AwaitRay(self._view.silence) if self._view.silence else Await(pause)
+        is_held_up = self._now - parse_time(job.status.get("rayJobInfo", {}).get("startTime")) > _USUAL_START_SECONDS
+        line = f"{job.name}: {rules.why_pending(job)}" if is_held_up and rules.why_pending(job) else ""
+        pause = 0.5 if self._policy.attended else 3.0
+        yield AwaitRay(self._view.silence) if self._view.silence else Await(pause, line)
         return rules.ended(job.with_status(jobStatus="SUCCEEDED"), self._now)
 
     def _clean_up(self, job: JobRecord) -> Iterator[Step]:

@@ -28,7 +28,7 @@ from ..raycluster.kueue.members import evicted_head
 from ..raycluster.kueue.waiting import describe_queue, time_the_queue
 from ..raycluster.status import QUEUED
 from . import rules
-from .observe import JobObserver, JobView, read_job_cluster
+from .observe import JobObserver, read_job_cluster
 from .plan import (
     Announce,
     AwaitRay,
@@ -42,11 +42,14 @@ from .plan import (
     StoreCode,
     Submit,
 )
+from .submission import refuse_rivals, submission
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
 _TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
 #: Ray sends SIGTERM, and SIGKILL 3 s later. A pending job has nobody to take the request yet, so it is repeated.
 _STOP_SECONDS, _ASK_EVERY = 30.0, 4.0
+#: A job that is still pending then waits for something that may never come.
+_PENDING_SECONDS = 3.0
 #: Ray's monitor of a job looks once a second, and would blame its supervisor's exit on a new job with the same id.
 _MONITOR_SECONDS = 5.0
 
@@ -58,12 +61,14 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         self, context: Context, job: JobRecord, policy: JobPolicy, package: Callable[[], bytes] | None = None
     ) -> None:
         super().__init__(context, job, policy)
-        self.observer = JobObserver(context, only_log_end=not policy.attended)
+        self.observer = JobObserver(context, is_keepers=not policy.attended, package=package)
         self._package = package
         self._reasons = QueueReasons(context.client)
         #: When Ray was last asked to stop.
         self._asked = -math.inf
         self._is_silent = self._has_kept_code = False
+        #: Where the log of the last job with the same id ends.
+        self._earlier_log = ""
         #: As the last pass saw it.
         self._cluster: ClusterRecord | None = None
 
@@ -82,7 +87,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         follows = policy.attended and policy.wait and not self.previews and not job.state.previous and not job.deleting
         view = self.observer.view(attempt, with_log=follows)
         if follows:
-            self.follow(job, view)
+            self.follow(job)
         self._cluster = view.cluster
         return JobPlanner(view, policy, random_suffix(), self.client.now(), self._evicted_head(attempt)).plan(job)
 
@@ -104,7 +109,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
     def _has_head(self, cluster: ClusterRecord) -> bool:
         return any(pod.is_head and pod.ready for pod in self.context.pods(cluster.name).pods.values())
 
-    def follow(self, job: JobRecord, view: JobView) -> None:
+    def follow(self, job: JobRecord) -> None:
         """A task shows the log."""
 
     def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
@@ -122,6 +127,9 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             if isinstance(step, FetchArtifacts):
                 self.fetch_artifacts(step.job, step.cluster)
                 return None
+            if isinstance(step, HandOver):
+                self.hand_over(step.job, step.cluster)
+                return None
         except RayUnreachable as error:
             return self._await_ray(str(error))
         if isinstance(step, AwaitRay):
@@ -131,9 +139,6 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             return None
         if isinstance(step, StoreCode):
             self._store_code(step)
-            return None
-        if isinstance(step, HandOver):
-            self.hand_over(step.job, step.cluster)
             return None
         if isinstance(step, Announce):
             self.announce(step.text)
@@ -193,16 +198,27 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         return Wait(1.5, f"{name}: waiting for Ray: {start_of(silence, 300)}")
 
     def _stop(self, step: Stop) -> Wait | None:
-        job_id, cluster = step.attempt.status["jobId"], step.view.cluster
-        key = f"stop {step.attempt.state.attempt}"
-        if step.view.runs and cluster and not self.previews and time.monotonic() - self._asked > _ASK_EVERY:
-            self.observer.jobs(cluster).stop(job_id)
-            self._asked = time.monotonic()
-        if key not in self._since:
+        job_id, attempt, view = step.attempt.status["jobId"], step.attempt.state.attempt, step.view
+        if f"stop {attempt}" not in self._since:
             self.context.log.add("stop", "RayJob", step.reason, job_id)
-        if self._lasted(key) > _STOP_SECONDS and step.view.runs:
+        lasted = self._lasted(f"stop {attempt}")
+        if not (view.runs and view.report and view.cluster) or self.previews:
+            return None
+        is_pending = view.report["status"] == "PENDING"
+        if time.monotonic() - self._asked > _ASK_EVERY:
+            jobs = self.observer.jobs(view.cluster)
+            jobs.stop(job_id)
+            if is_pending and lasted > _PENDING_SECONDS:
+                jobs.end_pending(job_id, f"{step.attempt.name}-{attempt}-end")
+            self._asked = time.monotonic()
+        if lasted <= _STOP_SECONDS:
+            return Wait(0.3)
+        if not is_pending:
             raise RayUnreachable(f"Ray has not stopped job {job_id} after {_STOP_SECONDS:.0f} s")
-        return Wait(0.3) if step.view.runs else None
+        self.context.warnings.append(
+            f"Ray still lists job {job_id} as pending. It has been told to stop, and does so as soon as it starts."
+        )
+        return None
 
     def _deploy(self, step: DeployCluster) -> Wait | None:
         job = self.record
@@ -242,18 +258,21 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             return wait
         jobs = self.observer.jobs(cluster)
         code = LocalCode.unpack(self._code(job)) if job.state.package else LocalCode("", {}, {})
-        for upload in code.uploads.items():
+        body, uploads = submission(job, code, self._earlier_log)
+        refuse_rivals(job, jobs, body)
+        for upload in uploads.items():
             jobs.upload(*upload)
         # An upload takes time, in which another task may have stored other code.
         self.record = read_again(self.client, self.record)
         try:
-            jobs.submit(rules.submission(job, code.runtime_env))
+            jobs.submit(body)
         except SubmissionRefused as error:
             message = self.observer.hidden(job, f"Ray refused the job: {error}")
             self.store(rules.ended(job, self.client.now(), reason="SubmissionFailed", message=message))
             return Wait()
         if not self.observer.report(job, cluster):
             raise RayUnreachable("Ray took the job but does not list it")
+        self._earlier_log = ""
         self.context.log.add("submit", "RayJob", MISSING, job_id)
         self.context.say(f"{job.name}: submitted to RayCluster {name} as {job_id}")
         live = read_record(self.client, JobRecord, job.name)
@@ -277,5 +296,8 @@ class JobReconciler(OwnerReconciler[JobRecord]):
             )
         if self._lasted(f"reuse {mark}") < _MONITOR_SECONDS:
             return Wait(1.0)
+        file = self.observer.log_file(cluster, earlier)
+        piece = file.since(0, 1, has_ended=True) if file else None
+        self._earlier_log = f"{earlier['driver_node_id']}:{piece.size}" if piece else ""
         jobs.forget(job_id)
         return None

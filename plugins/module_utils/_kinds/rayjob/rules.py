@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import shlex
 from typing import NamedTuple
 
 from ..._common.clock import parse_time, timestamp
@@ -13,6 +12,7 @@ from ..._common.objects import Json
 from ..._render.labels import CLUSTER
 from ..._store.rayjob import JobRecord
 from .counts import without_counts
+from .log import LogEnd
 
 # Values of status.jobDeploymentStatus.
 INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
@@ -21,6 +21,7 @@ DEADLINE_EXCEEDED, CLUSTER_FAILED = "DeadlineExceeded", "ClusterFailed"
 #: In the metadata of Ray's job. It tells our submission from another one with the same id.
 ATTEMPT_KEY = "rayops.k8s/attempt"
 
+_RESOURCES = ("entrypointNumCpus", "entrypointNumGpus", "entrypointResources")
 #: What is run, and where. A change of any other field applies to the job as it goes.
 _IDENTITY = (
     "entrypoint",
@@ -29,12 +30,9 @@ _IDENTITY = (
     "jobId",
     "runtimeEnvYAML",
     "metadata",
-    "entrypointNumCpus",
-    "entrypointNumGpus",
-    "entrypointResources",
+    *_RESOURCES,
 )
 _BY_STRENGTH = ("DeleteWorkers", "DeleteCluster", "DeleteSelf")
-_LOG_BYTES_KEPT = 256 * 1024
 
 
 class Cleanup(NamedTuple):
@@ -87,7 +85,7 @@ def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
         "observedGeneration": job.generation,
     }
     return dataclasses.replace(job, status=status, logs="").with_state(
-        attempt=suffix, cleaned="", log_offset=0, fetched=False, stopping={}, recounted=()
+        attempt=suffix, cleaned="", log_offset=0, fetched=False, receipt="", stopping={}, recounted=()
     )
 
 
@@ -102,8 +100,15 @@ def passed_deadline(job: JobRecord, now: float) -> tuple[str, str] | None:
     """The reason and the message, if a deadline has passed."""
     for due, field, reason in deadlines(job):
         if now >= due:
-            return reason, f"The job passed its {field} ({job.spec[field]} s)"
+            return reason, ". ".join(
+                filter(None, [f"The job passed its {field} ({job.spec[field]} s)", why_pending(job)])
+            )
     return None
+
+
+def why_pending(job: JobRecord) -> str:
+    is_pending = phase(job) == RUNNING and job.status.get("jobStatus") == "PENDING"
+    return str(job.status.get("message", "")) if is_pending else ""
 
 
 def deadlines(job: JobRecord) -> list[tuple[float, str, str]]:
@@ -122,7 +127,17 @@ def with_report(job: JobRecord, report: Json) -> JobRecord:
         jobStatus=report["status"],
         rayJobInfo={key: timestamp(milliseconds / 1000) for key, milliseconds in times.items() if milliseconds},
         exitCode=report.get("driver_exit_code"),
+        message=_awaited(job) if report["status"] == "PENDING" else None,
     )
+
+
+def _awaited(job: JobRecord) -> str:
+    """What keeps a job PENDING. Ray does not say which of the two it is."""
+    spec = job.spec
+    asked = [f"{field}: {spec[field]}".removesuffix(".0") for field in _RESOURCES if spec.get(field)]
+    causes = [f"a node with free resources ({', '.join(asked)})"] if asked else []
+    causes += ["its runtime environment to be set up"] if spec.get("runtimeEnvYAML") or job.state.package else []
+    return f"It has not started, and has waited for {' or for '.join(causes) or 'Ray to start its driver'}"
 
 
 def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "") -> JobRecord:
@@ -139,17 +154,8 @@ def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "") ->
     )
 
 
-def with_log(job: JobRecord, log: str) -> JobRecord:
-    kept = log_end(log)
-    return dataclasses.replace(job, logs=kept).with_state(log_offset=log.count("\n") - kept.count("\n"))
-
-
-def log_end(log: str) -> str:
-    encoded = log.encode(errors="replace")
-    if len(encoded) <= _LOG_BYTES_KEPT:
-        return encoded.decode()
-    end = encoded[-_LOG_BYTES_KEPT:].decode(errors="ignore")
-    return end.partition("\n")[2] or end
+def with_log(job: JobRecord, log: LogEnd) -> JobRecord:
+    return dataclasses.replace(job, logs=log.text).with_state(log_offset=int(log.is_cut))
 
 
 def cleanup_rules(job: JobRecord, *, succeeded: bool) -> list[tuple[int, str]]:
@@ -181,29 +187,6 @@ def pending_cleanups(job: JobRecord) -> list[Cleanup]:
 def due_cleanup(job: JobRecord, now: float) -> str:
     """The strongest policy that is due and not done; empty if there is none."""
     return max((step.policy for step in pending_cleanups(job) if step.due <= now), key=_BY_STRENGTH.index, default="")
-
-
-def submission(job: JobRecord, local_fields: Json) -> Json:
-    """The body for Ray's job API. The entrypoint goes as it is: only the shell on the head reads it."""
-    spec = job.spec
-    entrypoint, runtime_env = spec["entrypoint"], {**json.loads(spec.get("runtimeEnvYAML", "{}")), **local_fields}
-    if "working_dir" in local_fields:
-        runtime_env.pop("excludes", None)
-    elif runtime_env.get("working_dir", "").startswith("/"):
-        # KubeRay's submitter would upload this folder from the head's image, where it already is.
-        folder = runtime_env.pop("working_dir")
-        entrypoint = f"cd {shlex.quote(folder)} || exit\n{entrypoint}"
-        runtime_env["env_vars"] = {"PYTHONPATH": f"{folder}:${{PYTHONPATH}}", **runtime_env.get("env_vars", {})}
-    body = {
-        "entrypoint": entrypoint,
-        "submission_id": job.status["jobId"],
-        "runtime_env": runtime_env,
-        "metadata": {**spec.get("metadata", {}), ATTEMPT_KEY: attempt_mark(job)},
-        "entrypoint_num_cpus": spec.get("entrypointNumCpus"),
-        "entrypoint_num_gpus": spec.get("entrypointNumGpus"),
-        "entrypoint_resources": json.loads(spec.get("entrypointResources", "{}")),
-    }
-    return {key: value for key, value in body.items() if value}
 
 
 def attempt_mark(job: JobRecord) -> str:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from ..._common.words import end_of
 from ..._store.rayjob import JobRecord
 from ..raycluster.access import describe_access
 from . import rules
+from .failure import cause_of
 from .observe import JobView
 
 _LOST = "Ray no longer knows the job: the head was restarted, and the cluster has no GCS fault tolerance"
-_MESSAGE_CHARACTERS = 2000
 
 
 def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
@@ -18,6 +17,7 @@ def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
     if not report:
         if rules.phase(job) != rules.RUNNING or (view.silence and not view.is_gone):
             return job
+        job = rules.with_log(job, view.log._replace(is_cut=True)) if view.log.text else job
         lost = f"{view.silence} while the job ran" if view.is_gone else _LOST
         return stopped(job, now) if _is_stopping(job) else rules.ended(job, now, reason="AppFailed", message=lost)
     if view.cluster and rules.phase(job) == rules.INITIALIZING:
@@ -27,18 +27,20 @@ def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
     if view.runs:
         return job
     job, end = rules.with_log(job, view.log), min((report.get("end_time") or 0) / 1000 or now, now)
-    if report["status"] == "STOPPED" and _is_stopping(job):
-        return stopped(job, now)
+    # One that had to be ended before it could start counts as failed in Ray.
+    never_started = report["status"] == "FAILED" and not report.get("driver_node_id")
+    if _is_stopping(job) and (report["status"] == "STOPPED" or never_started):
+        return stopped(job.with_status(jobStatus="STOPPED"), now)
     if report["status"] != "FAILED":
         return rules.ended(job, end)
-    # After an exit, the message goes on with the end of the log, which is stored anyway.
-    message = report["message"].partition(", last available logs")[0]
-    return rules.ended(job, end, reason="AppFailed", message=end_of(message, _MESSAGE_CHARACTERS))
+    return rules.ended(job, end, reason="AppFailed", message=cause_of(report["message"], view.log.text))
 
 
 def stopped(job: JobRecord, now: float) -> JobRecord:
     """Once Ray no longer runs a job that was asked to stop, or never has."""
     stopping = job.state.stopping
+    if rules.why_pending(job):
+        job = job.with_status(jobStatus="STOPPED", message=None)
     if not stopping:
         return job.with_status(jobDeploymentStatus=rules.SUSPENDED)
     if not stopping["reason"]:
@@ -49,7 +51,8 @@ def stopped(job: JobRecord, now: float) -> JobRecord:
 def describe_run(job: JobRecord) -> str:
     status = job.status
     since = status.get("rayJobInfo", {}).get("startTime", status["startTime"])
-    return f"job {status['jobId']}, which has been on RayCluster {status['rayClusterName']} since {since}"
+    waits = rules.why_pending(job) and f". {rules.why_pending(job)}"
+    return f"job {status['jobId']}, which has been on RayCluster {status['rayClusterName']} since {since}{waits}"
 
 
 def _is_stopping(job: JobRecord) -> bool:

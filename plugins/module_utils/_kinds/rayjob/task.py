@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 from ..._common.errors import RayOpsError
 from ..._common.words import listed, start_of
@@ -21,12 +21,13 @@ from ..owner.reconcile import begin
 from ..raycluster.apply import random_suffix
 from . import rules
 from .edit import JobChange
+from .log_dest import save_log
+from .log_printer import LogPrinter
 from .observe import JobObserver, JobView
 from .plan import REQUESTED, JobPolicy
+from .receipt import holds_all, receipt_for
 from .reconcile import JobReconciler
 from .status import describe_run
-
-_MOST_LINES_AT_ONCE = 500
 
 
 def begin_job(
@@ -50,6 +51,8 @@ def begin_job(
         job = edit.apply(job, random_suffix(), client.now())
         if live and not (edit.rerun or edit.allow_restart or job.spec.get("suspend")):
             _refuse_to_end(context, live, rules.changed_inputs(live, job))
+        if live and rules.is_finished(live) and rules.awaits_fetch(live) and not rules.is_finished(job):
+            context.notes.append(f"The artifacts of job {live.status['jobId']} were never fetched, and are given up.")
     elif edit.artifacts:
         job = edit.with_artifacts(job)
     return begin(context, RecordEdit(live, job, plan_others(client, change.others)), make_task, check_mode=check_mode)
@@ -60,7 +63,7 @@ def _refuse_to_end(context: Context, live: JobRecord, changed: list[str]) -> Non
     view = JobObserver(context).view(live) if changed and not live.state.previous else JobView()
     if view.runs or view.may_run(live):
         raise RayOpsError(
-            f"The change to {listed(changed)} would stop {describe_run(live)}, and run RayJob {live.name} anew. "
+            f"The change to {listed(changed)} would run RayJob {live.name} anew, and stop {describe_run(live)}. "
             "Nothing was changed. Run again once that job has ended, or set allow_restart to go ahead."
         )
 
@@ -73,39 +76,48 @@ class JobTask(JobReconciler):
         policy: JobPolicy,
         package: Callable[[], bytes] | None,
         wait_timeout: float,
-        on_log: Callable[..., None] | None = None,
+        log_dest: str = "",
         artifacts_dest: str = "",
     ) -> None:
-        """`on_log(text, is_whole=...)` gets a finished job's log before any cleanup."""
         retries = job.state.attempt if rules.phase(job) == rules.SUSPENDED else ""
-        fetches = bool(artifacts_dest) and not (job.state.fetched and os.path.isdir(artifacts_dest))
-        super().__init__(context, job, dataclasses.replace(policy, retries=retries, fetches=fetches), package)
+        super().__init__(
+            context, job, dataclasses.replace(policy, retries=retries, fetches=bool(artifacts_dest)), package
+        )
         #: The files that this task has brought back.
         self.artifacts: list[str] = []
+        #: Why there are none, if they can no longer be had.
+        self.lost_artifacts = ""
         self._as_found = job
         self._wait_timeout = wait_timeout
         self._deadline = time.monotonic() + wait_timeout
-        self._on_log = on_log
+        self._log_dest = log_dest
         self._artifacts_dest = artifacts_dest
-        self._shown = ("", 0)
-        self._handed_over = self._fetched = ""
+        self._printers: dict[str, LogPrinter] = {}
+        self._handed_over = self._fetched = self._receipt = ""
 
     def run_pass(self) -> Wait | None:
         wait, job = super().run_pass(), self.record
         # A cluster that starts or goes has a deadline of its own, and says why it missed it.
         is_late = time.monotonic() - self.context.queue_clock.spent > self._deadline
         if wait and wait.seconds and not self.clusters.are_awaited and is_late:
+            waits = rules.why_pending(job) and f" {rules.why_pending(job)}."
             raise RayOpsError(
                 f"RayJob {job.name} has not ended after wait_timeout ({self._wait_timeout:.0f} s), and "
-                "goes on. Run the task again to pick it up, or with state: stopped to end it."
+                f"goes on.{waits} Run the task again to pick it up, or with state: stopped to end it."
             )
         is_down = job.status.get("reason") == rules.CLUSTER_FAILED and not (job.spec.get("suspend") or job.deleting)
         if not wait and is_down:
             raise Stuck(f"{job.status['message']}\nThe job was not submitted, and its cluster was removed.")
         return wait
 
-    def follow(self, job: JobRecord, view: JobView) -> None:
-        self._show(job, view.log, 0, is_whole=not view.runs)
+    def follow(self, job: JobRecord) -> None:
+        tail = self.observer.tail(job)
+        if tail:
+            self._printer(job).add(tail.take_unseen(), is_last=tail.has_ended)
+
+    def store(self, record: JobRecord) -> None:
+        # The plan was made before the files were fetched.
+        super().store(record.with_state(receipt=self._receipt) if self._receipt and record.state.fetched else record)
 
     def hand_over(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
         if rules.is_finished(self._as_found) and not (self.policy.stops or job.spec.get("suspend")):
@@ -116,48 +128,59 @@ class JobTask(JobReconciler):
             )
         if self.previews or self._handed_over == job.state.attempt:
             return
-        self._show(job, job.logs, job.state.log_offset, is_whole=True)
+        self._print_the_rest(job)
         if rules.phase(job) == rules.RETRYING:
             self.context.say(
                 f"{job.name}: attempt {job.status['failed']} failed: {start_of(job.status['message'], 200)}"
             )
-        elif self._on_log:
-            whole = self.observer.whole_log(job, cluster)
-            self._on_log(job.logs if whole is None else whole, is_whole=whole is not None)
+        elif self._log_dest:
+            if not save_log(self._log_dest, job, partial(self.observer.copy_log, job, cluster)):
+                self.context.warnings.append(
+                    f"log_dest has only the stored end of the log of RayJob {job.name}: Ray no longer gives the rest."
+                )
+            self._deadline = time.monotonic() + self._wait_timeout
         self._handed_over = job.state.attempt
 
     def fetch_artifacts(self, job: JobRecord, cluster: ClusterRecord | None) -> None:
-        context, patterns = self.context, job.state.artifacts
-        if self._fetched == job.state.attempt:
+        context, patterns, dest = self.context, job.state.artifacts, self._artifacts_dest
+        if self._fetched == job.state.attempt or holds_all(dest, patterns, job.state.receipt):
+            self._fetched = job.state.attempt
             return
         if self.previews:
             if (cluster and not cluster.deleting) or not rules.is_finished(self._as_found):
                 context.log.add("fetch", "Artifacts", REQUESTED, job.name)
+            else:
+                context.warnings.append(self._gone(job))
             return
-        driver = self.observer.driver(job, cluster) if cluster and not cluster.deleting else None
+        driver = self.observer.driver(job, cluster) if cluster else None
         if driver:
             context.say(f"{job.name}: fetching its artifacts from {driver.pod}")
-            self.artifacts, unmatched = fetch_artifacts(self.client, driver, patterns, self._artifacts_dest)
+            self.artifacts, unmatched = fetch_artifacts(self.client, driver, patterns, dest)
             if not self.artifacts and job.status.get("jobStatus") == "SUCCEEDED":
                 raise RayOpsError(
-                    f"RayJob {job.name} succeeded, but no file in its working folder matches {listed(unmatched)}. "
-                    "Nothing was cleaned up. Correct artifacts, or leave it out, and run again."
+                    f"RayJob {job.name} succeeded, but no file of its own in its working folder matches "
+                    f"{listed(unmatched)}. Nothing was cleaned up. Correct artifacts, or leave it out, and run again."
                 )
             context.warnings += [f"artifacts: no file of RayJob {job.name} matches {pattern}." for pattern in unmatched]
             context.log.add("fetch", "Artifacts", REQUESTED, job.name)
+            self._receipt = receipt_for(dest, self.artifacts)
         else:
-            context.warnings.append(
-                f"The artifacts of RayJob {job.name} cannot be fetched: no Pod that ran it is left."
-            )
+            self.lost_artifacts = self._gone(job)
         self._fetched, self._deadline = job.state.attempt, time.monotonic() + self._wait_timeout
 
-    def _show(self, job: JobRecord, log: str, first_line: int, *, is_whole: bool) -> None:
-        """Prints the lines that this task has not printed. Until the log is whole, its last line may be half."""
-        shown = self._shown[1] if self._shown[0] == job.state.attempt else 0
-        lines = log.removesuffix("\n").split("\n") if is_whole and log else log.split("\n")[:-1]
-        new = lines[max(shown - first_line, 0) :]
-        if len(new) > _MOST_LINES_AT_ONCE:
-            new = [f"({len(new) - _MOST_LINES_AT_ONCE} lines are left out here)", *new[-_MOST_LINES_AT_ONCE:]]
-        for line in new:
-            self.context.say(f"{job.name} | {start_of(line.rstrip().rpartition(chr(13))[2], 2000)}")
-        self._shown = (job.state.attempt, max(shown, first_line + len(lines)))
+    def _gone(self, job: JobRecord) -> str:
+        return (
+            f"The artifacts of RayJob {job.name} are gone: no Pod that ran it is left, and what is in "
+            f"{self._artifacts_dest} is not known to be its files. Set rerun to make them again, or leave "
+            "artifacts_dest out."
+        )
+
+    def _print_the_rest(self, job: JobRecord) -> None:
+        self.follow(job)
+        tail = self.observer.tail(job)
+        if not (tail and tail.has_ended):
+            self._printer(job).finish_from(job.logs)
+
+    def _printer(self, job: JobRecord) -> LogPrinter:
+        printer = LogPrinter(lambda line: self.context.say(f"{job.name} | {line}"))
+        return self._printers.setdefault(job.state.attempt, printer)

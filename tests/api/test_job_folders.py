@@ -1,0 +1,102 @@
+"""Jobs that share a cluster share no files."""
+
+import shutil
+import time
+import zipfile
+
+import pytest
+
+from tests.support.cron_jobs import miss_a_tick
+from tests.support.keeper import running_keeper
+from tests.support.manifests import ray_cluster
+from tests.support.objects import ray_cron_job, ray_job
+from tests.support.stand_in_ray.jobs import Job
+
+ON_DEMO = {"clusterSelector": {"ray.io/cluster": "demo"}}
+
+
+@pytest.fixture(autouse=True)
+def _cluster(run, ray):
+    run("ray_cluster", definition=ray_cluster(groups={}))
+    ray.on_submit = Job.execute
+
+
+@pytest.fixture
+def sources(tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train.sh").write_text('[ -z "$1" ] || echo "$1" > best.pt')
+    archive = shutil.make_archive(tmp_path / "code", "zip", tmp_path / "code")
+    return {
+        "folder": {"working_dir": str(tmp_path / "code")},
+        "zip": {"working_dir": archive},
+        "URL": {"runtime_env": {"working_dir": f"file://{archive}?signature=hunter2"}},
+        "image": {"runtime_env": {"working_dir": str(tmp_path / "code")}},
+    }
+
+
+@pytest.mark.parametrize("source", ["folder", "zip", "URL", "image"])
+def test_a_job_that_wrote_nothing_gets_no_other_jobs_file(run, audit, sources, tmp_path, source):
+    options = {"cluster": "demo", "artifacts": ["*.pt"], **sources[source]}
+    run("ray_job", name="a", entrypoint="sh train.sh of-a", artifacts_dest=str(tmp_path / "a"), **options)
+    time.sleep(0.1)
+    other = run.failing("ray_job", name="b", entrypoint="sh train.sh", artifacts_dest=str(tmp_path / "b"), **options)
+    assert ((tmp_path / "a/best.pt").read_text(), (tmp_path / "b").exists()) == ("of-a\n", False)
+    assert "no file of its own" in other["msg"]
+    assert [request.uri for request in audit.requests() if "hunter2" in request.uri] == []
+
+
+def test_two_jobs_do_not_write_the_same_artifacts_in_the_image_at_once(run, ray, sources):
+    ray.on_submit = lambda job: None
+    options = {"cluster": "demo", "entrypoint": "true", "artifacts": ["*.pt"], "wait": False, **sources["image"]}
+    run("ray_job", name="a", **options)
+    assert f"job {ray.job().id} would write the same artifacts" in run.failing("ray_job", name="b", **options)["msg"]
+    assert len(ray.submissions) == 1
+    ray.job().finish()
+    run("ray_job", name="b", **options)
+    assert len(ray.submissions) == 2
+
+
+@pytest.mark.parametrize("source", ["folder", "URL"])
+def test_a_rerun_starts_with_none_of_the_last_ones_files(run, sources, source):
+    options = {"name": "a", "cluster": "demo", "entrypoint": "ls; sh train.sh x", "rerun": True, **sources[source]}
+    assert [run("ray_job", **options)["logs"] for _ in range(2)] == ["train.sh\n"] * 2
+
+
+def test_each_tick_has_a_folder_of_its_own(run, server, kube, ray, account, sources, tmp_path):
+    manifest, admin = ray_cron_job("@yearly", "ls; sh train.sh x", **ON_DEMO), account("admin").kubeconfig
+    run("ray_cron_job", definition=manifest, concurrency="allow", wait=False, kubeconfig=admin, **sources["folder"])
+    with running_keeper(server, kube, tmp_path):
+        for number in (1, 2):
+            miss_a_tick(kube, 9 - number)
+            assert ray.job(number).log == "train.sh\n"
+
+
+def test_files_come_back_from_a_url_on_a_cluster_of_the_jobs_own(run, sources, tmp_path):
+    manifest = ray_job("sh train.sh mine", rayClusterSpec=ray_cluster(groups={})["spec"])
+    run("ray_job", definition=manifest, artifacts=["*.pt"], artifacts_dest=str(tmp_path / "out"), **sources["URL"])
+    assert (tmp_path / "out/best.pt").read_text() == "mine\n"
+
+
+def test_a_destination_gets_this_jobs_files_or_the_task_fails(run, sources, tmp_path):
+    job = {"name": "a", "cluster": "demo", "entrypoint": "sh train.sh new", "artifacts": ["*.pt"], **sources["folder"]}
+    for name in ("second", "third"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "best.pt").write_text("last week's")
+    for name in ("first", "second"):
+        assert run("ray_job", artifacts_dest=str(tmp_path / name), **job)["artifacts"] == [f"{tmp_path}/{name}/best.pt"]
+        assert (tmp_path / name / "best.pt").read_text() == "new\n"
+
+    run("ray_cluster", name="demo", state="absent")
+    assert not run("ray_job", artifacts_dest=str(tmp_path / "first"), **job)["changed"]
+    assert "are gone" in run.failing("ray_job", artifacts_dest=str(tmp_path / "third"), **job)["msg"]
+
+
+def test_what_ray_caches_by_name_gets_another_name_when_it_changes(run, ray, sources, tmp_path):
+    wheel, sent = tmp_path / "code/mine-1.0-py3-none-any.whl", []
+    runtime_env = {"py_modules": [wheel.name], "pip": ["-r ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}/requirements.txt"]}
+    for version in ("1", "2"):
+        with zipfile.ZipFile(wheel, "w") as built:
+            built.writestr("mine.py", version)
+        run("ray_job", name="a", cluster="demo", entrypoint="true", runtime_env=runtime_env, **sources["folder"])
+        sent.append(ray.submissions[-1].body["runtime_env"])
+    assert [sent[0][key] != sent[1][key] for key in runtime_env] == [True, True]
