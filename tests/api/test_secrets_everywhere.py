@@ -83,7 +83,7 @@ def test_a_job(told, kube, ray, audit, planter):
         del planter.planted[:]
         spec = {"entrypoint": planter.script(), "metadata": planter.entry(), "rayClusterSpec": planter.cluster()}
         definition = planter.file("RayJob", {**spec, "runtimeEnvYAML": yaml.safe_dump(planter.runtime_env())})
-        told("ray_job", definition=definition, wait=False)
+        told("ray_job", definition=definition, allow_restart=True, wait=False)
     ray.job(2).log = planter.printed()
     assert "********" in told("ray_job_info", name="demo")["logs"]
     ray.job(2).fail()
