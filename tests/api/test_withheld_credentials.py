@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.api.test_cron_jobs import miss_a_tick
-from tests.api.test_raycluster_record import ray_crd  # noqa: F401
+from tests.api.test_raycluster_record import another_crd, ray_crd  # noqa: F401
 from tests.api.test_touched_state import disown, everything, orphans
 from tests.support.clusters import names, pods, stored, uids, with_container, with_group
 from tests.support.credentials import readable_by
@@ -286,3 +286,20 @@ def test_the_last_releases_keeper_keeps_the_cluster_of_its_jobs_and_makes_no_pod
         lose_the_worker(kube)
         eventually(lambda: [event for event in kube.list("events") if "has format 2" in event["message"]])
     assert pods(kube, "workers") == []
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("record", ["configmap", "custom_resource"])
+def test_a_handback_gives_kuberay_the_real_values_and_leaves_no_secret(run, server, kube, ray_crd, record):  # noqa: F811
+    kube.create(another_crd())
+    eventually(lambda: "rayclusters" in server.kubectl("api-resources"))
+    manifest, everywhere = with_password(NEW), {"kubeconfig": server.kubeconfig, "namespace": kube.namespace}
+    manifest["metadata"]["annotations"] = {"api-key": OLD}
+    run("ray_cluster", definition=with_password(OLD), record=record, **everywhere)
+    run("ray_cluster", definition=manifest, **everywhere)
+
+    run("ray_cluster", name="demo", state="released", wait=False, **everywhere)
+
+    theirs = json.dumps(kube.get("rayclusters", "demo"))
+    assert (OLD in theirs, NEW in theirs, "withheld" in theirs) == (True, True, False)
+    eventually(lambda: names(kube.list("secrets")) == ["demo"])

@@ -1,6 +1,7 @@
-"""What format 1 stores. These literals never change: a later release must still open them whole."""
+"""What formats 1 and 2 store. These literals never change: a later release must still open them whole."""
 
 import json
+from types import SimpleNamespace
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.objects import Ref
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob import rules
@@ -10,6 +11,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._store import custom_re
 from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import ClusterRecord, ClusterState
 from ansible_collections.rayops.k8s.plugins.module_utils._store.rayjob import JobRecord
 from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice import ServiceRecord
+from ansible_collections.rayops.k8s.plugins.module_utils._store.withheld import completed, withholding
 
 GROUP = {"template": {"spec": {"containers": [{"name": "ray", "image": "ray:1"}]}}}
 WORKERS = {**GROUP, "groupName": "cpu", "replicas": 3, "minReplicas": 0, "maxReplicas": 9, "numOfHosts": 1}
@@ -105,6 +107,17 @@ def test_a_jobs_record_opens_whole_and_its_job_is_not_run_anew():
     job = record_from(JobRecord, spec, status, state, logs="done\n")
     assert rules.identity(job.spec, "ab12") == state["identity"]
     assert (rules.is_finished(job), rules.attempt_mark(job), job.logs) == (True, "demo/x7k2p", "done\n")
+
+
+def test_a_record_with_a_placeholder_opens_whole_and_has_format_2():
+    spec = {"entrypoint": "train --token withheld-0123456789ab", "clusterSelector": {"ray.io/cluster": "demo"}}
+    job = withholding(record_from(JobRecord, spec, {}, {}))
+    data = {"withheld-0123456789ab": "eJyLVjI1SksxSjIzTTVOM1XSUVAqKUrMzFPQ1S3Jz07NU8gozStJLTJSigUA91MMkQ=="}
+    secrets = {"demo-rayjob-withheld": {"metadata": {}, "data": data}}
+    client = SimpleNamespace(get=lambda _resource, name: secrets[name])
+    assert completed(client, job).spec["entrypoint"] == "train --token hunter2"
+    stored = record_config_map.encode(job)
+    assert (stored["data"]["format"], stored["metadata"]["annotations"]) == ("2", {"rayops.k8s/withheld": "{}"})
 
 
 def test_a_services_record_opens_whole_and_is_written_back_the_same():
