@@ -197,7 +197,8 @@ def _describe(raw: Json) -> Json | None:
         "ray_group": pod.group,
         "ray_pod": pod.name,
         "ray_container": pod.ray_container,
-        "ray_image": pod.image,
+        # Before ansible-core 2.19 a host variable is a template, and whoever may patch a Pod can write any text there.
+        "ray_image": "" if "{" in pod.image else pod.image,
         "ray_ready": pod.ready,
         "ray_draining": bool(pod.drain),
         "ray_pod_ip": pod.ip,

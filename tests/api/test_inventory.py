@@ -121,6 +121,12 @@ def test_pods_that_cannot_run_a_command_are_no_hosts(inventory, run, kube, kubel
     assert set(inventory(env={"KUBECONFIG": editor.kubeconfig}).hosts) == hosts_of(kube, "headgroup")
 
 
+def test_a_pod_cannot_put_a_template_into_a_host_variable(inventory, run, kube, editor):
+    run("ray_cluster", definition=ray_cluster(image="{{7*7}}", groups={}))
+    (host,) = inventory(env={"KUBECONFIG": editor.kubeconfig}).hosts.values()
+    assert "{{" not in json.dumps(host)
+
+
 @pytest.mark.slow
 def test_the_cache_answers_until_it_is_flushed_or_the_scope_changes(inventory, run, kube, audit, server, tmp_path):
     run("ray_cluster", definition=ray_cluster())
