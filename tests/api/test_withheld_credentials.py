@@ -111,6 +111,9 @@ def test_view_sees_what_an_editor_does_and_no_hash_that_no_pod_has(run, kube, vi
     lose_the_worker(kube)
     run("ray_cluster", name="demo")
     assert (outdated(), passwords(kube)) == (0, [NEW])
+    exported = kube.get("rayclusters", "demo") if record == "custom_resource" else stored(kube, "manifest")
+    assert not run("ray_cluster", definition=exported)["changed"]
+    assert "has a placeholder" in run.failing("ray_cluster", definition=exported, name="copy")["msg"]
 
     revision = pods(kube, "workers")[0]["metadata"]["labels"]["rayops.k8s/revision"]
     run("ray_cluster", name="demo", state="suspended")

@@ -79,6 +79,13 @@ def with_credentials(record: AnyRecord, withheld: Json) -> AnyRecord:
     return _with_parts(record, _each(_parts(record), restored), used) if withheld else record
 
 
+def with_credentials_of(live: Record | None, edited: AnyRecord) -> AnyRecord:
+    """For a manifest that `kubectl get` has made of the record."""
+    if not live or not live.withheld:
+        return edited
+    return dataclasses.replace(with_credentials(edited, live.withheld), withheld=live.withheld)
+
+
 def without_lost_state(record: AnyRecord) -> AnyRecord:
     """What was noted beside the manifest can be done without, whereas no manifest could restore it."""
     state = vars(record.state)

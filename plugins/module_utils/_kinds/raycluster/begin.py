@@ -25,6 +25,7 @@ from ..._reconcile.objects import ObjectChange
 from ..._reconcile.others import created, plan_others, refuse_taken_names, with_others
 from ..._reconcile.revisions import Cause, with_revision
 from ..._render.keeper_rights import rights_name
+from ..._store.placeholders import with_credentials_of
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import IN_RAYCLUSTER
 from ..._store.records import read_despite_damage, write_record
@@ -282,7 +283,7 @@ class _Attempt:
             raise RayOpsError(
                 f"Pod {listed(strangers)} does not belong to RayCluster {name}. Take it out of the workers to delete."
             )
-        return edit
+        return edit._replace(record=with_credentials_of(live, edit.record))
 
     def _despite_lost_token(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
         """The head restarts only where its token cannot be read."""
