@@ -5,8 +5,10 @@ import json
 import pytest
 
 from tests.api.test_cron_jobs import miss_a_tick
+from tests.api.test_logs import report
 from tests.api.test_raycluster_record import another_crd, ray_crd  # noqa: F401
 from tests.api.test_touched_state import disown, everything, orphans
+from tests.support.bundles import files_in
 from tests.support.clusters import names, pods, stored, uids, with_container, with_group
 from tests.support.credentials import readable_by
 from tests.support.keeper import running_keeper
@@ -174,6 +176,27 @@ def test_a_job_whose_secret_is_lost_does_not_run_again_and_can_be_removed(run, k
     assert "state: absent" in run.failing("ray_job", definition=job)["msg"]
     run("ray_job", name="job", state="absent")
     assert (len(ray.submissions), kube.get("configmaps", "job-rayjob")) == (1, None)
+
+
+@pytest.mark.parametrize("module", ["ray_job", "ray_cron_job"])
+def test_the_digest_of_code_is_withheld_only_if_the_code_has_a_credential(run, kube, admin, tmp_path, module):
+    run("ray_cluster", definition=ray_cluster())
+    manifest = ray_job(**ON_DEMO) if module == "ray_job" else ray_cron_job(**ON_DEMO)
+    record = f"{manifest['metadata']['name']}-{manifest['kind'].lower()}"
+    options = {"definition": manifest, "working_dir": str(tmp_path), **admin}
+    options |= {"allow_restart": True} if module == "ray_job" else {}
+    for line, is_withheld in ((f"DB_PASSWORD={OLD}", True), ("DB_HOST=example", False)):
+        (tmp_path / ".env").write_text(f"{line}\n")
+        run(module, **options)
+        state = json.loads(kube.get("configmaps", record)["data"]["state"])
+        assert (state["package"].startswith("withheld-"), run(module, **options)["changed"]) == (is_withheld, False)
+
+
+def test_a_log_bundle_hides_the_credentials_of_the_clusters_jobs(run, kube, tmp_path):
+    run("ray_cluster", definition=ray_cluster())
+    run("ray_job", definition=ray_job(f"train --token {OLD}", **ON_DEMO), wait=False)
+    report(kube, "said", pods(kube)[0], f"saw {OLD}")
+    assert "saw ********" in files_in(run("ray_cluster_logs", name="demo", dest=str(tmp_path)))["demo/events.json"]
 
 
 def test_a_secret_of_the_users_with_that_name_is_left_alone(run, kube):

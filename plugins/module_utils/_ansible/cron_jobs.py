@@ -67,6 +67,8 @@ def ray_cron_job(session: Session) -> Json:
         live = read_record(client, CronRecord, name)
         digest = code.digest if code else ""
         cron = edit_cron_job(live or CronRecord(document or first.document), change, digest, options, client.now())
+        if code or not cron.state.package:
+            cron = cron.with_state(code_has_credentials=bool(code and code.has_credentials()))
         edit = RecordEdit(live, cron, plan_others(client, change.others))
         return begin(context, edit, reconciler, check_mode=session.check_mode)
 

@@ -60,7 +60,9 @@ def ray_job(session: Session) -> Json:
     package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])
-    edit = JobChange(change, digest, patterns, params["rerun"], params["allow_restart"])
+    edit = JobChange(
+        change, digest, patterns, params["rerun"], params["allow_restart"], code.has_credentials() if code else None
+    )
     stores_code = bool(package and len(package()) <= MOST_CODE_BYTES)
     make_task = partial(
         JobTask,

@@ -29,9 +29,9 @@ from .._store.assignment import ASSIGNMENT_LABEL, Assignment, assignment_ref, de
 from .._store.code import code_ref
 from .._store.encoding import compact
 from .._store.kuberay import KubeRayCluster, read_cluster
+from .._store.placeholders import without_digests
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
-from .._store.rayjob import JobRecord
 from .._store.record import IN_RAYCLUSTER, Record, withheld_name
 from .._store.records import list_records
 from .deployment import like_head
@@ -88,8 +88,7 @@ def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | No
 
 
 def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Duty, live: Json | None) -> Assignment:
-    # Without a job's identity, which is a hash of its credentials too. A new one comes with another count of restarts.
-    intent = (owner.with_state(identity="") if isinstance(owner, JobRecord) else owner).intent()
+    intent = without_digests(owner).intent()
     edition = hashlib.sha256(compact({"of": [intent, owner.state.keeper]}).encode()).hexdigest()[:12]
     earlier = decode_assignment(live) if live else None
     # A queue label changes no edition, but rules out a RayCluster record.

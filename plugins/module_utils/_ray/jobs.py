@@ -65,6 +65,9 @@ class LocalCode(NamedTuple):
             settings = [info for info in small if _SETTINGS.search(info.filename)][:_MOST_SETTINGS_FILES]
             return {found for info in settings for found in secrets_in(zipped.read(info).decode(errors="replace"))}
 
+    def has_credentials(self) -> bool:
+        return bool(self.credentials() or secrets_in(self.runtime_env))
+
     def packed(self) -> bytes:
         """In one piece, for the keeper to store: a line of JSON, and then the uploads."""
         sizes = [(name, len(content)) for name, content in self.uploads.items()]

@@ -22,8 +22,8 @@ from .record import AnyRecord, Record
 
 #: The fields of a state that hold the user's text, and those that hold some under each name of a group or cluster.
 _TEXTS, _TEXTS_BY_NAME = ("active_config",), ("proven", "started_with")
-#: Those that hold a hash of such text, against which a guessed password could be tried.
-_DIGESTS = ("identity", "sent")
+#: Those that hold a hash of such text or of uploaded code, against which a guessed password could be tried.
+_DIGESTS = ("identity", "sent", "package", "stored_code")
 #: Where a known credential is looked for. Elsewhere the same word is more likely a port, a policy or a name.
 _FREE_TEXT = frozenset(
     {
@@ -38,7 +38,7 @@ def credentials_in(record: Record) -> set[str]:
 
 
 def has_credentials(record: Record) -> bool:
-    return _hidden(record) != _parts(record)
+    return _has_them_in_code(record) or _hidden(record) != _parts(record)
 
 
 def placeholders_in(record: Record) -> set[str]:
@@ -48,7 +48,7 @@ def placeholders_in(record: Record) -> set[str]:
 def with_placeholders(record: AnyRecord) -> AnyRecord:
     """As it is stored. Its `withheld` has what each placeholder stands for, with a digest of the text around it."""
     parts, hidden = _parts(record), _hidden(record)
-    known, used, hides = dict(record.withheld), {}, hidden != parts
+    known, used, hides = dict(record.withheld), {}, hidden != parts or _has_them_in_code(record)
     earlier = [real for _, real in known.values()]
     for field in parts.keys() & _DIGESTS:
         # One that is withheld stays so, since it may be of a config that the manifest no longer has.
@@ -91,6 +91,15 @@ def without_lost_state(record: AnyRecord) -> AnyRecord:
     state = vars(record.state)
     lost = [field for field in (*_TEXTS, *_TEXTS_BY_NAME, "sent") if PLACEHOLDER.search(str(state.get(field)))]
     return record.with_state(**{field: {} for field in lost}) if lost else record
+
+
+def without_digests(record: AnyRecord) -> AnyRecord:
+    """For a hash that anyone may read."""
+    return record.with_state(**{field: "" for field in _DIGESTS if field in vars(record.state)})
+
+
+def _has_them_in_code(record: Record) -> bool:
+    return bool(vars(record.state).get("code_has_credentials"))
 
 
 def _parts(record: Record) -> Json:

@@ -27,6 +27,8 @@ class CronState(State):
     zone_rules: str = ""
     #: The digest of the code that its jobs run.
     package: str = ""
+    #: Whether that code holds a credential, which could be guessed with the digest and the rest of the code.
+    code_has_credentials: bool = False
     #: Whether stored code is in a Secret. False in a record of an earlier release, until a task has moved it.
     code_in_secret: bool = False
 

@@ -17,6 +17,8 @@ class JobState(State):
     identity: str = ""
     #: The digest of the uploaded code.
     package: str = ""
+    #: Whether that code holds a credential, which could be guessed with the digest and the rest of the code.
+    code_has_credentials: bool = False
     #: How often a task has started the job anew. Retries do not count.
     restarts: int = 0
     #: The suffix of the attempt's job id and of its cluster's name.

@@ -117,7 +117,8 @@ def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
     }
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": cron.spec["jobTemplate"]}
     change = OwnerChange(document, settings=cron.state.settings, keeper={**cron.state.keeper, "enabled": True})
-    job = JobChange(change, cron.state.package).apply(JobRecord(document), suffix, now)
+    edit = JobChange(change, cron.state.package, code_has_credentials=cron.state.code_has_credentials)
+    job = edit.apply(JobRecord(document), suffix, now)
     owners = {"ownerReferences": [cron.owner_reference()]} if cron.uid else {}
     return dataclasses.replace(job, metadata=owners).with_state(
         stored_code=cron.state.package, code_in_secret=cron.state.code_in_secret

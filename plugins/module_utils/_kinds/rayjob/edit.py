@@ -19,6 +19,8 @@ class JobChange:
     artifacts: tuple[str, ...] | None = None
     rerun: bool = False
     allow_restart: bool = False
+    #: None where the task has not read the code.
+    code_has_credentials: bool | None = None
 
     def apply(self, job: JobRecord, suffix: str, now: float) -> JobRecord:
         """`suffix` names the attempt, if there is a new one."""
@@ -26,6 +28,8 @@ class JobChange:
         edited = edited if job.uid else edited.with_state(code_in_secret=True)
         if self.package or self.change.document:
             edited = edited.with_state(package=self.package)
+        if self.code_has_credentials is not None or not edited.state.package:
+            edited = edited.with_state(code_has_credentials=bool(self.code_has_credentials))
         if self.change.document or self.artifacts is not None:
             edited = self.with_artifacts(edited)
         if self.rerun or not job.state.identity or rules.changed_inputs(job, edited):
