@@ -11,13 +11,16 @@ from ansible.utils.display import Display
 
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
+from ..module_utils._kinds.raycluster.exposure import with_exposure_noted, with_guarded_dashboard
 from ..module_utils._manifest.findings import Findings
 from ..module_utils._manifest.kubernetes_schema import RESOURCES
 from ..module_utils._manifest.load import load_manifest
-from ..module_utils._manifest.raycluster.model import OPTION_SETTINGS, Settings, cluster_spec
+from ..module_utils._manifest.raycluster.model import OPTION_SETTINGS, Settings
 from ..module_utils._manifest.raycluster.validate import validate_cluster
 from ..module_utils._manifest.schema import Rule, boolean, record, text, text_map
+from ..module_utils._render.other_documents import budget_warnings
 from ..module_utils._render.preview import preview_cluster
+from ..module_utils._store.raycluster import ClusterRecord
 from ..plugin_utils._plain import plain
 
 DOCUMENTATION = r"""
@@ -142,8 +145,10 @@ def ray_render(
         )
         if options.get("namespace"):
             loaded.document["metadata"]["namespace"] = options["namespace"]
-        spec = cluster_spec(loaded.document, Settings.from_json(options))
-        for warning in (*loaded.warnings, *validate_cluster(spec)):
+        cluster = ClusterRecord(loaded.document).with_state(settings=Settings.from_json(options).to_json())
+        warnings = [*loaded.warnings, *validate_cluster(cluster.spec), *budget_warnings(cluster.spec, loaded.others)]
+        spec = with_guarded_dashboard(None, with_exposure_noted(cluster, loaded.others), warnings, has_pods=False).spec
+        for warning in warnings:
             Display().warning(warning)
         # A group's Pods share one spec, which to_yaml would write as aliases.
         objects: list[Json] = json.loads(json.dumps(preview_cluster(spec)))

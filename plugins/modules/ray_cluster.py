@@ -17,12 +17,17 @@ options:
   name:
     description:
       - The cluster's name. With a manifest, it picks one of several RayClusters, or renames the only one.
-      - Without a manifest, the stored spec is used.
+      - Without a manifest, the stored spec is used, and O(image) and O(patches) change only what they name in it.
     type: str
+  initial_definition:
+    description: A manifest like O(definition) that is used only if the cluster does not exist yet.
+    type: raw
+    version_added: 0.3.0
   state:
     description:
       - V(present) makes the cluster run, and resumes it. V(suspended) removes its Pods and keeps the rest.
-      - V(absent) removes all that the cluster owns. Neither that nor a suspension drains.
+      - A suspension waits for up to O(drain_timeout) until the cluster is idle. Then it fails, unless O(force) is set.
+      - V(absent) removes all that the cluster owns at once, and names the work that this ends.
       - If omitted, the cluster is made to exist, and a suspension stays unless the manifest writes C(suspend).
       - V(restarted) drains and replaces the workers, and with O(allow_head_restart) the head.
       - V(released) hands the running cluster to KubeRay's operator, with the same Pods.
@@ -53,7 +58,8 @@ options:
     default: false
   suspend_when_idle:
     description:
-      - Seconds after which the keeper suspends a cluster that has no job, task, user's actor or Serve application.
+      - Seconds after which the keeper suspends a cluster that has no job, task, user's actor, placement group or
+        Serve application.
       - It is stored, turns the keeper on, and wins over the manifest's C(idleTerminationOptions). V(0) removes it.
       - M(rayops.k8s.ray_job) resumes such a cluster, and so does O(state=present).
     type: int
@@ -160,6 +166,7 @@ ARGUMENTS = {
     **SETTINGS,
     **WAIT,
     "name": {"type": "str"},
+    "initial_definition": {"type": "raw"},
     "state": {"type": "str", "choices": ["present", "suspended", "restarted", "released", "absent"]},
     "adopt": {"type": "bool", "default": False},
     "allow_head_restart": {"type": "bool", "default": False},

@@ -54,8 +54,8 @@ clusters:
     - Each has C(pods), with C(name), C(uid), C(group), C(node_type), C(phase), C(ready), C(terminating),
       C(draining), C(node), C(ip) and C(restarts).
     - With O(usage), each has C(usage), with C(cpus) and C(gpus), each as C(used) and C(total), C(running_jobs),
-      C(idle_seconds), C(outdated_pods), C(draining_pods) and C(error). What Ray did not tell is null, and so is
-      C(idle_seconds) while a job runs or a CPU or GPU is in use.
+      C(idle_seconds), C(busy_with), C(outdated_pods), C(draining_pods) and C(error). What Ray did not tell is null,
+      and so is C(idle_seconds) while C(busy_with) names any job, task, actor, placement group or Serve application.
   returned: success
   type: list
   elements: dict

@@ -14,10 +14,16 @@ description:
   - The nodes are stored with each cluster, and its new Pods keep off them. It needs no right to nodes.
 options:
   nodes:
-    description: Names of nodes. They replace those of an earlier evacuation, so an empty list frees every node again.
+    description:
+      - Names of nodes. They add to those of earlier evacuations.
+      - An empty list, with no O(free_nodes), frees every node again.
     type: list
     elements: str
-    required: true
+  free_nodes:
+    description: Names of evacuated nodes that new Pods may use again.
+    type: list
+    elements: str
+    version_added: 0.3.0
   cluster:
     description: One cluster. If omitted, every cluster in the namespace, those of jobs and RayServices too.
     type: str
@@ -41,7 +47,7 @@ EXAMPLES = r"""
 
 - name: Let Ray use it again
   rayops.k8s.ray_evacuate:
-    nodes: []
+    free_nodes: [gpu-7]
 """
 
 RETURN = r"""
@@ -88,11 +94,12 @@ ARGUMENTS = {
     **QUEUE,
     **ROLLOUT,
     **WAIT,
-    "nodes": {"type": "list", "elements": "str", "required": True},
+    "nodes": {"type": "list", "elements": "str"},
+    "free_nodes": {"type": "list", "elements": "str"},
     "cluster": {"type": "str"},
     "allow_head_restart": {"type": "bool", "default": False},
 }
-TASK = Task(ray_evacuate, ARGUMENTS)
+TASK = Task(ray_evacuate, ARGUMENTS, {"required_one_of": [("nodes", "free_nodes")]})
 
 
 def main() -> None:

@@ -71,6 +71,11 @@ service:
     - C(spec.serveConfigV2) is JSON text. In check mode the status is the stored one. Null with O(state=absent).
   returned: success
   type: dict
+url:
+  description: Where the applications answer inside Kubernetes. Null with O(state=absent).
+  returned: success
+  type: str
+  sample: http://greeter-serve-svc.ml.svc:8000
 actions:
   description:
     - What the run did, or in check mode would do, as M(rayops.k8s.ray_cluster) returns it.

@@ -45,7 +45,7 @@ def test_a_cluster_lives_its_life_from_survey_answers(awx, kube, demo):
     assert [victim] in [action["names"] for action in scaled.artifacts["ray_actions"]]
     assert "ray_endpoints" not in scaled.artifacts
 
-    suspended = awx.launch("suspend_raycluster", **demo)
+    suspended = awx.launch("suspend_raycluster", **demo, raycluster_force="true")
     assert (suspended.artifacts["ray_cluster"]["status"]["state"], cluster_pods(kube)) == ("suspended", [])
 
     resumed = awx.launch("resume_raycluster", **demo, raycluster_wait_timeout="120")

@@ -108,7 +108,7 @@ def test_it_does_not_fight_a_rollout_a_head_restart_or_a_suspension(keeper, run,
     run("ray_cluster", definition=with_container(BASE, "headgroup", image="next"), allow_head_restart=True, wait=False)
     assert eventually(lambda: stored(kube, "status").get("state") == "ready")
     assert stored(kube, "status")["outdatedPods"] == 0
-    run("ray_cluster", name="demo", state="suspended", wait=False)
+    run("ray_cluster", name="demo", state="suspended", wait=False, force=True)
     eventually(lambda: stored(kube, "status").get("state") == "suspended")
     # One of each is the Pod that tries the head's new image.
     assert pod_writes(audit, mark) == ["create"] * 5 + ["delete"] * 9

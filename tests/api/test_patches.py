@@ -31,7 +31,8 @@ def test_the_merged_manifest_is_deployed_previewed_and_torn_down(run, kube, kube
     misspelt = {"spec": {"workerGroupSpecs": [{"groupName": "worker", "replicas": 3}]}}
     refusal = run.failing("ray_cluster", **options | {"patches": [renamed, misspelt]})
     assert "patches[1].spec.workerGroupSpecs[worker]: is not in the manifest, which has workers" in refusal["msg"]
-    assert "patches needs a manifest" in run.failing("ray_cluster", name="prod", patches=[misspelt])["msg"]
+    assert "which has workers" in run.failing("ray_cluster", name="prod", patches=[misspelt])["msg"]
+    assert "There is no RayCluster other" in run.failing("ray_cluster", name="other", image="ray:next")["msg"]
     assert audit.writes(since=mark) == []
 
     run("ray_cluster", **options, state="absent")

@@ -104,12 +104,12 @@ def test_variables_win_over_module_defaults_and_unused_ones_draw_a_warning(playb
     deploy = role_task("main", definition=manifest, replicas=2, wait_for_gcs=False, cluster_domain="{{ omit }}")
     deploy["vars"] |= {"raycluster_host": "https://127.0.0.1:1", "raycluster_group": "{{ '' }}"}
     defaults = {"rayops.k8s.ray_cluster": {"wait_for_gcs": True, "inject_probes": False}}
-    scale = role_task("scale", name="demo", workers=3, replica="{{ not_defined }}")
+    scale = role_task("scale", name="demo", workers=3, image="{{ not_defined }}")
 
     output = " ".join(playbook([{"block": [deploy], "module_defaults": defaults}, scale]).output.split())
 
     assert "raycluster_host, raycluster_replicas have no effect on a deploy." in output
-    assert "raycluster_replica, raycluster_workers have no effect on a scale." in output
+    assert "raycluster_image, raycluster_workers have no effect on a scale." in output
     (worker,) = worker_pods(kube)
     assert "initContainers" not in worker["spec"]
     assert "readinessProbe" not in worker["spec"]["containers"][0]
@@ -134,7 +134,8 @@ def test_check_mode_previews_the_example_with_an_inventory(playbook: PlaybookRun
 def test_check_mode_previews_the_later_steps(playbook: PlaybookRunner, run: ModuleRunner, audit: Audit) -> None:
     run("ray_cluster", definition=ray_cluster())
     mark = audit.mark()
-    steps = [role_task(step, definition=ray_cluster(), replicas=3) for step in ("scale", "status", "teardown")]
+    steps = [role_task(step, definition=ray_cluster(), replicas=3) for step in ("scale", "status")]
+    steps.append(role_task("teardown", definition=ray_cluster()))
 
     assert playbook(steps, "--check").changed == 2
 
@@ -159,7 +160,7 @@ def test_every_step_takes_the_cluster_from_a_manifest_in_the_current_directory(
     paths = [PROJECT_ROOT / f"playbooks/{step}.yml" for step in steps]
 
     process = subprocess.run(
-        [ansible_bin() / "ansible-playbook", *paths, "-e", variables, "-e", "raycluster_replicas=2"],
+        [ansible_bin() / "ansible-playbook", *paths, "-e", variables, "-e", "raycluster_wait_for=Ready"],
         cwd=tmp_path,
         env={"PATH": os.environ["PATH"], "HOME": str(tmp_path), "LC_ALL": "C.UTF-8"},
         stdin=subprocess.DEVNULL,
@@ -171,7 +172,7 @@ def test_every_step_takes_the_cluster_from_a_manifest_in_the_current_directory(
 
     output = process.stdout + process.stderr
     assert process.returncode == 0, output
-    assert f"{kube.namespace}/from-file: ready, 2 of 2 workers ready" in output
+    assert f"{kube.namespace}/from-file: ready, 1 of 1 workers ready" in output
     assert "settings" in output.rpartition("Show what was left in place")[2]
     assert "private" not in output
     assert cluster_pods(kube, "from-file") == []
@@ -211,6 +212,7 @@ def test_mistakes_are_refused_before_any_write(playbook: PlaybookRunner, audit: 
     assert audit.writes() == []
 
 
+@pytest.mark.usefixtures("ray")
 def test_suspend_resume_and_logs(playbook: PlaybookRunner, run: ModuleRunner, kube: Kube, tmp_path: Path) -> None:
     run("ray_cluster", definition=ray_cluster(groups={"a": 1, "b": 1}))
     assert playbook("suspend_raycluster", **survey(name="demo", group="a")).changed == 1

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from tests.support.job_contract import act_out
-from tests.support.ray_contract import check_contract
+from tests.support.ray_contract import LEFTOVER, check_contract
 
 
 def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
@@ -22,6 +22,8 @@ def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
         end_task=ray.end_work,
         hold=hold,
         release=ray.end_work,
+        leave_behind=lambda pod: ray.put_work(pod, "actor", LEFTOVER.name, LEFTOVER.namespace),
+        outgrow_the_lists=lambda: ray.ended.update(actors=10_001, placement_groups=10_001),
         lacking_module=lacking_module,
     )
-    check_contract(run, kube, editor.kubeconfig, "rayproject/ray:test", user)
+    check_contract(run, kube, editor.kubeconfig, "rayproject/ray:test", ray.version, user)

@@ -176,7 +176,7 @@ def test_scaling_leaves_an_unfinished_rollout_alone(run, kube, kubelet, before):
 
 def test_suspend_and_resume(run, kube, before):
     token = kube.get("secrets", "demo")["data"]
-    status = run("ray_cluster", name="demo", state="suspended")["cluster"]["status"]
+    status = run("ray_cluster", name="demo", state="suspended", force=True)["cluster"]["status"]
     assert (status["state"], kube.list("pods")) == ("suspended", [])
     assert condition(status, "RayClusterProvisioned")["status"] == "False"
     again = run("ray_cluster", definition=BASE)
@@ -185,7 +185,7 @@ def test_suspend_and_resume(run, kube, before):
     run("ray_cluster", definition={**BASE, "spec": {**BASE["spec"], "suspend": False}})
     assert (len(pods(kube)), kube.get("secrets", "demo")["data"]) == (6, token)
 
-    run("ray_worker_group", cluster="demo", name="workers", state="suspended")
+    run("ray_worker_group", cluster="demo", name="workers", state="suspended", force=True)
     assert run("ray_cluster", definition=BASE)["cluster"]["status"]["desiredWorkerReplicas"] == 1
     assert len(pods(kube)) == 2
     run("ray_worker_group", cluster="demo", name="workers", state="present")

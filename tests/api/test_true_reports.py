@@ -57,7 +57,7 @@ def test_a_preview_says_what_runs_and_what_would_become_of_it(run, kube, ray):
         f"Running now: job {job}. That goes on with no worker, so new tasks may wait for one.",
     ]
     restart = {"definition": with_container(ray_cluster(), "headgroup", image="next"), "allow_head_restart": True}
-    for options in ({"name": "demo", "state": "absent"}, {"name": "demo", "state": "suspended"}, restart):
+    for options in ({"name": "demo", "state": "absent"}, restart):
         preview = run("ray_cluster", check=True, **options)
         assert preview["warnings"] == [f"Running now, and ended with the head: job {job}."]
     ray.job().finish()

@@ -16,7 +16,7 @@ def usage_of(run, **options):
     }
 
 
-def test_a_cluster_is_busy_while_a_job_runs_or_a_cpu_is_used(run, kube, ray, audit):
+def test_a_cluster_is_busy_while_a_job_or_a_task_runs(run, kube, ray, audit):
     manifest = ray_cluster(groups={"workers": 2}, authOptions={"mode": "token"})
     run("ray_cluster", definition=manifest)
     run("ray_job", definition=ray_job(), cluster="demo", wait=False)
@@ -28,6 +28,7 @@ def test_a_cluster_is_busy_while_a_job_runs_or_a_cpu_is_used(run, kube, ray, aud
         "gpus": {"used": 0, "total": 0},
         "running_jobs": 1,
         "idle_seconds": None,
+        "busy_with": [f"job {ray.job().id}"],
         "outdated_pods": 0,
         "draining_pods": 0,
         "error": None,
@@ -73,6 +74,6 @@ def test_the_status_playbook_prints_one_aligned_table_across_namespaces(run, pla
 
     assert json.loads(re.search(r'(?s)"msg": (\[\s+"NAMESPACE.*?\n +\])', output)[1]) == [
         "NAMESPACE      NAME         STATE      WORKERS  OUTDATED  DRAINING  CPUS  GPUS  JOBS  IDLE",
-        f"{kube.namespace}  a-long-name  ready      2/2      0         0         1/2   0/0   0     -",
+        f"{kube.namespace}  a-long-name  ready      2/2      0         0         1/2   0/0   0     -     task work",
         f"{other}  demo         suspended  0/1      0         0         ?     ?     ?     ?     no head runs",
     ]

@@ -9,6 +9,7 @@ import pytest
 
 from tests.sandbox import SandboxUnavailable, full_cluster
 from tests.sandbox.cluster import Cluster
+from tests.sandbox.image import OLDER_RAY, RAY_VERSION
 from tests.support.kube import Kube
 from tests.support.namespaces import fresh_namespace
 from tests.support.waiting import eventually
@@ -41,6 +42,12 @@ def server(pytestconfig: pytest.Config) -> Iterator[Cluster]:
         except SandboxUnavailable as reason:
             pytest.skip(str(reason))
         yield cluster
+
+
+@pytest.fixture(scope="module", params=[RAY_VERSION, pytest.param(OLDER_RAY, marks=pytest.mark.extended)])
+def version(request: pytest.FixtureRequest) -> str:
+    """The newest Ray, and one like most in the field."""
+    return request.param
 
 
 @pytest.fixture

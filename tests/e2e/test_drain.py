@@ -1,4 +1,4 @@
-"""Drains that nobody saw to their end, on real Ray. The tests share one cluster."""
+"""Drains that nobody saw to their end, on real Ray. The tests share one cluster of each version."""
 
 from types import SimpleNamespace
 
@@ -17,11 +17,13 @@ pytestmark = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")
-def shared(server, tmp_path_factory):
+def shared(server, version, tmp_path_factory):
     with fresh_namespace(server) as name:
         kube = Kube(server, name)
         editor = create_account(server, kube, "edit", tmp_path_factory.mktemp("accounts"))
-        manifest = ray_cluster(image=server.image, groups={"workers": 2}, rayVersion=server.ray_version, authOptions={})
+        manifest = ray_cluster(
+            image=server.image_for(version), groups={"workers": 2}, rayVersion=version, authOptions={}
+        )
         # Turns unready within seconds of losing its raylet, where the default probe would take most of a minute.
         probe = {
             "httpGet": {"path": "/api/local_raylet_healthz", "port": 52365},
@@ -29,6 +31,7 @@ def shared(server, tmp_path_factory):
             "timeoutSeconds": 3,
         }
         yield SimpleNamespace(name=name, editor=editor, manifest=with_container(manifest, readinessProbe=probe))
+    eventually(lambda: not kube.list("pods"), timeout=120)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.api.test_raycluster_record import CRDS, NAME, another_crd
+from tests.sandbox.image import OLDER_RAY, OLDEST_AUTOSCALER, RAY_VERSION
 from tests.support.clusters import condition, is_ready, names, pods, stored, uids, with_container, with_group
 from tests.support.long_task import finish_task, start_long_tasks
 from tests.support.manifests import ray_cluster
@@ -45,7 +46,7 @@ def crd(run, server, kube, request):
     run("ray_crd", kubeconfig=server.kubeconfig, state="absent")
 
 
-def autoscaled(server, version):
+def autoscaled(server, version, ray=RAY_VERSION):
     options = {
         "version": version,
         "idleTimeoutSeconds": 8,
@@ -53,9 +54,9 @@ def autoscaled(server, version):
         "env": [{"name": "AUTOSCALER_UPDATE_INTERVAL_S", "value": "2"}],
     }
     manifest = ray_cluster(
-        image=server.image,
+        image=server.image_for(ray),
         groups={"workers": 0},
-        rayVersion=server.ray_version,
+        rayVersion=ray,
         enableInTreeAutoscaling=True,
         autoscalerOptions=options,
     )
@@ -74,18 +75,25 @@ def pod_deletions(audit, mark):
 
 
 @pytest.mark.parametrize(
-    ("version", "crd"),
+    ("ray", "version", "crd"),
     [
-        pytest.param("v2", "none", marks=pytest.mark.slow),
+        pytest.param(RAY_VERSION, "v2", "none", marks=pytest.mark.slow),
         *(
-            pytest.param(*pair, marks=pytest.mark.extended)
-            for pair in [("v1", "none"), ("v2", "another"), ("v1", "ours"), ("v2", "ours")]
+            pytest.param(*case, marks=pytest.mark.extended)
+            for case in [
+                (RAY_VERSION, "v1", "none"),
+                (RAY_VERSION, "v2", "another"),
+                (RAY_VERSION, "v1", "ours"),
+                (RAY_VERSION, "v2", "ours"),
+                (OLDER_RAY, "v2", "none"),
+                (OLDEST_AUTOSCALER, "v1", "none"),
+            ]
         ),
     ],
     indirect=["crd"],
 )
-def test_the_autoscaler_scales_up_and_takes_exactly_the_idle_worker(run, server, kube, audit, version, crd):
-    manifest = autoscaled(server, version)
+def test_the_autoscaler_scales_up_and_takes_exactly_the_idle_worker(run, server, kube, audit, ray, version, crd):
+    manifest = autoscaled(server, version, ray)
     run("ray_cluster", definition=manifest)
     mark = audit.mark()
 

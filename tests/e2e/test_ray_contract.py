@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.long_task import finish_task, start_long_tasks
 from tests.support.ray import run_driver
-from tests.support.ray_contract import check_contract
+from tests.support.ray_contract import LEFTOVER, LIST_LIMIT, check_contract
 
 HOLD = """
     @ray.remote(num_cpus=0.5)
@@ -22,6 +22,26 @@ RELEASE = """
     result = ray.kill(ray.get_actor("holder", "test"))
     for group in ray.util.placement_group_table():
         ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
+"""
+LEAVE_BEHIND = f"""
+    @ray.remote(num_cpus=0)
+    class Tracker:
+        def ready(self):
+            return True
+
+    (worker,) = (node for node in ray.nodes() if node["Resources"].get("CPU"))
+    there = {{"node:" + worker["NodeManagerAddress"]: 0.001}}
+    left = Tracker.options(**{LEFTOVER._asdict()}, lifetime="detached", resources=there)
+    result = ray.get(left.remote().ready.remote(), timeout=90)
+"""
+OUTGROW = f"""
+    @ray.remote(resources={{"none": 1}})
+    class Passing:
+        pass
+
+    for _ in range({LIST_LIMIT + 1}):
+        ray.kill(Passing.remote())
+        result = ray.util.remove_placement_group(ray.util.placement_group([{{"CPU": 0.5}}]))
 """
 
 
@@ -42,10 +62,16 @@ class User:
     def release(self, _pod):
         run_driver(self._kube, RELEASE)
 
+    def leave_behind(self, _pod):
+        assert run_driver(self._kube, LEAVE_BEHIND)
+
+    def outgrow_the_lists(self):
+        run_driver(self._kube, OUTGROW)
+
     def lacking_module(self):
         return nullcontext()
 
 
 @pytest.mark.slow
-def test_real_ray_keeps_the_contract(run, server, kube, editor):
-    check_contract(run, kube, editor.kubeconfig, server.image, User(kube))
+def test_real_ray_keeps_the_contract(run, server, kube, editor, version):
+    check_contract(run, kube, editor.kubeconfig, server.image_for(version), version, User(kube))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.sandbox import cgroups
 from tests.sandbox.native import NativeCluster
 from tests.support.waiting import eventually
 
@@ -28,6 +29,14 @@ def test_the_node_has_no_route_out(server, kube, start_pod):
 
     # 10.96.0.0 and 10.244.0.0, the networks of Services and Pods, with their bytes reversed.
     assert sorted(routes) == [["cni0", "0000600A"], ["cni0", "0000F40A"]]
+
+
+def test_its_pods_outweigh_a_busy_process(server):
+    if not isinstance(server, NativeCluster):
+        pytest.xfail("kind's control groups are Docker's")
+    files = [group / cgroups.name() / name for group in cgroups.hierarchies() for name in ("cpu.shares", "cpu.weight")]
+    # A process has 1024 under cgroup v1, and 100 under v2.
+    assert [int(file.read_text()) for file in files if file.exists()] in ([10240], [1000])
 
 
 def test_a_pod_reaches_another_by_the_name_of_its_service(kube, namespace, start_pod):

@@ -18,9 +18,10 @@ WORKER = "rayClusterConfig.workerGroupSpecs.0"
 
 
 def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
-    server, kube, run, playbook, audit, tmp_path
+    server, kube, run, playbook, audit, tmp_path, version
 ):
-    code, service = example_service(server.image, rayClusterDeletionDelaySeconds=4)
+    code, service = example_service(server.image_for(version), rayClusterDeletionDelaySeconds=4)
+    service = edited(service, {"rayClusterConfig.rayVersion": version})
     src = tmp_path / "rayservice.json"
     src.write_text(json.dumps([code, service]))
     where = {"rayservice_src": src, "rayservice_namespace": kube.namespace}

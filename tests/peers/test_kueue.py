@@ -343,7 +343,7 @@ def test_a_priority_class_lets_one_cluster_preempt_another(run, kube, queue):
 
 def test_a_suspension_frees_the_quota(run, kube, queue):
     run("ray_cluster", definition=cluster(), **QUICK)
-    run("ray_cluster", name="demo", state="suspended", **QUICK)
+    run("ray_cluster", name="demo", state="suspended", force=True, **QUICK)
     settles_at(kube, queue, 0)
     run("ray_cluster", name="demo", state="present", **QUICK)
     settles_at(kube, queue, 3 * POD)
@@ -465,7 +465,7 @@ def test_a_cluster_that_the_first_release_started_outside_the_queue_stays(run, k
     run("ray_worker_group", cluster="demo", replicas=4, **QUICK)
     assert before < uids(ready(kube))
     assert workloads(kube) == set()
-    run("ray_cluster", definition=cluster(), state="suspended", **QUICK)
+    run("ray_cluster", definition=cluster(), state="suspended", force=True, **QUICK)
     assert run("ray_cluster", name="demo", state="present", **QUICK)["warnings"] == []
     settles_at(kube, queue, 3 * POD)
 

@@ -134,8 +134,9 @@ class Kubelet:
 
 
 def _node_for(pod: Object) -> str:
-    """A Pod that has to keep off the one node goes to another, of which the API server knows nothing."""
+    """The first node that the Pod need not keep off. The API server knows only the first."""
     affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
     terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms") or [{}]
-    avoided = {"key": "metadata.name", "operator": "NotIn", "values": [NODE_NAME]}
-    return "elsewhere" if all(avoided in term.get("matchFields", ()) for term in terms) else NODE_NAME
+    rules = [*terms[0].get("matchExpressions", ()), *terms[0].get("matchFields", ())]
+    avoided = {name for rule in rules if rule["operator"] == "NotIn" for name in rule["values"]}
+    return next(node for node in (NODE_NAME, "elsewhere", "third") if node not in avoided)

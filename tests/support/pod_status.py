@@ -36,6 +36,18 @@ def terminated(pod: Object, exit_code: int = 1, reason: str = "Error") -> Object
     return _status(pod, "Running" if restarts or len(containers) > 1 else final_phase, containers)
 
 
+def sidecar_ended(pod: Object, exit_code: int = 1) -> Object:
+    """The second container has ended, and the others run on."""
+    ray, sidecar, *others = _all_running(pod)
+    state = _ended(pod, exit_code, "Error" if exit_code else "Completed")
+    return _status(pod, "Running", [ray, {**sidecar, "ready": False, "started": False, "state": state}, *others])
+
+
+def unschedulable(_pod: Object) -> Object:
+    reason = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient cpu."}
+    return {"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", **reason}]}
+
+
 def stopped(pod: Object, exit_code: int) -> Object:
     """All containers have ended for good, as after a deletion. Conditions that others have set stay."""
     state = _ended(pod, exit_code, "Error" if exit_code else "Completed")

@@ -6,8 +6,16 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
+from ansible_collections.rayops.k8s.plugins.module_utils._manifest.version import ray_release
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Dashboard
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.drain import drain_nodes
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
+    list_placement_groups,
+    listing_path,
+    node_summary,
+    parse_listing,
+)
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Actor, NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
@@ -19,17 +27,26 @@ from tests.support.manifests import ray_cluster
 from tests.support.services import example_service
 from tests.support.waiting import eventually
 
+#: In place of Ray's 10,000, which a test cannot fill.
+LIST_LIMIT = 12
+LEFTOVER = Actor("ActorLocationTracker", "ActorLocationTracker")
 
-def check_contract(run, kube, kubeconfig, image, user):
-    """`user` does in Ray what the collection only looks at. The first four are given the name of the one worker.
+
+def check_contract(run, kube, kubeconfig, image, version, user):
+    """`user` does in Ray what the collection only looks at. The first five are given the name of the one worker.
 
     start_task, end_task  A task `long_task`, which must come to its own end.
     hold, release         An actor `holder` of the class Holder, and a placement group `train`.
+    leave_behind          The actor LEFTOVER, which takes no CPU.
+    outgrow_the_lists     More actors and placement groups than a list holds, which come and go.
     lacking_module        The context in which Serve is to import the module `missing`.
     """
     code, service = example_service(image)
     kube.create(code)
-    run("ray_cluster", definition={**ray_cluster(), "spec": service["spec"]["rayClusterConfig"]})
+    spec = {**service["spec"]["rayClusterConfig"], "rayVersion": version, "authOptions": {"mode": "token"}}
+    limit = {"name": "RAY_MAX_LIMIT_FROM_DATA_SOURCE", "value": str(LIST_LIMIT)}
+    spec["headGroupSpec"]["template"]["spec"]["containers"][0].setdefault("env", []).append(limit)
+    run("ray_cluster", definition={**ray_cluster(), "spec": spec})
     client = Client(Transport(connect({"kubeconfig": kubeconfig})), kube.namespace)
     head, worker = map(read_pod, pods(kube))
     dashboard = Dashboard(client, head, 8265)
@@ -39,7 +56,7 @@ def check_contract(run, kube, kubeconfig, image, user):
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
     assert (ask_ray(dashboard).nodes.addresses[node], _nodes_at(dashboard, worker.ip)) == (worker.ip, [node])
-    _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, user)
+    _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, version, user)
     _check_drain(client, dashboard, worker, node, user)
 
 
@@ -47,7 +64,7 @@ def _check_drain(client, dashboard, worker, node, user):
     head = dashboard.head
 
     def drain(*, may_preempt):
-        return drain_nodes(client, head, 6379, [Drain(worker, "surplus", node, may_preempt)])[node]
+        return drain_nodes(client, head, 6379, [Drain(worker, "surplus", node, may_preempt, (LEFTOVER,))])[node]
 
     user.hold(worker.name)
     held = ("actor Holder (holder)", "placement group train")
@@ -55,10 +72,21 @@ def _check_drain(client, dashboard, worker, node, user):
     user.release(worker.name)
     eventually(lambda: not any(ask_ray(dashboard).work.on(node)))
 
+    user.outgrow_the_lists()
+    user.hold(worker.name)
+    assert list_placement_groups(dashboard.get_json).is_cut
+    assert parse_listing(dashboard.get_json(listing_path("actors", "DEAD", "!="))).is_cut
+    eventually(lambda: "actor Holder (holder)" in ask_ray(dashboard).work.on(node).holders)
+    eventually(lambda: "reserved in placement groups" in node_summary(dashboard.get_json)["nodeLogicalResources"][node])
+    user.release(worker.name)
+    user.leave_behind(worker.name)
+    eventually(lambda: ask_ray(dashboard).work.on(node) == NodeWork(leftovers=(LEFTOVER,)))
+    eventually(lambda: ask_ray(dashboard).activity.busy_with == ())
+    assert "no longer idle" in drain(may_preempt=False)
+
     user.start_task(worker.name)
     assert eventually(lambda: ask_ray(dashboard).work.on(node).tasks) == ("task long_task",)
     eventually(lambda: read_usage(client, head, 8265)["cpus"] == {"used": 1, "total": 1})
-    assert "no longer idle" in drain(may_preempt=False)
     assert drain(may_preempt=True) == ""
     assert (worker.name in ask_ray(dashboard).nodes.by_pod, _nodes_at(dashboard, worker.ip)) == (True, [node])
     user.end_task(worker.name)
@@ -76,7 +104,7 @@ def _check_token(client, head):
         assert client.transport.send("GET", path, headers=headers)[0].status == status
 
 
-def _check_serve(dashboard, config, worker, node, user):
+def _check_serve(dashboard, config, worker, node, version, user):
     def once(status):
         return eventually(lambda: (serve := read_serve(dashboard, str)).with_status(status) and serve, timeout=120)
 
@@ -90,12 +118,19 @@ def _check_serve(dashboard, config, worker, node, user):
 
     put_config(dashboard, config, str)
     serve = once("RUNNING")
-    assert (serve.config_id, serve.import_paths) == (config_id(config), {"greeter": "greeter:app"})
+    is_recent = ray_release(version) >= (2, 60)
+    assert serve.config_id == config_id(config) or (serve.config_id is None and not is_recent)
+    assert serve.import_paths == {"greeter": "greeter:app"}
     assert list(serve.applications["greeter"]["serveDeploymentStatuses"].values()) == [{"status": "HEALTHY"}]
     assert [(replica.instance, replica.ip) for replica in serve.replicas] == [(worker.name, worker.ip)]
     eventually(lambda: all(map(read_serve(dashboard, str).has_healthy_proxy, (dashboard.head, worker))))
     work = ask_ray(dashboard).work.on(node)
     assert (len(work.serve_replicas), work.holders) == (1, ())
+    assert ask_ray(dashboard).activity.busy_with == ("Serve application greeter",)
+    room = ask_ray(dashboard).serve_room
+    ((needed,), others) = room.needs[node], [free for other, free in room.free.items() if other != node]
+    assert (needed["CPU"] + room.free[node]["CPU"], room.moves_replicas, room.starting) == (1, is_recent, ())
+    assert [free.covers(needed) for free in others] == [False]
 
     put_config(dashboard, {"applications": []}, str)
     eventually(lambda: not read_serve(dashboard, str).applications)

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 from ansible.utils.display import Display
 
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
 from ansible_collections.rayops.k8s.plugins.plugin_utils._roles import with_role_variables
 
 ROLES = Path(__file__).parents[2] / "roles"
@@ -34,13 +36,17 @@ def options_from(module, key, variables):
 
 
 @pytest.mark.parametrize(("module", "key", "documented"), ENTRY_POINTS)
-def test_exactly_the_variables_that_a_step_does_not_document_draw_a_warning(module, key, documented, monkeypatch):
+def test_exactly_the_variables_that_a_step_does_not_document_are_reported(module, key, documented, monkeypatch):
     warnings = []
     monkeypatch.setattr(Display(), "warning", warnings.append)
     role = key.partition(".")[0]
     everything = set(yaml.safe_load((ROLES / role / "defaults/main.yml").read_text()))
 
-    options_from(module, key, dict.fromkeys(everything | documented, "1"))
+    for variable in everything | documented:
+        try:
+            options_from(module, key, {variable: "1"})
+        except RayOpsError as refusal:
+            warnings.append(str(refusal))
 
     assert set(re.findall(rf"{role}_\w+", " ".join(warnings))) == everything - documented
 
@@ -76,7 +82,46 @@ def test_a_host_of_a_fleet_keeps_its_deploys_variables_in_other_steps(monkeypatc
     monkeypatch.setattr(Display(), "warning", warnings.append)
     variables = {f"raycluster_{name}": "1" for name in ("image", "max_surge", "max_surj", "group")}
 
-    options = options_from("ray_cluster", "raycluster.teardown", {"inventory_hostname": "training", **variables})
+    options = options_from("ray_cluster_status", "raycluster.status", {"inventory_hostname": "training", **variables})
 
     assert options == {}
     assert re.findall(r"raycluster_\w+", " ".join(warnings)) == ["raycluster_group", "raycluster_max_surj"]
+
+
+TEARDOWN = ("ray_cluster", "raycluster.teardown", "absent")
+
+
+@pytest.mark.parametrize(
+    ("step", "variables", "refused"),
+    [
+        (TEARDOWN, {"raycluster_group": "gpu"}, "raycluster_group"),
+        (TEARDOWN, {"raycluster_workers_to_delete": "a"}, "raycluster_workers_to_delete"),
+        (TEARDOWN, {"raycluster_namespaces": "ml"}, "raycluster_namespaces"),
+        (TEARDOWN, {"raycluster_contex": "dev"}, "raycluster_contex"),
+        (TEARDOWN, {"ray_cluster_namespace": "ml"}, "ray_cluster_namespace"),
+        (TEARDOWN, {"raycluser_group": "gpu"}, "raycluser_group"),
+        (TEARDOWN, {"namespace": "ml"}, "namespace"),
+        (TEARDOWN, {"inventory_hostname": "training", "raycluster_group": "gpu"}, "raycluster_group"),
+        (TEARDOWN, {"namespace": "ml", "raycluster_namespace": "ml"}, None),
+        (TEARDOWN, {"raycluster_image": "ray", "raycluster_group": "", "raycluster_info": {"changed": False}}, None),
+        (("ray_cluster", "raycluster.set_state", "suspended"), {"raycluster_groups": "gpu"}, "raycluster_groups"),
+        (("ray_cluster", "raycluster.set_state", "present"), {"raycluster_groups": "gpu"}, None),
+        (("ray_cluster", "raycluster.restart", "restarted"), {"raycluster_nodes": "a"}, "raycluster_nodes"),
+        (("ray_cluster", "raycluster.rollback", None), {"raycluster_group": "gpu"}, "raycluster_group"),
+        (("ray_worker_group", "raycluster.scale", None), {"raycluster_worker": "a"}, "raycluster_worker"),
+        (("ray_evacuate", "raycluster.evacuate", None), {"raycluster_cluster": "a"}, "raycluster_cluster"),
+        (
+            ("ray_cluster", "raycluster.main", None),
+            {"raycluster_state": "absent", "raycluster_group": "gpu"},
+            "raycluster_group",
+        ),
+        (("ray_cluster", "raycluster.main", None), {"raycluster_group": "gpu"}, None),
+        (("ray_service", "rayservice.teardown", "absent"), {"raycluster_namespace": "ml"}, "raycluster_namespace"),
+        (("ray_job", "rayjob.main", None), {"rayjob_state": "absent", "rayjob_namspace": "ml"}, "rayjob_namspace"),
+    ],
+)
+def test_a_removal_refuses_what_may_have_been_meant_to_narrow_or_redirect_it(step, variables, refused):
+    module, key, state = step
+    task = {"_step": key, **({"state": state} if state else {})}
+    with pytest.raises(RayOpsError, match=f"^{refused} has no effect") if refused else nullcontext():
+        with_role_variables(task, module, variables, Templar(DataLoader(), variables))

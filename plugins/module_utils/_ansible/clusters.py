@@ -10,14 +10,16 @@ from .._kinds.raycluster import model
 from .._kinds.raycluster.access import describe_access
 from .._kinds.raycluster.begin import Request
 from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.edits import ClusterChange, Edit, Editor, GroupChange, ServiceChange
+from .._kinds.raycluster.edits import ClusterChange, Edit, Editor, GroupChange, ServiceChange, as_manifest
+from .._kinds.raycluster.owned import refuse_if_a_service_owns
 from .._kinds.raycluster.reconcile import half_handed_back
 from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
 from .._kinds.raycluster.restart import restarted, with_new_token
 from .._kinds.raycluster.snapshot import Snapshot
 from .._kinds.raycluster.teardown import Teardown, free_leftovers, warn_of_orphans
+from .._kube.client import Client
 from .._kube.parallel import in_parallel
-from .._manifest.load import Manifest
+from .._manifest.load import Manifest, identify
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
 from .._ray.pods import PodIndex
@@ -25,9 +27,9 @@ from .._reconcile.actions import ActionLog
 from .._reconcile.contract import Context, no_changes, no_cluster_to_change
 from .._render.names import head_service_name
 from .._store.history import Revision
-from .._store.kuberay import managed_by_kuberay, read_kuberay
+from .._store.kuberay import managed_by_kuberay, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
-from .._store.records import read_despite_damage
+from .._store.records import read_despite_damage, read_record
 from .kuberay import adopting, finish_takeover, preview_takeover, release
 from .options import given_keeper, given_settings, policy_from
 from .revisions import cause_of, history_of, roll_back, wanted_revision
@@ -35,11 +37,9 @@ from .session import Session, check_label
 
 
 def ray_cluster(session: Session) -> Json:
-    params, manifest = session.params, session.manifest("RayCluster")
+    params, (manifest, context) = session.params, _manifest_and_context(session)
     metadata = manifest.document["metadata"] if manifest else {}
-    name = metadata.get("name") or params["name"]
-    context = session.connect(name, metadata.get("namespace"))
-    namespace = context.client.namespace
+    name, namespace = metadata.get("name") or params["name"], context.client.namespace
     if params["state"] in ("absent", "released"):
         (_tear_down if params["state"] == "absent" else release)(session, context, name)
         return {"cluster": None, "access": None}
@@ -86,6 +86,26 @@ def ray_cluster(session: Session) -> Json:
         if record.spec.autoscaling:
             context.warnings.append("With keeper: false, the autoscaler's requests take effect only during a run.")
     return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec)}
+
+
+def _manifest_and_context(session: Session) -> tuple[Manifest | None, Context]:
+    """With no manifest, `image` and `patches` change the stored spec."""
+    params, initial = session.params, session.params["initial_definition"]
+    has_changes = params["image"] or params["patches"] or initial
+    if session.has_manifest or not has_changes or params["state"] in ("absent", "released"):
+        manifest = session.manifest("RayCluster", initial or ({"kind": "RayCluster"} if params["patches"] else None))
+        metadata = manifest.document["metadata"] if manifest else {"name": params["name"]}
+        return manifest, session.connect(metadata["name"], metadata.get("namespace"))
+    where = identify(initial or {"kind": "RayCluster"}, "RayCluster", params["name"], params["patches"])
+    context = session.connect(where["name"], where["namespace"])
+    live = (read_cluster if params["adopt"] else _read_own)(context.client, where["name"])
+    if not live and not initial:
+        raise no_cluster_to_change(context.client, where["name"])
+    return session.manifest("RayCluster", as_manifest(live) if live else initial), context
+
+
+def _read_own(client: Client, name: str) -> ClusterRecord | None:
+    return read_record(client, ClusterRecord, name)
 
 
 def _rollback(session: Session, context: Context, name: str, wanted: str) -> Revision:
@@ -137,12 +157,12 @@ def _tear_down(session: Session, context: Context, name: str) -> None:
     elif record.state.handback:
         raise half_handed_back(record)
     else:
+        refuse_if_a_service_owns(context.client, record, "absent")
         record = finish_takeover(session, context, record)
         teardown = Teardown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
         session.until_done(lambda: teardown.preview(context.log if session.check_mode else ActionLog()))
-        if session.check_mode:
-            teardown.warn_of_lost_jobs()
-        else:
+        teardown.warn_of_lost_work()
+        if not session.check_mode:
             session.until_done(teardown.run_pass)
 
 
@@ -156,7 +176,7 @@ def ray_worker_group(session: Session) -> Json:
         min_replicas=params["min_replicas"],
         max_replicas=params["max_replicas"],
         definition=params["definition"],
-        state=None if params["state"] == "restarted" else params["state"],
+        state=params["state"],
     )
     request = Request(
         _with_actions(change.apply, params),

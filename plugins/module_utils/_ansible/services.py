@@ -16,7 +16,7 @@ from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
 from .._reconcile.contract import no_such
-from .._render.service_endpoints import serve_service_name
+from .._render.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
 from .owners import owner_change, tear_down
@@ -39,7 +39,7 @@ def ray_service(session: Session) -> Json:
             context.notes.append(
                 f"Left in place, since the service does not own them: {', '.join(removed.state.others)}."
             )
-        return {"service": None}
+        return {"service": None, "url": None}
     document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
     stored = read_record(context.client, ServiceRecord, name)
     for known in filter(None, [document, stored.document if stored else None]):
@@ -63,14 +63,14 @@ def ray_service(session: Session) -> Json:
         if reconciler.assigner.is_assigned and params["wait"]:
             session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     if not service.spec.get("suspend"):
-        context.notes.append(f"Requests go to Service {serve_service_name(service.document)} in namespace {namespace}.")
+        context.notes.append(f"Requests go to {serve_url(service.document)}.")
         if not service.has_keeper:
             context.notes.append(
                 "Without the keeper, a lost head can end the service until the next run. To have it, set keeper: true."
             )
     elif not params["state"]:
         context.notes.append(f"RayService {name} is suspended. To resume it, set state: present.")
-    return {"service": _shown(session, service)}
+    return {"service": _shown(session, service), "url": serve_url(service.document)}
 
 
 def ray_service_info(session: Session) -> Json:

@@ -20,8 +20,10 @@ from .._kube.credentials import connect
 from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
+from .._manifest.raycluster.model import Settings, cluster_spec
 from .._reconcile.contract import Context, Wait
 from .._reconcile.queue_clock import QueueClock
+from .._render.other_documents import budget_warnings
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
@@ -31,6 +33,7 @@ from .driver import Driver, Outcome
 from .garbage import rare_collections
 from .options import check_numbers, connection_options
 
+_KINDS = (ClusterRecord, JobRecord, ServiceRecord, CronRecord)
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 #: The results that may hold what a Pod or a server said.
 _PRINTED = ("msg", "logs", "warnings", "notes")
@@ -98,8 +101,15 @@ class Session:
         self.warnings += connection.warnings
         return Transport(connection)
 
-    def manifest(self, kind: str) -> Manifest | None:
-        source = self.params["definition"]
+    @property
+    def has_manifest(self) -> bool:
+        return (
+            self.params["definition"] is not None or self.params["_src_content"] is not None or bool(self.params["src"])
+        )
+
+    def manifest(self, kind: str, otherwise: Any = None) -> Manifest | None:
+        """`otherwise` is read where the options give none."""
+        source = self.params["definition"] if self.has_manifest else otherwise
         if self.params["_src_content"] is not None:
             source = base64.b64decode(self.params["_src_content"])
         elif self.params["src"]:
@@ -115,7 +125,7 @@ class Session:
         manifest = load_manifest(source, kind, name, patches, (image or "").strip())
         self.scrubber.add(secrets_in([manifest.document, *manifest.others]))
         self.scrubber.spare(public_names(manifest.document))
-        self.warnings += manifest.warnings
+        self.warnings += [*manifest.warnings, *_budget_warnings(manifest)]
         return manifest
 
     def run(self, work: Callable[[Session], Json], *, writes: bool) -> Json:
@@ -156,7 +166,7 @@ class Session:
         """The API server may quote a value of the stored spec, which this run's options need not hold."""
         if not (self._context and self._name):
             return
-        for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord):
+        for kind in _KINDS:
             try:
                 record = read_record(self._context.client, kind, self._name)
             except RayOpsError as error:
@@ -170,6 +180,14 @@ class Session:
 def check_label(what: str, value: str | None) -> None:
     if value and not _DNS_LABEL.fullmatch(value):
         raise RayOpsError(f"The {what} {value!r} is not valid. Use lower-case letters, digits and '-', at most 63.")
+
+
+def _budget_warnings(manifest: Manifest) -> list[str]:
+    kind = next(kind for kind in _KINDS if manifest.document["kind"] == kind.KIND)
+    fields = kind(manifest.document).cluster_fields() if manifest.others else None
+    if not fields:
+        return []
+    return budget_warnings(cluster_spec({**manifest.document, "spec": fields}, Settings()), manifest.others)
 
 
 def _read(path: str) -> bytes:

@@ -45,7 +45,7 @@ class Diagnoser:
         if now - self._last_look < _LOOK_CLOSER_EVERY and not any(trouble_of(p).patience == 0 for p in watched):
             return
         self._last_look = now
-        head_ready = bool(pods.head and pods.head.ready)
+        head_ready = bool(pods.head and pods.head.ray_ready)
         for like in _like_pods(watched)[:_KINDS_LOOKED_AT]:
             pod = like[0]
             trouble = trouble_of(pod)

@@ -128,7 +128,8 @@ def _cannot_start(container: Container, events: Sequence[Event]) -> Trouble | No
 
 def _crash(pod: Pod, container: Container) -> Trouble | None:
     backing_off = container.reason == "CrashLoopBackOff"
-    ended = container.state == "terminated" and (bool(container.exit_code) or container.name == pod.ray_container)
+    is_missed = container.name in (pod.ray_container, *pod.ended_sidecars)
+    ended = container.state == "terminated" and (bool(container.exit_code) or is_missed)
     if not backing_off and not ended:
         return None
     reason, code, message = (

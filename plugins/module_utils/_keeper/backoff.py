@@ -42,4 +42,4 @@ class RepairBackoff:
 
     def _is_backing_off(self, pod: Pod, now: float) -> bool:
         until = self._repairs.get(pod.group, (0, 0.0, 0.0))[2]
-        return pod.dead and now < until and now - pod.created < _STEADY_AFTER
+        return (pod.dead or bool(pod.ended_sidecars)) and now < until and now - pod.created < _STEADY_AFTER

@@ -6,10 +6,12 @@ import dataclasses
 import time
 
 from .._common.errors import RayOpsError
+from .._kinds.raycluster.head import ended_sidecar_advice
 from .._kinds.raycluster.idle import IdleWatch
 from .._kinds.raycluster.model import HEAL, UPKEEP
 from .._kinds.raycluster.reconcile import Reconciler
 from .._kinds.raycluster.snapshot import Snapshot
+from .._kinds.raycluster.teardown import Teardown
 from .._kube.client import Client
 from .._manifest.raycluster.validate import validate_cluster
 from .._reconcile.contract import Superseded
@@ -23,6 +25,9 @@ from .upkeep import Upkeep
 _IDLE_SECONDS, _WATCHFUL_SECONDS = 60.0, 3.0
 #: How long an Unhealthy event keeps its Pod under suspicion.
 _SUSPECT_SECONDS = 45.0
+#: After the API server has refused a group's Pod, how long until the next try.
+_REST_SECONDS = 10.0
+_TEARDOWN_SECONDS = 600.0
 
 
 class ClusterUpkeep(Upkeep):
@@ -37,12 +42,16 @@ class ClusterUpkeep(Upkeep):
         self._idle_watch = IdleWatch(self.context)
         self._suspects: dict[str, float] = {}
         self._validated: object = None
+        self._rests_until: dict[str, float] = {}
+        self._teardown: Teardown | None = None
 
     def suspect(self, uid: str) -> None:
         self._suspects[uid] = time.monotonic()
 
     def run_pass(self) -> float:
         record, client = self.whole(self.record), self.context.client
+        if record.state.idle_deletion:
+            return self._tear_down(record)
         if self._validated != (record.generation, record.state.settings):
             validate_cluster(record.spec)
             self._validated = (record.generation, record.state.settings)
@@ -52,13 +61,32 @@ class ClusterUpkeep(Upkeep):
             if time.monotonic() - since > _SUSPECT_SECONDS or uid not in snapshot.pods.by_uid:
                 del self._suspects[uid]
         hands_off = self._backoff.hands_off(snapshot.pods, client.now())
-        policy = dataclasses.replace(policy, suspects=frozenset(list(self._suspects)), hands_off=hands_off)
+        resting = frozenset(part for part, until in self._rests_until.items() if time.monotonic() < until)
+        policy = dataclasses.replace(
+            policy, suspects=frozenset(list(self._suspects)), hands_off=hands_off, resting=resting
+        )
         done = self._reconciler.run_pass(snapshot, policy)
         self._backoff.note(done.plan, client.now())
+        self._note_trouble(done.snapshot, resting)
         seconds = _IDLE_SECONDS if all(pod.ready for pod in done.snapshot.pods) else _IDLE_SECONDS / 4
-        if self._suspects or hands_off or done.plan.deferred or done.plan.has_work:
+        if self._suspects or hands_off or self._rests_until or done.plan.deferred or done.plan.has_work:
             seconds = _WATCHFUL_SECONDS
         return min(seconds, self._look_for_idleness(done.snapshot)) if record.idle_seconds else seconds
+
+    def _note_trouble(self, snapshot: Snapshot, resting: frozenset[str]) -> None:
+        """It is reported without the backoff of a failed pass, which would hold up the other groups."""
+        refused, rest_until = self._reconciler.refused, time.monotonic() + _REST_SECONDS
+        self._rests_until = {part: self._rests_until[part] if part in resting else rest_until for part in refused}
+        troubles = [*(str(refusal.error) for refusal in refused.values()), ended_sidecar_advice(snapshot)]
+        if any(troubles):
+            self.report_error(RayOpsError(" ".join(filter(None, troubles))))
+
+    def _tear_down(self, record: ClusterRecord) -> float:
+        self._teardown = self._teardown or Teardown(self.context, record, _TEARDOWN_SECONDS, only_unowned=True)
+        wait = self._teardown.run_pass()
+        for warning in self.context.warnings:
+            self.report_error(RayOpsError(warning))
+        return wait.seconds if wait else _IDLE_SECONDS
 
     def _look_for_idleness(self, snapshot: Snapshot) -> float:
         try:

@@ -141,7 +141,8 @@ class Keeper:
             record = decode(raw) if kind != "DELETED" else None
         except (RayOpsError, KeyError) as error:
             _log.warning("%s: %s", raw["metadata"]["name"], error)
-        self._set(raw["metadata"]["uid"], record if record and record.has_keeper and not record.deleting else None)
+        is_kept = record and record.has_keeper and (record.state.idle_deletion or not record.deleting)
+        self._set(raw["metadata"]["uid"], record if is_kept else None)
 
     def _set(self, uid: str, record: ClusterRecord | None) -> None:
         with self._lock:

@@ -1,48 +1,29 @@
-"""Whether anything of a user's runs on a cluster."""
+"""What keeps a cluster busy. This is the one definition of idle."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from .._common.objects import Json
-from .dashboard import Dashboard
 from .jobs import ENDED
-from .state import is_truncated, listing, understood
-
-#: Ray's libraries leave detached actors in these, and in namespaces that start with an underscore.
-_RAYS_NAMESPACES = ("serve", "AutoscalingRequester", "AutoscalingCoordinator")
-
-
-class Activity(NamedTuple):
-    is_busy: bool
-    #: Differs once another job or driver has run.
-    history: frozenset[str] = frozenset()
+from .listing import Fetch
+from .nodes import Activity
+from .work import read_work
 
 
-def read_activity(dashboard: Dashboard) -> Activity:
-    """Raises RayUnreachable unless Ray has answered every question."""
-
-    def read() -> Activity:
-        jobs = dashboard.get_json("/api/jobs/")
-        if any(job["status"] not in ENDED for job in jobs):
-            return Activity(is_busy=True)
-        tasks, actors = (
-            dashboard.get_json(path)["data"]["result"]
-            for path in (listing("tasks", "RUNNING"), listing("actors", "DEAD", "!="))
-        )
-        is_busy = (
-            is_truncated(actors)
-            or any(task.get("type", "NORMAL_TASK") == "NORMAL_TASK" for task in tasks["result"])
-            or not all(map(_is_rays_own, actors["result"]))
-        )
-        # An application that has scaled to zero has no replica. Only Serve knows of it.
-        if not is_busy and any(actor["ray_namespace"] == "serve" for actor in actors["result"]):
-            is_busy = bool(dashboard.get_json("/api/serve/applications/")["applications"])
-        return Activity(is_busy, frozenset(f"{job.get('submission_id')} {job.get('start_time')}" for job in jobs))
-
-    return understood(read)
+def read_activity(fetch: Fetch) -> Activity:
+    jobs = tuple(fetch("/api/jobs/"))
+    return Activity(tuple(running_jobs(jobs) or _other_work(fetch)), jobs)
 
 
-def _is_rays_own(actor: Json) -> bool:
-    namespace = actor.get("ray_namespace") or ""
-    return namespace.startswith("_") or namespace in _RAYS_NAMESPACES
+def running_jobs(jobs: Iterable[Json]) -> list[str]:
+    return sorted(f"job {job.get('submission_id') or job['job_id']}" for job in jobs if job["status"] not in ENDED)
+
+
+def _other_work(fetch: Fetch) -> list[str]:
+    work = read_work(fetch)
+    found = sorted({title for load in work.by_node.values() for title in (*load.tasks, *load.holders)})
+    # An application that has scaled to zero has no replica. Only Serve knows of it.
+    applications = fetch("/api/serve/applications/")["applications"] if work.has_serve else ()
+    unlisted = ["more than Ray can list"] if work.may_hide_holders else []
+    return [*found, *(f"Serve application {name}" for name in sorted(applications)), *unlisted]

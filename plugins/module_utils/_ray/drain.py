@@ -1,4 +1,4 @@
-"""Asks Ray to drain nodes, many in one exec."""
+"""Asks Ray to drain nodes, many in one exec, and ends the actors that would keep them from leaving."""
 
 from __future__ import annotations
 
@@ -33,11 +33,21 @@ def attempt(node, reason):
     return ""
 def drain(node):
     refusal = attempt(node, "IDLE_TERMINATION")
-    return attempt(node, "PREEMPTION") if refusal and nodes[node] else refusal
+    return attempt(node, "PREEMPTION") if refusal and nodes[node]["may_preempt"] else refusal
 pool = ThreadPoolExecutor(16)
 calls = {node: pool.submit(drain, node) for node in nodes}
 wait(calls.values(), seconds)
-print("\\n" + json.dumps({n: c.result() if c.done() else "Ray gave no answer" for n, c in calls.items()}), flush=True)
+refusals = {node: call.result() if call.done() else "Ray gave no answer" for node, call in calls.items()}
+# Only now, so that they cannot start again on the same node.
+ending = [actor for node in nodes if not refusals[node] for actor in nodes[node]["ends"]]
+if ending:
+    import contextlib, ray
+    ray.init(address=address, log_to_driver=False)
+    for namespace, name in ending:
+        with contextlib.suppress(ValueError):
+            ray.kill(ray.get_actor(name, namespace))
+    ray.shutdown()
+print("\\n" + json.dumps(refusals), flush=True)
 os._exit(0)
 """
 
@@ -50,7 +60,10 @@ def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain
     """For each node id, why Ray did not take the drain; empty where it did. ExecRefused means it heard of none."""
     refusals: dict[str, str] = {}
     for start in range(0, len(drains), _NODES_PER_EXEC):
-        nodes = {drain.node_id: drain.may_preempt for drain in drains[start : start + _NODES_PER_EXEC]}
+        nodes = {
+            drain.node_id: {"may_preempt": drain.may_preempt, "ends": [*drain.leftovers, *drain.restarts]}
+            for drain in drains[start : start + _NODES_PER_EXEC]
+        }
         given = {"address": f"127.0.0.1:{gcs_port}", "seconds": _SECONDS, "nodes": nodes}
         try:
             result = run_python(client, head.name, head.ray_container, find_python(), _SCRIPT, given, _SECONDS + 45)

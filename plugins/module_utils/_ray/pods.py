@@ -38,6 +38,7 @@ class Container(NamedTuple):
     last_exit_code: int | None = None
     last_message: str = ""
     image: str = ""
+    is_ready: bool = False
 
 
 class DrainMark(NamedTuple):
@@ -126,10 +127,19 @@ class Pod(NamedTuple):
     @property
     def dead(self) -> bool:
         """Ray has ended here and the kubelet will not start it again, whatever sidecars still run."""
-        ray, finished = self.ray, self.finished
-        if finished or not ray or ray.state != "terminated":
-            return finished
-        return self.restart_policy == "Never" or (self.restart_policy == "OnFailure" and ray.exit_code == 0)
+        ray = self.ray
+        return self.finished or bool(ray and self._has_ended_for_good(ray))
+
+    @property
+    def ended_sidecars(self) -> list[str]:
+        """Those that the kubelet will not start again. Ray runs on, but the Pod can never be Ready."""
+        if self.is_ready or not self.ray_running:
+            return []
+        return [item.name for item in self.containers if not item.is_init and self._has_ended_for_good(item)]
+
+    def _has_ended_for_good(self, container: Container) -> bool:
+        stays_down = self.restart_policy == "Never" or (self.restart_policy == "OnFailure" and container.exit_code == 0)
+        return container.state == "terminated" and stays_down
 
     @property
     def ray_running(self) -> bool:
@@ -148,6 +158,11 @@ class Pod(NamedTuple):
     @property
     def ready(self) -> bool:
         return self.is_ready and self.phase == "Running" and not self.terminating and not self.dead
+
+    @property
+    def ray_ready(self) -> bool:
+        """Whether its Ray can be used, also where a sidecar has ended."""
+        return self.ready or bool(self.ended_sidecars and self.ray and self.ray.is_ready and not self.terminating)
 
 
 @dataclass(frozen=True)
@@ -295,6 +310,7 @@ def _container(status: Json, *, is_init: bool) -> Container:
         last_exit_code=last.get("exitCode"),
         last_message=last.get("message", ""),
         image=intern(status.get("image", "")),
+        is_ready=bool(status.get("ready")),
     )
 
 

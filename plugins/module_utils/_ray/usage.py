@@ -1,39 +1,41 @@
-"""What a cluster's Ray is using, and since when it has had no work: two calls."""
+"""What a cluster's Ray is using, and what keeps it busy or since when it has been idle."""
 
 from __future__ import annotations
 
 import json
 import re
-import secrets
+from functools import partial
 from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._kube.client import Client
+from .activity import read_activity, running_jobs
 from .dashboard import Dashboard
-from .nodes import RayUnreachable
+from .listing import node_summary, understood
+from .nodes import Activity, RayUnreachable
 from .pods import Pod
 
 #: Short, since one head that hangs holds up the answer about all clusters.
 _TIMEOUT = 4.0
 #: Ray gives a node's use only as text, one resource a line.
 _RESOURCE = re.compile(r"(?m)^ *([0-9.]+)/([0-9.]+) (CPU|GPU)(?: |$)")
-_UNKNOWN = dict.fromkeys(("cpus", "gpus", "running_jobs", "idle_seconds"))
+_UNKNOWN = dict.fromkeys(("cpus", "gpus", "running_jobs", "idle_seconds", "busy_with"))
+_MOST_NAMED = 10
 
 
 def read_usage(client: Client, head: Pod | None, port: int) -> Json:
     """Never fails: what could not be learned is None, and `error` says why."""
     if not head or not head.ray_running:
         return {**_UNKNOWN, "error": "no head runs"}
-    dashboard = Dashboard(client, head, port)
+    fetch = partial(_get, Dashboard(client, head, port))
     try:
-        nodes = _get(dashboard, f"/nodes?view=summary&nocache=1&unique={secrets.token_hex(4)}")
-        started = head.ray.started if head.ray else head.created
-        return {**parse_usage(nodes, _get(dashboard, "/api/jobs/"), started, client.now()), "error": None}
+        usage = understood(
+            lambda: parse_usage(node_summary(fetch), read_activity(fetch), head.ray_started, client.now())
+        )
     except RayOpsError as error:
         return {**_UNKNOWN, "error": str(error)}
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        return {**_UNKNOWN, "error": f"the dashboard's answer has an unknown form ({error!r})"}
+    return {**usage, "error": None}
 
 
 def _get(dashboard: Dashboard, path: str) -> Any:
@@ -43,21 +45,20 @@ def _get(dashboard: Dashboard, path: str) -> Any:
     return json.loads(answer.body)
 
 
-def parse_usage(nodes: Json, jobs: list[Json], head_started: float, now: float) -> Json:
-    by_node = nodes["data"].get("nodeLogicalResources") or {}
+def parse_usage(summary: Json, activity: Activity, head_started: float, now: float) -> Json:
+    by_node = summary.get("nodeLogicalResources") or {}
     lines = _RESOURCE.findall("\n".join(by_node.values()))
-    running = sum(job["status"] in ("PENDING", "RUNNING") for job in jobs)
-    if not by_node:
+
+    def share(resource: str) -> Json | None:
+        used, total = (sum(float(line[column]) for line in lines if line[2] == resource) for column in (0, 1))
         # Ray has no figures in its first seconds.
-        return {**_UNKNOWN, "running_jobs": running}
-    cpus, gpus = (
-        {
-            "used": round(sum(float(used) for used, _, name in lines if name == resource), 3),
-            "total": round(sum(float(total) for _, total, name in lines if name == resource), 3),
-        }
-        for resource in ("CPU", "GPU")
-    )
-    last_work = max([head_started, *((job.get("end_time") or 0) / 1000 for job in jobs)])
-    is_busy = running or cpus["used"] or gpus["used"]
-    idle = None if is_busy else max(0, int(now - last_work))
-    return {"cpus": cpus, "gpus": gpus, "running_jobs": running, "idle_seconds": idle}
+        return {"used": round(used, 3), "total": round(total, 3)} if by_node else None
+
+    last_work = max([head_started, *((job.get("end_time") or 0) / 1000 for job in activity.jobs)])
+    return {
+        "cpus": share("CPU"),
+        "gpus": share("GPU"),
+        "running_jobs": len(running_jobs(activity.jobs)),
+        "idle_seconds": None if activity.busy_with else max(0, int(now - last_work)),
+        "busy_with": list(activity.busy_with[:_MOST_NAMED]),
+    }

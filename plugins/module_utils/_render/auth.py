@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from .._common.objects import Json
-from .._manifest.raycluster.auth import TOKEN_VARIABLE, auth_mode, named_secret, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.auth import (
+    MODE_VARIABLE,
+    TOKEN_VARIABLE,
+    auth_mode,
+    named_secret,
+    own_token,
+    uses_kubernetes_tokens,
+)
 from .._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN, ClusterSpec
 from .containers import all_containers, default_variables, literals, mount_volume
 from .labels import object_metadata
 
 TOKEN_KEY = "auth_token"
-MODE_VARIABLE = "RAY_AUTH_MODE"
 #: On the generated Secret and on Pods: how often the token has been rotated.
 ROTATIONS = "rayops.k8s/token-rotations"
 

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec
+from .._manifest.syntax import is_label_value
 
 
 def avoid_nodes(pod_spec: Json, spec: ClusterSpec) -> None:
-    if not spec.settings.avoided_nodes:
+    # A node's host name is its name, or the first part of that.
+    names = {name for node in spec.settings.avoided_nodes for name in (node, node.partition(".")[0])}
+    avoided = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": sorted(filter(is_label_value, names))}
+    if not avoided["values"]:
         return
     affinity = pod_spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
+    if spec.settings.karpenter:
+        # It makes no node for a Pod that requires anything of a node's name or host name.
+        preferred = affinity.setdefault("preferredDuringSchedulingIgnoredDuringExecution", [])
+        preferred.append({"weight": 100, "preference": {"matchExpressions": [avoided]}})
+        return
     required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
-    # A node has to match one term, and all that is in it. A requirement on a field takes a single value.
+    # A node has to match one term, and all that is in it.
     for term in required["nodeSelectorTerms"]:
-        avoided = [
-            {"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in spec.settings.avoided_nodes
-        ]
-        term["matchFields"] = [*term.get("matchFields", ()), *avoided]
+        term["matchExpressions"] = [*term.get("matchExpressions", ()), avoided]

@@ -10,7 +10,9 @@ from .auth import token_variable
 from .autoscaler_link import credential_name
 from .labels import object_metadata
 from .names import head_service_name
+from .redis_cleanup import render_redis_cleanup
 from .secret_names import secrets_read_by
+from .tls import tls_secret_names
 
 KEEPER = "rayops-keeper"
 #: On its Deployment: the release that installed it.
@@ -75,7 +77,7 @@ def render_cluster_rights(
             _rule("", "pods/proxy", "create"),
         ]
     elif deletes:
-        rules.append(_rule(*own_record))
+        rules += [_rule(*own_record), *_rules_to_clean_up(spec, objects)]
     rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
     rules += [
         _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
@@ -135,6 +137,16 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
         # Nobody may grant a right that they lack.
         rules += [{key: rule[key] for key in ("apiGroups", "resources", "verbs")} for rule in obj.get("rules", ())]
     return rules
+
+
+def _rules_to_clean_up(spec: ClusterSpec, objects: Sequence[Json]) -> list[Json]:
+    """For what the garbage collector would leave: keys in Redis, and the Secrets that cert-manager has issued."""
+    job, certificates = render_redis_cleanup(spec), [obj for obj in objects if obj["kind"] == "Certificate"]
+    rules = (
+        [_rule("batch", "jobs", "create"), _rule("batch", "jobs", "get delete", job["metadata"]["name"])] if job else []
+    )
+    rules += [_rule(*KEPT_UP["Certificate"], "delete", obj["metadata"]["name"]) for obj in certificates]
+    return [*rules, *(_rule("", "secrets", "get delete", name) for name in tls_secret_names(spec))]
 
 
 def _token_secret(spec: ClusterSpec) -> set[str]:

@@ -25,10 +25,10 @@ def render_raycluster(document: Json, spec: ClusterSpec) -> Json:
             fields["gcsFaultToleranceOptions"]["externalStorageNamespace"] = storage_namespace(spec)
         else:
             document["metadata"]["annotations"][NAMESPACE_ANNOTATION] = storage_namespace(spec)
-    if auth_mode(spec) == "token":
-        _name_the_token(fields["authOptions"], spec)
-    elif not auth_mode(spec):
+    if "authOptions" not in fields:
         _hand_out_the_token(fields, spec)
+    elif auth_mode(spec) == "token":
+        _name_the_token(fields["authOptions"], spec)
     return document
 
 

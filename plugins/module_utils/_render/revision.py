@@ -7,11 +7,11 @@ import json
 import re
 
 from .._common.objects import Json
-from .._manifest.raycluster.auth import auth_mode, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.auth import MODE_VARIABLE, auth_mode, own_token, uses_kubernetes_tokens
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec, Settings
 from .._manifest.raycluster.tls import uses_tls
 from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
-from .auth import MODE_VARIABLE, containers_with_ray, token_source, token_variable, uses_shared_token
+from .auth import containers_with_ray, token_source, token_variable, uses_shared_token
 from .autoscaler import autoscaler_inputs
 from .canonical import canonical
 from .collector import collector_inputs

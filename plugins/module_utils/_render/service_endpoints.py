@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
-from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
+from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, Settings, cluster_spec
+from .._manifest.rayservice.serve_config import serve_config
+from .._manifest.rayservice.spec import http_port
 from .head_service import render_head_service
 from .labels import CLUSTER, SERVE, cluster_labels, node_selector, without_reserved
 from .ports import serve_service_ports
@@ -19,6 +21,23 @@ def serve_service_name(document: Json) -> str:
 
 def stable_service_names(document: Json) -> list[str]:
     return [f"{document['metadata']['name']}-head-svc", serve_service_name(document)]
+
+
+def configured_cluster(document: Json) -> ClusterSpec:
+    """The cluster as the manifest writes it, under the service's own name."""
+    return cluster_spec({**document, "spec": document["spec"]["rayClusterConfig"]}, Settings())
+
+
+def serve_url(document: Json) -> str:
+    """Inside Kubernetes, with the serve Service's port that leads to Serve's HTTP proxy."""
+    cluster, wanted = configured_cluster(document), str(http_port(serve_config(document)))
+    numbers = {port.get("name"): port["containerPort"] for port in cluster.head.ray_container.get("ports", ())}
+
+    def rank(port: Json) -> tuple[bool, bool]:
+        return str(numbers.get(port["targetPort"], port["targetPort"])) != wanted, port["name"] != "serve"
+
+    port = min(_serve_service(document, cluster)["spec"]["ports"], key=rank)["port"]
+    return f"http://{serve_service_name(document)}.{cluster.namespace}.svc:{port}"
 
 
 def render_stable_services(document: Json, cluster: ClusterSpec) -> list[Json]:

@@ -7,10 +7,10 @@ import posixpath
 import re
 
 from .._common.objects import Json
-from .._manifest.raycluster.auth import TOKEN_PATH_VARIABLE, auth_mode, own_token, uses_kubernetes_tokens
+from .._manifest.raycluster.auth import MODE_VARIABLE, TOKEN_PATH_VARIABLE, auth_mode, own_token, uses_kubernetes_tokens
 from .._manifest.raycluster.model import ClusterSpec, GroupSpec
 from .._manifest.variables import literal_value, variable_names
-from .auth import MODE_VARIABLE, authenticate, token_variable
+from .auth import authenticate, token_variable
 from .containers import default_variables, mount_volume
 
 _TEMP_DIRECTORY = "/tmp/ray"

@@ -34,6 +34,8 @@ class ClusterState(State):
     idle_termination: Json = field(default_factory=dict)
     #: Why the keeper has suspended it, if it has.
     idle_suspension: str = ""
+    #: Why the keeper is tearing it down, if it is.
+    idle_deletion: str = ""
     #: Until KubeRay has let it go: its RayCluster's `uid` and `ray_version`, and its Pods' `revisions` by group.
     takeover: Json = field(default_factory=dict)
     #: It is being handed back to KubeRay.

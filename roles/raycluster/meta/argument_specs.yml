@@ -50,6 +50,7 @@ argument_specs:
           raycluster_max_surge:
             type: raw
             description: How many extra replicas a group may have during an update, as a count or a percentage.
+        - &drain_options
           raycluster_drain_timeout:
             type: raw
             description: How many seconds a worker gets to finish its work before it is removed.
@@ -154,7 +155,7 @@ argument_specs:
     short_description: Change the size of a worker group, or remove named workers
     description: Calls M(rayops.k8s.ray_worker_group). A manifest only supplies the cluster's name and namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options]
+      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
       raycluster_group:
         type: str
         description: The worker group. Not needed if there is only one, or if the named workers tell it.
@@ -190,9 +191,9 @@ argument_specs:
 
   suspend:
     short_description: Delete the Pods of a cluster or of one worker group, and keep the rest
-    description: Running work is not drained.
+    description: A cluster is suspended once it is idle, and a group is drained.
     options: &state_options
-      <<: [*cluster_options, *wait_options]
+      <<: [*cluster_options, *wait_options, *drain_options]
       raycluster_group:
         type: str
         description: One worker group. By default, the whole cluster.
@@ -213,7 +214,7 @@ argument_specs:
     short_description: Go back to an earlier revision of a cluster
     description: By default, to the previous one. A manifest only supplies the cluster's name and namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options]
+      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
       raycluster_revision: *revision
       raycluster_allow_head_restart: *allow_head_restart
       raycluster_change_cause: *change_cause
@@ -222,11 +223,14 @@ argument_specs:
     short_description: Move workers off nodes
     description: Calls M(rayops.k8s.ray_evacuate). Without a name or a manifest, for every cluster in the namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options]
+      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
       raycluster_allow_head_restart: *allow_head_restart
       raycluster_nodes:
         type: raw
         description: The nodes' names, as a list or separated by commas. An empty list frees every node again.
+      raycluster_free_nodes:
+        type: raw
+        description: Evacuated nodes that new Pods may use again, in the same form.
 
   logs:
     short_description: Save a cluster's status, events and logs in one archive
@@ -246,6 +250,6 @@ argument_specs:
 
   teardown:
     short_description: Delete a cluster and everything that it owns
-    description: Calls M(rayops.k8s.ray_cluster) with C(state=absent). Running work is not drained.
+    description: Calls M(rayops.k8s.ray_cluster) with C(state=absent). Running work is ended, and named.
     options:
       <<: [*cluster_options, *wait_options]

@@ -2,8 +2,10 @@
 - name: Move the workers off the nodes
   rayops.k8s.ray_evacuate:
     _step: raycluster.evacuate
-    _refusal: "{{ omit if raycluster_nodes not in ['', none] else 'Name the nodes with raycluster_nodes. To free every node again, give an empty list.' }}"
-    nodes: "{{ [] if raycluster_nodes == '[]' else raycluster_nodes }}"
+    _refusal: >-
+      {{ omit if raycluster_nodes not in ['', none] or raycluster_free_nodes
+         else 'Name the nodes with raycluster_nodes, or those to free again with raycluster_free_nodes.' }}
+    nodes: "{{ [] if raycluster_nodes == '[]' else omit if raycluster_nodes in ['', none] else raycluster_nodes }}"
     cluster: "{{ _raycluster_name or omit }}"
     namespace: "{{ _raycluster_namespace or omit }}"
   register: raycluster_result

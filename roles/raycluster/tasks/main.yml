@@ -3,10 +3,9 @@
   rayops.k8s.ray_cluster:
     _step: raycluster.main
     _refusal: "{{ _raycluster_refusal }}"
-    definition: "{{ lookup('ansible.builtin.template', 'raycluster.yaml.j2') if _raycluster_is_built_in else omit }}"
-    image: "{{ raycluster_image if raycluster_image and _raycluster_has_manifest else omit }}"
-    # The template's one worker is for a new cluster; it must not undo an earlier scale.
-    replicas_from: "{{ 'live' if _raycluster_is_built_in and raycluster_workers in ['', none] else omit }}"
+    initial_definition: "{{ lookup('ansible.builtin.template', 'raycluster.yaml.j2') if _raycluster_is_built_in else omit }}"
+    image: "{{ raycluster_image or omit }}"
+    patches: "{{ ([lookup('ansible.builtin.template', 'sizes.yaml.j2')] + _raycluster_patches if _raycluster_template_only else raycluster_patches) or omit }}"
   register: raycluster_result
 
 - name: Show how to use the cluster

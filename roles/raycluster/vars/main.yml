@@ -1,5 +1,5 @@
 ---
-# The variables that fill templates/raycluster.yaml.j2 and were given. In one expression, as Ansible compiles each anew.
+# The variables of a deploy without a manifest that were given. In one expression, as Ansible compiles each anew.
 _raycluster_template_values: >-
   {{ {'image': raycluster_image, 'ray_version': raycluster_ray_version,
       'workers': raycluster_workers, 'min_workers': raycluster_min_workers, 'max_workers': raycluster_max_workers,
@@ -10,6 +10,7 @@ _raycluster_template_values: >-
 _raycluster_has_manifest: "{{ raycluster_src is truthy or raycluster_definition is truthy }}"
 _raycluster_is_built_in: "{{ raycluster_image is truthy and not _raycluster_has_manifest }}"
 _raycluster_template_only: "{{ _raycluster_template_values | reject('eq', 'image') | list }}"
+_raycluster_patches: "{{ [raycluster_patches] | flatten(levels=1) | select | list }}"
 _raycluster_refusal: >-
   {% if not (raycluster_name or _raycluster_has_manifest) or (_raycluster_template_only and not _raycluster_is_built_in) %}
   Give a manifest (raycluster_src or raycluster_definition), or raycluster_name with raycluster_image,

@@ -9,6 +9,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from tests.support.stand_in_ray.jobs import JobApi
 from tests.support.stand_in_ray.serve import ServeApi
 
+LIMIT = 10_000
+
 
 class Node(NamedTuple):
     id: str
@@ -49,6 +51,8 @@ class Head:
         path = urlsplit(url).path
         if path == "/drain":
             return 200, self._drain(json.loads(body))
+        if path == "/kill":
+            return 200, self._kill(*json.loads(body))
         if path == "/api/authentication_mode":
             return 200, {"authentication_mode": "token" if self.token else "disabled"}
         given = headers.get("Authorization") or headers.get("X-Ray-Authorization")
@@ -61,52 +65,81 @@ class Head:
         match [unquote(part) for part in path.split("/")[1:]]:
             case ["api", "serve", "applications", ""]:
                 return self.serve.put(body) if method == "PUT" else (200, self.serve.details(self._live_nodes()))
+            case ["api", "version"]:
+                return 200, {"ray_version": self._ray.version}
             case ["nodes"]:
                 nodes = self._nodes()
                 used = {node.id: self._resources(node) for node in nodes if not node.is_dead}
                 return 200, {"result": True, "data": {"summary": [*map(_summary, nodes)], "nodeLogicalResources": used}}
             case ["api", "v0", "tasks" | "actors" | "placement_groups" | "nodes" as kind]:
-                found = self._at_address(url) if kind == "nodes" else self._work(kind)
-                counts = dict.fromkeys(("total", "num_after_truncation", "num_filtered"), len(found))
-                return 200, {"result": True, "data": {"result": {**counts, "result": found}}}
+                return 200, {"result": True, "data": {"result": self._listing(kind, parse_qs(urlsplit(url).query))}}
         return 404, "404: Not Found"
 
-    def _at_address(self, url):
-        query = parse_qs(urlsplit(url).query)
+    def _listing(self, kind, query):
         filters = dict(zip(query["filter_keys"], query["filter_values"], strict=True))
-        return [{"node_id": node.id} for node in self._nodes(filters["node_name"]) if not node.is_dead]
+        found = self._listed_nodes(filters.get("node_name")) if kind == "nodes" else self._work(kind)
+        # GCS filters only actors, and only by `=`. Otherwise it gives its first rows, and those are of the ended.
+        is_filtered = kind == "actors" and query["filter_predicates"] == ["="]
+        total = len(found) + self._ray.ended.get(kind, 0)
+        is_cut = total > LIMIT and not is_filtered
+        found = [] if is_cut or (is_filtered and filters["state"] != "ALIVE") else found
+        return {
+            "total": total,
+            "num_after_truncation": LIMIT if is_cut else total,
+            "num_filtered": len(found),
+            "result": found,
+        }
 
-    def _nodes(self, address=None):
+    def _listed_nodes(self, address):
+        nodes = [node for node in self._live_nodes() if address in (None, node.ip)]
+        return [{"node_id": node.id, "resources_total": {} if node.is_head else {"CPU": 1.0}} for node in nodes]
+
+    def _nodes(self):
         nodes = []
         for pod in self._kube.list("pods", f"ray.io/cluster={self.cluster},ray.io/node-type"):
-            if address in (None, pod["status"].get("podIP")) and (process := ray_process(pod)):
+            if process := ray_process(pod):
                 metadata, node_id = pod["metadata"], hashlib.sha224(process.encode()).hexdigest()
                 is_head, is_draining = metadata["labels"]["ray.io/node-type"] == "head", node_id in self._draining
-                is_dead = is_draining and not self._ray.work.get(metadata["name"])
                 where = (metadata["name"], pod["status"]["podIP"], metadata["creationTimestamp"])
-                nodes.append(Node(node_id, *where, is_head, is_draining, is_dead))
-        return nodes
+                nodes.append(Node(node_id, *where, is_head, is_draining, is_dead=False))
+        serving = self.serve.replicas(nodes).values() if nodes else ()
+        return [
+            node._replace(is_dead=node.is_draining and not self._ray.work.get(node.pod) and node not in serving)
+            for node in nodes
+        ]
 
     def _live_nodes(self):
         return [node for node in self._nodes() if not node.is_dead]
 
     def _resources(self, node):
         """Each worker has one CPU, and any work takes it."""
-        cpu = [] if node.is_head else [f"{float(bool(self._ray.work.get(node.pod)))}/1.0 CPU"]
+        kinds = [kind for kind, *_ in self._ray.work.get(node.pod, [])]
+        reserved = " (0.0 used of 0.5 reserved in placement groups)" * ("placement_groups" in kinds)
+        cpu = [] if node.is_head else [f"{float(bool(kinds))}/1.0 CPU{reserved}"]
         return "\n".join([*cpu, "0B/1.00GiB memory"])
 
     def _work(self, kind):
         nodes = self._live_nodes()
         found = [
-            _entry(kind, name, node)
+            _entry(kind, name, node, namespace)
             for node in nodes
-            for of_kind, name in self._ray.work.get(node.pod, [])
+            for of_kind, name, namespace in self._ray.work.get(node.pod, [])
             if of_kind == kind
         ]
-        for application, node in self.serve.replicas(nodes).items() if kind == "actors" else ():
-            replica = _entry(kind, f"SERVE_REPLICA::{application}#Model#a", node)
-            found.append({**replica, "class_name": f"ServeReplica:{application}:Model", "ray_namespace": "serve"})
+        if kind == "actors" and self.serve.has_started:
+            found.append(_entry(kind, "SERVE_CONTROLLER_ACTOR", next(node for node in nodes if node.is_head), "serve"))
+            for application, node in self.serve.replicas(nodes).items():
+                replica = _entry(kind, f"SERVE_REPLICA::{application}#Model#{node.id[:8]}", node, "serve")
+                needs = {"required_resources": {"CPU": self._ray.replica_cpus}}
+                found.append({**replica, **needs, "class_name": f"ServeReplica:{application}:Model"})
         return found
+
+    def _kill(self, namespace, name):
+        if name.startswith("SERVE_REPLICA::"):
+            self.serve.end_replica(name.partition("::")[2].partition("#")[0])
+        for pod, work in list(self._ray.work.items()):
+            self._ray.work[pod] = [one for one in work if one != ("actors", name, namespace)]
+        return ""
 
     def _drain(self, options):
         """Why Ray refuses, if it does."""
@@ -129,13 +162,13 @@ def _summary(node):
     return {"raylet": {"nodeId": node.id, "state": state, "isHeadNode": node.is_head, **where}}
 
 
-def _entry(kind, name, node):
+def _entry(kind, name, node, namespace):
     fields = {
         "tasks": {"type": "NORMAL_TASK", "state": "RUNNING", "node_id": node.id},
-        "actors": {"class_name": name.title(), "state": "ALIVE", "ray_namespace": "default", "node_id": node.id},
+        "actors": {"class_name": name.title(), "state": "ALIVE", "ray_namespace": namespace, "node_id": node.id},
         "placement_groups": {"state": "CREATED", "bundles": [{"node_id": node.id}]},
     }
-    return {f"{kind[:-1]}_id": name.encode().hex(), "name": name, **fields[kind]}
+    return {f"{kind[:-1]}_id": f"{name} {node.pod}".encode().hex(), "name": name, **fields[kind]}
 
 
 def _token(kube, pod):

@@ -28,6 +28,9 @@ class StandInRay:
     serve_configs  Every Serve config that a head has taken.
     drains         Every request to drain a node.
     requests       Every request that a head has answered.
+    version        What every head says that its Ray is.
+    replica_cpus   What a Serve replica takes of a worker's one CPU.
+    ended          By "actors" and "placement_groups", how many have come and gone. Ray's lists count them.
     dropped        The routes whose packets are dropped. Each attempt is noted in `dropped_connections`.
                    With "agent" in it, the port of the nodes' agents refuses every connection.
     bytes_sent     In the bodies of all answers.
@@ -42,6 +45,9 @@ class StandInRay:
         self.bytes_sent = 0
         self.dropped = set()
         self.dropped_connections = []
+        self.version = "2.61.0"
+        self.replica_cpus = 0.1
+        self.ended = {"actors": 0, "placement_groups": 0}
         self.work = {}
         self.loading_outcome = ("RUNNING", "")
         self._kube = kube
@@ -70,9 +76,9 @@ class StandInRay:
         with self._lock:
             return any(head.serve.is_running for pod in heads if (head := self._heads.get(ray_process(pod))))
 
-    def put_work(self, pod, kind="task", name="work"):
+    def put_work(self, pod, kind="task", name="work", namespace="default"):
         """`kind` is task, actor or placement_group."""
-        self.work.setdefault(pod, []).append((f"{kind}s", name))
+        self.work.setdefault(pod, []).append((f"{kind}s", name, namespace))
 
     def end_work(self, pod):
         """A node that is draining then leaves."""

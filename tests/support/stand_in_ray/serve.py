@@ -19,6 +19,8 @@ class ServeApi:
         self._proxy_location = None
         #: By name: the config, the status and the message.
         self._applications = {}
+        #: By application, the id of its replica's node.
+        self._places = {}
 
     @property
     def is_running(self):
@@ -44,10 +46,24 @@ class ServeApi:
             if current == "DEPLOYING":
                 self._applications[name] = (item, status, message)
 
+    @property
+    def has_started(self):
+        return bool(self._proxy_location)
+
     def replicas(self, nodes):
-        """The node of each running application's replica: a worker that is not draining, or else the head."""
-        node = min(nodes, key=lambda node: (node.is_draining, node.is_head, node.created, node.pod))
-        return {name: node for name, (_, status, _) in self._applications.items() if status == "RUNNING"}
+        """The node of each running application's replica: a worker, or the head while there is none."""
+        by_id = {node.id: node for node in nodes}
+        free = [node for node in nodes if not node.is_head and not node.is_draining]
+        moves = tuple(map(int, self._ray.version.split("."))) >= (2, 60)
+        for name in self._applications:
+            node = by_id.get(self._places.get(name))
+            if not node or node.is_head or (node.is_draining and moves and free):
+                self._places[name] = min(free or nodes, key=lambda node: (not node.is_head, node.created, node.pod)).id
+        running = (name for name, (_, status, _) in self._applications.items() if status == "RUNNING")
+        return {name: by_id[self._places[name]] for name in running}
+
+    def end_replica(self, application):
+        self._places.pop(application, None)
 
     def details(self, nodes):
         replicas = self.replicas(nodes)

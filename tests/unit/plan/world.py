@@ -6,7 +6,14 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Policy
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan import make_plan
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
-from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Nodes, RayUnreachable, RayView, Work
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import (
+    Activity,
+    Nodes,
+    RayUnreachable,
+    RayView,
+    ServeRoom,
+    Work,
+)
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, DrainMark, Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._render.revision import revision
 from ansible_collections.rayops.k8s.plugins.module_utils._store.raycluster import ClusterRecord
@@ -50,13 +57,15 @@ def pod(record, state="ready", group="workers", **fields):
     )
 
 
-def ray_with(pods, work=None, truncated=(), **nodes):
+def ray_with(pods, work=None, truncated=(), room=None, activity=None, **nodes):
     """Every running Pod is a live node, unless `nodes` says otherwise; None takes it off the list."""
     listed = {one.name: f"node-{one.name}" for one in pods if one.ray_running} | nodes
     by_node = {f"node-{name}": load for name, load in (work or {}).items()}
     return RayView(
         lambda: Nodes({name: node for name, node in listed.items() if node}),
-        lambda: Work(by_node, frozenset(truncated)),
+        lambda: Work(by_node, "tasks" in truncated, bool({*truncated} - {"tasks"})),
+        lambda: room or ServeRoom({}, {}),
+        lambda: activity or Activity(),
     )
 
 
@@ -64,7 +73,7 @@ def silent_ray():
     def fail():
         raise RayUnreachable("no answer")
 
-    return RayView(fail, fail)
+    return RayView(fail, fail, fail, fail)
 
 
 def plan_for(record, pods, ray=None, **policy):

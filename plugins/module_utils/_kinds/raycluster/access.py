@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._common.objects import Json
 from ..._manifest.raycluster.model import ClusterSpec
+from ..._manifest.raycluster.open_dashboard import may_ask_for_a_token
 from ..._render.names import head_fqdn, head_service_name, token_secret_name
 from ..._render.ports import dashboard_service_port, gcs_port
 
@@ -17,7 +18,7 @@ def describe_access(spec: ClusterSpec) -> Json:
         "Reach the dashboard at http://localhost:8265 with:",
         f"  {kubectl} port-forward service/{head_service_name(spec)} 8265:{port}",
     ]
-    if secret:
+    if secret and may_ask_for_a_token(spec):
         lines += [
             "Where Ray asks for the token:",
             f"  export RAY_AUTH_MODE=token RAY_AUTH_TOKEN=$({kubectl} get secret {secret} "

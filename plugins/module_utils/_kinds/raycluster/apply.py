@@ -5,27 +5,31 @@ from __future__ import annotations
 import base64
 import random
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._kube.client import Client
-from ..._kube.errors import ApiError
+from ..._kube.errors import ApiError, Conflict
 from ..._kube.exec import ExecFailed, ExecRefused
 from ..._kube.parallel import in_parallel
 from ..._kube.resources import POD
-from ..._manifest.raycluster.model import ClusterSpec
+from ..._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
 from ..._ray.drain import DrainUnavailable, drain_nodes
 from ..._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
 from ..._reconcile.actions import MISSING, ActionLog
 from ..._reconcile.live import create_once, write_object
 from ..._reconcile.objects import ObjectChange, with_owners
+from ..._render.keeper_rights import KEPT_UP
 from ..._render.names import pod_prefix
 from ..._render.ports import gcs_port
 from ..._render.replica import place_pod
 from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.records import write_record
 from .config import config_note
+from .describe import log_drain
 from .kueue.finalizers import release
 from .kueue.marks import for_the_queue
 from .lost_token import TokenLost, lost_secret, running_token
@@ -73,6 +77,12 @@ def as_sent(change: ObjectChange, record: ClusterRecord, token: bytes = b"") -> 
     return change._replace(body=owned(change.body, record, token)) if change.verb in ("create", "replace") else change
 
 
+class Refusal(NamedTuple):
+    error: ApiError
+    #: KubeRay's name for the step, for the ReplicaFailure condition.
+    reason: str
+
+
 class Applier:
     """Keeps `record`, `pods` and `objects` in step with its writes, also when one fails."""
 
@@ -83,6 +93,8 @@ class Applier:
         self.failure_reason = ""
         #: By Pod UID, why Ray did not take a drain.
         self.refusals: dict[str, str] = {}
+        #: By group, or by kind of object, what the API server would not take. The other parts go on without it.
+        self.refused: dict[str, Refusal] = {}
         self._client = client
         self._pods = pods
         self._head = snapshot.pods.head
@@ -90,25 +102,23 @@ class Applier:
         self._snapshot = snapshot
 
     def apply(self, spec: ClusterSpec, plan: Plan, *, force: bool = False) -> None:
-        heads = [replica for replica in plan.create if replica.group.is_head]
-        self._announce(spec, plan, creates_head=bool(heads))
+        self._announce(spec, plan, creates_head=any(replica.group.is_head for replica in plan.create))
         lost = [
             change for change in plan.objects if change.verb == "create" and change.ref == lost_secret(self._snapshot)
         ]
         for change in plan.objects:
-            if change.verb != "delete" and change not in lost:
+            if change.verb == "update" and change.ref.kind in KEPT_UP:
+                self._apart(change.ref.kind, partial(self.change_object, change))
+            elif change.verb != "delete" and change not in lost:
                 self.change_object(change)
         token = self._token_to_keep(plan) if lost else b""
-        # The head goes last: while it is there, an interrupted restart is seen as unfinished.
-        self.delete_pods([removal for removal in plan.delete if not removal.pod.is_head], "FailedDeleteWorkerPod")
-        self.delete_pods([removal for removal in plan.delete if removal.pod.is_head], "FailedDeleteHeadPod")
+        self._delete_planned(plan.delete)
         for change in lost:
             # Only now, so that an interrupted run still shows that the head's token is lost.
             self.change_object(change, token)
         in_parallel(self._relabel, plan.relabel)
+        self._create_planned(spec, plan)
         self._drain(spec, plan.drain, force=force)
-        self._create(spec, plan, heads, "FailedCreateHeadPod")
-        self._create(spec, plan, [one for one in plan.create if not one.group.is_head], "FailedCreateWorkerPod")
         release(self._client, plan.release, self._pods)
         for change in plan.objects:
             if change.verb == "delete":
@@ -148,6 +158,35 @@ class Applier:
         in_parallel(delete, removals)
         self.failure_reason = ""
 
+    def _apart(self, part: str, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except ApiError as error:
+            if isinstance(error, Conflict) or error.status not in (400, 403, 422):
+                raise
+            self.refused[part], self.failure_reason = Refusal(error, self.failure_reason), ""
+
+    def _delete_planned(self, removals: Sequence[Removal]) -> None:
+        by_group: dict[str, list[Removal]] = {}
+        for removal in removals:
+            by_group.setdefault(HEAD_GROUP if removal.pod.is_head else removal.pod.group, []).append(removal)
+        heads = by_group.pop(HEAD_GROUP, [])
+        for name, of_group in by_group.items():
+            self._apart(name, partial(self.delete_pods, of_group, "FailedDeleteWorkerPod"))
+        # The head goes last: while it is there, an interrupted restart is seen as unfinished.
+        for name in by_group.keys() & self.refused.keys() if any(pod.ray_running for pod, _ in heads) else ():
+            raise self.refused[name].error
+        self._apart(HEAD_GROUP, partial(self.delete_pods, heads, "FailedDeleteHeadPod"))
+
+    def _create_planned(self, spec: ClusterSpec, plan: Plan) -> None:
+        by_group: dict[str, list[NewReplica]] = {}
+        for replica in plan.create:
+            by_group.setdefault(replica.group.name, []).append(replica)
+        for name, replicas in by_group.items():
+            # Workers cannot start without the head, and would take its quota.
+            if not self.refused.keys() & {name, HEAD_GROUP}:
+                self._apart(name, partial(self._create, spec, plan, replicas))
+
     def _token_to_keep(self, plan: Plan) -> bytes:
         try:
             return running_token(self._client, self._snapshot)
@@ -167,13 +206,11 @@ class Applier:
         if record.state != self.record.state:
             self.record = write_record(self._client, record)
 
-    def _create(self, spec: ClusterSpec, plan: Plan, replicas: Sequence[NewReplica], failure_reason: str) -> None:
-        groups = {replica.group.name: replica.group for replica in replicas}
-        templates = {
-            name: owned(stamped_pod(spec, group, config_note(self.record, name)), self.record)
-            for name, group in groups.items()
-        }
-        prefixes = {name: pod_prefix(spec, group) for name, group in groups.items()}
+    def _create(self, spec: ClusterSpec, plan: Plan, replicas: Sequence[NewReplica]) -> None:
+        """They are all of one group."""
+        group = replicas[0].group
+        stamped = owned(stamped_pod(spec, group, config_note(self.record, group.name)), self.record)
+        pod_name = pod_prefix(spec, group)
         taken = {name for pod in self._pods.values() for name in (pod.name, pod.replica_name)}
 
         def unused(prefix: str) -> str:
@@ -190,13 +227,12 @@ class Applier:
 
         bodies = []
         for replica in replicas:
-            group, position = replica
             replica_name = unused(f"{group.name[:57]}-") if group.hosts > 1 else ""
-            template = for_the_queue(templates[group.name], self.record, plan, replica, replica_name)
+            template = for_the_queue(stamped, self.record, plan, replica, replica_name)
             for host in range(group.hosts):
-                name = self.record.state.head if group.is_head else unused(prefixes[group.name])
-                bodies.append(place_pod(template, spec, group, name, position, replica_name, host))
-        self.failure_reason = failure_reason
+                name = self.record.state.head if group.is_head else unused(pod_name)
+                bodies.append(place_pod(template, spec, group, name, replica.position, replica_name, host))
+        self.failure_reason = "FailedCreateHeadPod" if group.is_head else "FailedCreateWorkerPod"
         in_parallel(create, bodies)
         self.failure_reason = ""
 
@@ -244,4 +280,4 @@ class Applier:
         accepted = [drain for drain in drains if drain.pod.uid not in self.refusals]
         in_parallel(lambda drain: mark(drain, accepted=True), accepted)
         for drain in accepted:
-            self._log.add("drain", "Pod", drain.reason, drain.pod.name, drain.pod.group)
+            log_drain(self._log, drain)

@@ -37,17 +37,22 @@ from .describe import log_forecast, restart_cause, with_causes
 from .desired import OPTIONAL, desired_objects, generated_refs, is_marked
 from .disturbance import warn_of_disturbance
 from .edits import Edit, Editor, NoSuchCluster
+from .exposure import with_exposure_noted, with_guarded_dashboard
 from .head import may_restart, outdated_head, workers_go_with
 from .head_proof import Unproven, new_head_image
+from .idle import leaves_more_than_objects
 from .kueue.entry import mentions_kueue, with_queue, with_requeue, with_safe_record_kind
 from .lost_token import TokenLost, running_token
 from .model import Policy
 from .objects import refuse_clashes
+from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
 from .reconcile import Pass, Reconciler
+from .shortfall import required_replicas
 from .snapshot import Snapshot
 from .status import compute_status
 from .surroundings import gang_warnings, with_namesake_secret, with_platform
+from .suspension import StillBusy, work_in_the_way
 
 _OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
 
@@ -79,6 +84,8 @@ class Request:
     cause: Cause = dataclasses.field(default_factory=Cause)
     #: The head's image, once a trial has shown that it works.
     proven_image: str = ""
+    #: Set once a forced suspension has waited for drain_timeout.
+    ends_work: bool = False
 
 
 class Begun(NamedTuple):
@@ -88,6 +95,8 @@ class Begun(NamedTuple):
     policy: Policy
     #: What the keeper's own objects need.
     keeper: Sequence[ObjectChange]
+    #: As it was stored before.
+    live: ClusterRecord | None
 
 
 def begin(reconciler: Reconciler, name: str, request: Request) -> Begun:
@@ -123,6 +132,7 @@ class _Attempt:
         policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
         context.warnings += [*edit.warnings, *validate_cluster(target.spec), *gang_warnings(target)]
         snapshot = self._observe(target, policy)
+        policy = dataclasses.replace(policy, required=required_replicas(snapshot, policy))
         forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
         target = self._with_bookkeeping(snapshot.record, forecast)
         record_edit = RecordEdit(live, target, plan_others(client, request.others))
@@ -131,6 +141,7 @@ class _Attempt:
         refuse_taken_names(generated, request.coming | record_edit.written(client))
         coming = request.coming | created([*record_edit.others, *keeper])
         would_be = self._check(forecast, policy, keeper, coming)
+        is_suspension = self._check_suspension(forecast)
         self._warn_of_stale_pods(forecast, policy)
         self._prove_head(forecast, record_edit)
         foreseen = ActionLog()
@@ -142,14 +153,14 @@ class _Attempt:
         context.diff = describe_edit(record_edit, client.namespace, actions)
         if request.check_mode:
             context.log.extend(foreseen)
-            if not request.owner:
+            if not request.owner and not is_suspension:
                 warn_of_disturbance(context, forecast, policy)
             target = dataclasses.replace(target, status=compute_status(forecast.spec, snapshot, acted=False))
             snapshot = dataclasses.replace(snapshot, objects={**snapshot.objects, **would_be})
         else:
             target = record_edit.store(client, context.log, partial(self._check_again, forecast, policy, record_edit))
             self._reconciler.note_write(target)
-        return Begun(forecast._replace(snapshot=dataclasses.replace(snapshot, record=target)), policy, keeper)
+        return Begun(forecast._replace(snapshot=dataclasses.replace(snapshot, record=target)), policy, keeper, live)
 
     def _policy(self, edit: Edit) -> Policy:
         live, policy = self._live, self._request.policy
@@ -161,7 +172,7 @@ class _Attempt:
         """The edited record with its kind, its generation, and whatever the API server would fill in."""
         live = self._live
         target = with_safe_record_kind(self._client, live, target, self._request.record)
-        target = self._with_queue(with_platform(self._client, target))
+        target = self._with_guarded_dashboard(self._with_queue(with_platform(self._client, target)))
         if self._request.owner and not target.metadata.get("ownerReferences"):
             target = dataclasses.replace(target, metadata={**target.metadata, "ownerReferences": [self._request.owner]})
         if not live:
@@ -181,6 +192,27 @@ class _Attempt:
         return dataclasses.replace(
             target, generation=live.generation + (target.document["spec"] != live.document["spec"])
         )
+
+    def _with_guarded_dashboard(self, target: ClusterRecord) -> ClusterRecord:
+        target = with_exposure_noted(target, self._request.others)
+        has_pods = bool(target.state.takeover or self._context.pods(self._name).pods)
+        return with_guarded_dashboard(self._live, target, self._context.warnings, has_pods=has_pods)
+
+    def _check_suspension(self, forecast: Pass) -> bool:
+        """Whether this edit suspends the cluster. Raises StillBusy until it may."""
+        live, request = self._live, self._request
+        if not live or live.spec.suspended or not forecast.spec.suspended:
+            return False
+        refuse_if_a_service_owns(self._client, live, "suspended")
+        work = work_in_the_way(forecast.snapshot, forecast.ray, force=request.policy.force)
+        if work and request.check_mode:
+            end = "ends it by force" if request.policy.force else "fails"
+            self._context.warnings.append(f"As things are, a real run waits for {work}, and {end} at drain_timeout.")
+        elif work and request.ends_work:
+            self._context.warnings.append(f"Running now, and ended with the head: {work}.")
+        elif work:
+            raise StillBusy(work)
+        return True
 
     def _with_queue(self, target: ClusterRecord) -> ClusterRecord:
         policy, warnings = self._request.policy, self._context.warnings
@@ -304,6 +336,8 @@ class _Attempt:
         if snapshot.pods.head and snapshot.pods.head.requeues < snapshot.record.state.requeues:
             return snapshot
         head = outdated_head(spec, snapshot)
+        if not head and snapshot.pods.head and snapshot.pods.head.ended_sidecars and request.allow_head_restart:
+            head = snapshot.pods.head
         if not head and snapshot.pods.head and snapshot.record.state.head_restart:
             # The edit was taken back before the restart, and the consent was for that edit only.
             return dataclasses.replace(snapshot, record=snapshot.record.with_state(head_restart=""))
@@ -335,7 +369,12 @@ class _Attempt:
 def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
     """For the keeper, whose Role a caller with `edit` has to leave as it is."""
     before, after = (
-        (one.spec.settings.autoscaler_via_keeper, one.is_deleted_when_idle, one.spec.settings.kueue)
+        (
+            one.spec.settings.autoscaler_via_keeper,
+            one.spec.settings.kueue,
+            one.is_deleted_when_idle,
+            one.is_deleted_when_idle and leaves_more_than_objects(one.spec),
+        )
         for one in (live, target)
     )
     return any(wanted and not had for had, wanted in zip(before, after))

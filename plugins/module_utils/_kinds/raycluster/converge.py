@@ -19,13 +19,15 @@ from ..._store.raycluster import ClusterRecord
 from . import model
 from .begin import Begun, Request, begin
 from .describe import progress_line
-from .head import NO_HEAD_RESTART, outdated_head
+from .head import NO_HEAD_RESTART, ended_sidecar_advice, outdated_head
 from .head_proof import HeadProof, Unproven
 from .kueue.waiting import describe_queue, time_the_queue
 from .model import Plan, Policy
 from .reconcile import Pass, Reconciler
+from .redis_cleanup import RedisCleanup, cleanup_after_edit
+from .shortfall import describe_shortfall, has_what_it_needs, is_short
 from .snapshot import Snapshot
-from .status import ready_replicas
+from .suspension import StillBusy
 
 #: Drains and deadlines cause no Pod event, so a wait also looks this often.
 _TICK = 1.5
@@ -46,10 +48,11 @@ class Convergence:
         self._name = name
         self._request = request
         self._policy = request.policy
-        self._reconciler = Reconciler(context, name, self._read, self._spare_dead_replacements)
+        self._reconciler = Reconciler(context, name, self._read, self._spare_failed_replacements)
         self._diagnoser = Diagnoser(context.client, f"RayCluster {name}")
         self._stored: ClusterRecord | None = None
         self._proof: HeadProof | None = None
+        self._redis: RedisCleanup | None = None
         self._keeper_is_behind = False
         self._has_waited = False
         self._deadline = time.monotonic() + request.wait_timeout
@@ -58,6 +61,9 @@ class Convergence:
         self._replaced_at: dict[str, float] = {}
         #: The groups that have lost a Pod. Under Kueue its replacement may take another pass.
         self._bereft: set[str] = set()
+        #: UIDs of the Pods that were there when the run began.
+        self._found: frozenset[str] = frozenset()
+        self._busy_since = math.inf
         self._fewest_to_roll = 0
         #: Until then a quota may still count Pods that have gone.
         self._quota_frees_until = 0.0
@@ -66,6 +72,8 @@ class Convergence:
         """Checks everything and, unless in check mode, stores the edit."""
         begun = begin(self._reconciler, self._name, self._request)
         self._stored, self._policy = begun.forecast.snapshot.record, begun.policy
+        self._redis = cleanup_after_edit(self._context, begun.live, self._stored)
+        self._found = frozenset(begun.forecast.snapshot.pods.by_uid)
         self._keeper_is_behind, self._fewest_to_roll = bool(begun.keeper), begun.forecast.plan.to_roll
         return begun
 
@@ -86,13 +94,7 @@ class Convergence:
         self._check_head(done)
         is_queued, why = self._time_the_queue(done)
         if self._is_finished(done) or (why and not self._request.wait and not done.plan.has_work):
-            context.queue_clock.stop()
-            if not self._request.wait and (waiting := describe_queue(done.snapshot.pods)):
-                context.notes.append(f"RayCluster {self._name} is queued. {waiting.rstrip('.')}.")
-            if self._has_waited:
-                context.say(progress_line(done.spec, done.snapshot))
-            self._has_waited, self._deadline = False, time.monotonic() + self._request.wait_timeout
-            return done.snapshot
+            return self._clean_up_redis(done.snapshot) or self._conclude(done)
         self._has_waited = True
         if is_queued:
             self._deadline = max(self._deadline, time.monotonic() + self._request.wait_timeout + _TICK)
@@ -102,6 +104,25 @@ class Convergence:
         # Kueue's verdict is no change of a Pod.
         tick = _TICK if is_queued and not why else tick
         return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan), why)
+
+    def _clean_up_redis(self, snapshot: Snapshot) -> Wait | None:
+        is_unused = self._redis and not any(head.fault_tolerant for head in snapshot.pods.heads if head.ray_running)
+        wait = self._redis.run_pass() if self._redis and is_unused else None
+        self._redis = self._redis if wait else None
+        return wait
+
+    def _conclude(self, done: Pass) -> Snapshot:
+        context, snapshot, refused = self._context, done.snapshot, self._reconciler.refused
+        context.queue_clock.stop()
+        if not self._request.wait and (waiting := describe_queue(snapshot.pods)):
+            context.notes.append(f"RayCluster {self._name} is queued. {waiting.rstrip('.')}.")
+        context.warnings += filter(None, [ended_sidecar_advice(snapshot)])
+        if self._request.wait or refused:
+            context.warnings += describe_shortfall(snapshot, self._policy, refused)
+        if self._has_waited:
+            context.say(progress_line(done.spec, snapshot))
+        self._has_waited, self._deadline = False, time.monotonic() + self._request.wait_timeout
+        return snapshot
 
     def _time_the_queue(self, done: Pass) -> tuple[bool, str]:
         """Whether only Kueue is waited for and, once that lasts, why."""
@@ -128,16 +149,41 @@ class Convergence:
         except Unproven as unproven:
             self._proof = HeadProof(self._context, unproven.record, max(self._request.wait_timeout, _SHORTEST_PROOF))
             return Wait()
+        except StillBusy as work:
+            return self._await_idleness(str(work))
+
+    def _await_idleness(self, work: str) -> Wait:
+        request, now = self._request, time.monotonic()
+        self._busy_since, self._deadline = min(self._busy_since, now), now + request.wait_timeout + _TICK
+        if now - self._busy_since < request.drain_timeout:
+            return Wait(_TICK, f"{self._name}: the suspension waits for {work}")
+        if not request.policy.force:
+            raise DrainTimedOut(
+                f"After drain_timeout ({request.drain_timeout:.0f} s), RayCluster {self._name} is still busy with "
+                f"{work}. Nothing was changed. Run again when that has ended, raise drain_timeout, or set force to "
+                "suspend the cluster with its work."
+            )
+        self._request = dataclasses.replace(request, ends_work=True)
+        return Wait()
 
     def _read(self) -> ClusterRecord:
         return read_again(self._context.client, cast(ClusterRecord, self._stored))
 
-    def _spare_dead_replacements(self, plan: Plan) -> None:
+    def _spare_failed_replacements(self, plan: Plan) -> None:
+        """They are left in place, with their logs, since another replacement would end the same way."""
         died = [pod for pod, reason in plan.delete if reason == model.DEAD and pod.dead]
         again = [pod for pod in died if pod.created >= self._replaced_at.get(pod.group, math.inf)]
         if again:
-            # Left in place, with its log, since another replacement would end the same way.
             raise self._diagnoser.explain(again, "cannot become Ready: a replacement Pod has died too")
+        steps = [step for kind in (plan.delete, plan.drain, plan.held) for step in kind] if self._stored else []
+        for pod, reason, *_ in (step for step in steps if step.pod.uid not in self._found):
+            if reason == model.SIDECAR_ENDED:
+                raise self._diagnoser.explain([pod], "cannot become Ready")
+            if reason == model.EVACUATED:
+                raise Stuck(
+                    f"The new Pod {pod.name} of RayCluster {self._name} was put on node {pod.node}, which is "
+                    f"evacuated. Have the node cordoned, with `kubectl cordon {pod.node}`, and run again."
+                )
 
     def _try_pass(self, snapshot: Snapshot) -> Pass | None:
         """None where a quota is full that is about to have room."""
@@ -145,11 +191,17 @@ class Convergence:
         overdue = frozenset(uid for uid, at in self._drains_since.items() if now - at >= request.drain_timeout)
         if not request.drain_timeout and request.policy.force:
             overdue = frozenset(snapshot.pods.by_uid)
-        policy = dataclasses.replace(self._policy, overdue=overdue)
+        resting = frozenset(
+            part for part in self._reconciler.refused if has_what_it_needs(snapshot, self._policy, part)
+        )
+        policy = dataclasses.replace(self._policy, overdue=overdue, resting=resting)
         if snapshot.departing():
             self._quota_frees_until = now + _QUOTA_LAG
         try:
             done = self._reconciler.run_pass(snapshot, policy)
+            for part, refusal in self._reconciler.refused.items():
+                if not has_what_it_needs(done.snapshot, policy, part):
+                    raise refusal.error
         except ApiError as error:
             if not error.is_quota or not self._frees_quota(snapshot, policy) or now > self._deadline + _QUOTA_LAG:
                 raise
@@ -188,12 +240,9 @@ class Convergence:
         if spec.suspended:
             return not snapshot.pods
         head = snapshot.pods.head
-        groups = [group for group in spec.groups if self._policy.covers(group.name)]
         # A RayService's workers turn Ready only with a Serve replica, whichever module scales them.
-        groups = [] if spec.serves else groups
-        return bool(head and head.ready) and all(
-            ready_replicas(group, snapshot) >= group.desired_replicas for group in groups
-        )
+        groups = [] if spec.serves else [group for group in spec.groups if self._policy.covers(group.name)]
+        return bool(head and head.ray_ready) and not any(is_short(snapshot, self._policy, group) for group in groups)
 
     def _check_on(self, done: Pass) -> None:
         snapshot, now = done.snapshot, time.monotonic()
@@ -224,7 +273,8 @@ class Convergence:
         return [
             pod
             for pod in done.snapshot.pods
-            if not (pod.ready or pod.terminating or pod.uid in leaving) and (pod.is_head or policy.covers(pod.group))
+            if not (pod.ray_ready or pod.terminating or pod.uid in leaving)
+            and (pod.is_head or policy.covers(pod.group))
         ]
 
     def _check_drains(self, done: Pass) -> None:
@@ -250,7 +300,7 @@ class Convergence:
             return f"worker {pod.name} is left as it is: {obstacle}"
         nodes, work = done.ray.nodes, done.ray.work
         load = work.on(nodes.by_pod[pod.name]) if nodes and work and pod.name in nodes.by_pod else None
-        running = [*load.tasks, *load.holders, *load.serve_replicas] if load else []
+        running = load.describe() if load else []
         if running:
             return f"worker {pod.name} still runs {listed(running)}"
         refusal = self._reconciler.refusals.get(pod.uid)

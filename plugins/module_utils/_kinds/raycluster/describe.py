@@ -16,18 +16,28 @@ from ..._render.revision import revision, revision_inputs
 from ..._store.raycluster import ClusterRecord
 from . import model
 from .head import workers_go_with
-from .model import Drain, Held, Plan
+from .model import Drain, Plan
 from .snapshot import Snapshot
 
 _MOST_GROUPS = 6
 
 
+def log_drain(log: ActionLog, drain: Drain) -> None:
+    pod = drain.pod
+    if not (pod.drain and pod.drain.accepted and pod.drain.node_id == drain.node_id):
+        log.add("drain", "Pod", drain.reason, pod.name, pod.group)
+    for replica in drain.restarts:
+        log.add("restart", "ServeReplica", "Ray before 2.60 does not move it", replica.name.partition("::")[2])
+
+
 def log_forecast(log: ActionLog, plan: Plan) -> None:
     for change in plan.objects:
         log.add_object(change)
-    draining: list[Drain | Held] = [*plan.drain, *(held for held in plan.held if held.obstacle)]
-    for step in draining:
-        log.add("drain", "Pod", step.reason, step.pod.name, step.pod.group)
+    for drain in plan.drain:
+        log_drain(log, drain)
+    for held in plan.held:
+        if held.obstacle and not held.pod.drain:
+            log.add("drain", "Pod", held.reason, held.pod.name, held.pod.group)
     for pod, reason in plan.delete:
         log.add("delete", "Pod", reason, pod.name, pod.group)
     for group, _ in plan.create:

@@ -1,11 +1,12 @@
-"""For a preview: what runs on the Pods that would go, and what would become of it."""
+"""What runs on the Pods that would go, and what would become of it."""
 
 from __future__ import annotations
 
 from ..._common.words import listed
+from ..._ray.activity import running_jobs
 from ..._ray.dashboard import Dashboard
-from ..._ray.jobs import Jobs
-from ..._ray.nodes import RayUnreachable
+from ..._ray.nodes import Activity
+from ..._ray.state import ask_ray
 from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
 from .model import Policy
@@ -13,10 +14,10 @@ from .reconcile import Pass
 from .snapshot import Snapshot
 
 
-def warn_of_lost_jobs(context: Context, snapshot: Snapshot) -> None:
+def warn_of_lost_work(context: Context, snapshot: Snapshot) -> None:
     """For when the head goes."""
-    if jobs := _running_jobs(context, snapshot):
-        context.warnings.append(f"Running now, and ended with the head: {listed(jobs)}.")
+    if work := _activity(context, snapshot).busy_with:
+        context.warnings.append(f"Running now, and ended with the head: {listed(work, 10)}.")
 
 
 def warn_of_disturbance(context: Context, forecast: Pass, policy: Policy) -> None:
@@ -34,19 +35,18 @@ def warn_of_disturbance(context: Context, forecast: Pass, policy: Policy) -> Non
         lines.append(f"A real run drains {listed(busy, 3)} and waits for that work to end; at drain_timeout it {end}.")
     context.warnings += lines
     if any(pod.is_head for pod in going):
-        warn_of_lost_jobs(context, snapshot)
-    elif going and (jobs := _running_jobs(context, snapshot)):
+        warn_of_lost_work(context, snapshot)
+    elif going and (jobs := running_jobs(_activity(context, snapshot).jobs)):
         lost = "" if all(pod.name in drained for pod in going) else "; what it runs on those that go undrained is lost"
         left = "the workers that remain" if forecast.spec.worker_pods else "no worker, so new tasks may wait for one"
         context.warnings.append(f"Running now: {listed(jobs)}. That goes on with {left}{lost}.")
 
 
-def _running_jobs(context: Context, snapshot: Snapshot) -> list[str]:
+def _activity(context: Context, snapshot: Snapshot) -> Activity:
     head, record = snapshot.pods.head, snapshot.record
-    if not head or not head.ready:
-        return []
-    try:
-        return [f"job {name}" for name in Jobs(Dashboard(context.client, head, dashboard_port(record.spec))).running()]
-    except RayUnreachable as error:
-        context.notes.append(f"This preview cannot say which jobs run on RayCluster {record.name}: {error}")
-        return []
+    if not head or not head.ray_ready:
+        return Activity()
+    ray = ask_ray(Dashboard(context.client, head, dashboard_port(record.spec)))
+    if ray.activity is None:
+        context.notes.append(f"This run cannot say which jobs run on RayCluster {record.name}: {ray.failure}")
+    return ray.activity or Activity()

@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER, Json
-from ..._manifest.raycluster.model import Settings
+from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, Settings
 from ..._manifest.raycluster.normalise import normalise_cluster
 from ..._ray.pods import PodIndex
 from ..._store.raycluster import ClusterRecord
@@ -89,6 +89,7 @@ class GroupChange:
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         record = require(live)
+        self._refuse_to_take_more_than_named(record)
         document = copy.deepcopy(record.document)
         groups = document["spec"].setdefault("workerGroupSpecs", [])
         name = self._group_name(record, pods)
@@ -115,11 +116,24 @@ class GroupChange:
                 f"RayCluster {record.name} has no worker group {name}; it has: {_names(record)}. "
                 "Correct the name, or give a definition to add the group."
             )
-        _set_suspend(group, group, self.state)
+        _set_suspend(group, group, None if self.state == "restarted" else self.state)
         newly_leaving = resolve_names(record, pods, name, self.workers_to_delete).newly_leaving
         self._set_counts(group, 0 if count_is_written else newly_leaving)
         named = resolve_names(_with_document(record, document, pods), pods, name, names)
         return Edit(named.record, name, named.unknown, tuple(warnings))
+
+    def _refuse_to_take_more_than_named(self, record: ClusterRecord) -> None:
+        narrower = "workers_to_delete" if self.workers_to_delete else "replicas" if self.replicas else ""
+        if narrower and self.state in ("absent", "suspended", "restarted"):
+            raise RayOpsError(
+                f"state: {self.state} takes every worker of the group, whatever {narrower} says. Nothing was changed. "
+                "Leave one of the two out."
+            )
+        if self.state == "suspended" and record.spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
+            raise RayOpsError(
+                f"RayCluster {record.name} belongs to RayJob {record.spec.labels.get(ORIGIN_NAME_LABEL)}, and only "
+                "that job's cleanup suspends its groups. Set replicas to 0, which drains the workers."
+            )
 
     def _group_name(self, record: ClusterRecord, pods: PodIndex) -> str:
         written = (self.definition or {}).get("groupName")
@@ -199,6 +213,17 @@ def require(live: ClusterRecord | None) -> ClusterRecord:
     if live is None:
         raise NoSuchCluster
     return live
+
+
+def as_manifest(record: ClusterRecord) -> Json:
+    """A manifest that asks for the cluster as it is, and leaves counts and suspensions to the live one."""
+    document = copy.deepcopy(record.wanted().document)
+    spec = document["spec"]
+    for part in (spec, *spec.get("workerGroupSpecs", ())):
+        for field in ("suspend", "replicas", "scaleStrategy"):
+            part.pop(field, None)
+    spec.update({"idleTerminationOptions": record.state.idle_termination} if record.state.idle_termination else {})
+    return document
 
 
 def _names(record: ClusterRecord) -> str:

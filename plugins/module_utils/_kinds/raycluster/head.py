@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
+from ..._common.words import listed
 from ..._kube.client import Client
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
+from ..._ray.nodes import RayView
 from ..._ray.pods import Pod, read_pod
 from ..._render.revision import revision
 from ..._store.raycluster import ClusterRecord
@@ -49,7 +51,25 @@ def is_live(head: Pod, now: float) -> bool:
     """Whether restarting it could lose anything. A head that is pending or crash-looping holds nothing."""
     ray = head.ray
     crash_looping = bool(ray and ray.restarts and now - ray.started < _CRASH_LOOP_SECONDS)
-    return head.ready or (head.ray_running and not crash_looping)
+    return head.ray_ready or (head.ray_running and not crash_looping)
+
+
+def holds_nothing(ray: RayView) -> bool:
+    """No work, and no outcome or log of a job that somebody may yet ask for."""
+    activity = ray.activity
+    return activity is not None and not activity.busy_with and not any(j.get("submission_id") for j in activity.jobs)
+
+
+def ended_sidecar_advice(snapshot: Snapshot) -> str:
+    """Empty unless the head has such a sidecar."""
+    head = snapshot.pods.head
+    if not head or not head.ended_sidecars:
+        return ""
+    return (
+        f"Container {listed(head.ended_sidecars)} of the head of RayCluster {snapshot.record.name} has ended, and its "
+        "Pod does not restart containers. Ray runs on, and is left as it is for the sake of its work and its jobs' "
+        "logs. To replace the head, deploy with allow_head_restart."
+    )
 
 
 def may_restart(spec: ClusterSpec, snapshot: Snapshot, head: Pod) -> bool:

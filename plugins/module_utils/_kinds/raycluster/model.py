@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..._common.objects import Json
 from ..._manifest.raycluster.model import GroupSpec
+from ..._ray.nodes import Actor
 from ..._ray.pods import Pod
 from ..._reconcile.objects import ObjectChange
 from ..._render.kueue import PodGroup
@@ -17,6 +19,7 @@ NAMED = "named"
 SURPLUS = "surplus"
 OUTDATED = "outdated"
 EVACUATED = "evacuated"
+SIDECAR_ENDED = "sidecar ended"
 DEAD = "dead"
 RAY_NODE_DEAD = "ray node dead"
 INCOMPLETE = "incomplete replica"
@@ -30,7 +33,9 @@ RECLAIMED = "taken back"
 REQUEUED = "queues again"
 EVICTED = "evicted by Kueue"
 SEAT_FREE = "joins the Pod group"
-REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE})
+REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE, SIDECAR_ENDED})
+#: A worker that goes for one of these gets a replacement.
+ROLLED = frozenset({OUTDATED, EVACUATED, SIDECAR_ENDED})
 
 # Scopes of a pass.
 CLUSTER, HEAD_SERVICE, KEEPER_RIGHTS, UPKEEP = "cluster", "head service", "keeper rights", "upkeep"
@@ -56,6 +61,10 @@ class Policy:
     suspects: frozenset[str] = frozenset()
     #: Whether an autoscaling group's count was asked for. If not, the autoscaler picks who goes, within the bounds.
     sets_counts: bool = False
+    #: For each group whose count is the autoscaler's, how many of its replicas have to start.
+    required: Mapping[str, int] = field(default_factory=dict)
+    #: Groups that get no new Pod yet, since the API server has just refused one.
+    resting: frozenset[str] = frozenset()
     #: UIDs of Pods to neither delete nor replace yet.
     hands_off: frozenset[str] = frozenset()
     #: Plan the whole way at once, as if every drain ended and every new Pod became Ready.
@@ -65,6 +74,10 @@ class Policy:
 
     def covers(self, group: str) -> bool:
         return self.groups is None or group in self.groups
+
+    def optional(self, group: GroupSpec) -> int:
+        """How many of the group's replicas may find no room."""
+        return max(group.desired_replicas - self.required.get(group.name, group.desired_replicas), 0)
 
     def bounds(self, replicas: int) -> tuple[int, int]:
         """Unavailable and surge, rounded as a Deployment rounds them."""
@@ -95,6 +108,9 @@ class Drain(NamedTuple):
     node_id: str
     #: False where only the idle drain, which Ray refuses on a busy node, is safe.
     may_preempt: bool = True
+    #: Actors to end once the node drains: Ray's own, and the Serve replicas that this Ray does not move.
+    leftovers: tuple[Actor, ...] = ()
+    restarts: tuple[Actor, ...] = ()
 
 
 class Held(NamedTuple):

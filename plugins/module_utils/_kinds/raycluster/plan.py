@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 
 from ..._common.objects import Json, Ref
-from ..._manifest.raycluster.model import ClusterSpec
+from ..._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
 from ..._ray.nodes import RayView
-from ..._ray.pods import PodIndex
+from ..._ray.pods import Pod, PodIndex
 from ..._render.keeper_rights import KEPT_UP, rights_name
 from ..._render.names import head_service_name
 from ..._store.raycluster import ClusterRecord
 from . import model
 from .carry_over import bounds_are_met
 from .head import (
+    holds_nothing,
     is_live,
     may_restart,
     old_head_lingers,
@@ -29,7 +31,7 @@ from .metadata import plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
 from .objects import plan_generated
 from .removal import Remover
-from .replicas import replicas_of
+from .retired_groups import plan_retired_groups
 from .snapshot import Snapshot
 from .token import with_token_rotation
 from .workers import GroupPlanner
@@ -78,7 +80,7 @@ def _as_upkeep(plan: Plan, record: ClusterRecord) -> Plan:
 
 def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
     plan.delete += queue_removals(snapshot)
-    _remove_heads(spec, _after_deletions(snapshot, plan), policy, plan)
+    _remove_heads(spec, _after_deletions(snapshot, plan), policy, ray, plan)
     rest = _after_deletions(snapshot, plan)
     if not rest.pods.head:
         if stays_down(spec, snapshot) and not any(reason == model.OUTDATED for _, reason in plan.delete):
@@ -91,9 +93,21 @@ def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayVi
         plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in lost]
         rest = _after_deletions(snapshot, plan)
     _plan_workers(spec, rest, policy, ray, plan)
+    plan.create = _in_order_of_need(plan.create, policy)
     stopping = any(pod.is_head and pod.ray_running for pod, _ in plan.delete) or old_head_lingers(snapshot)
     if stopping and not rest.pods.head and not policy.forecast:
         plan.create, plan.deferred = [], True
+
+
+def _in_order_of_need(new: list[NewReplica], policy: Policy) -> list[NewReplica]:
+    """What a group has above its minimum comes last, so that it takes no quota from another group's minimum."""
+    if HEAD_GROUP in policy.resting:
+        return []
+    counts = Counter(replica.group.name for replica in new)
+    return sorted(
+        (replica for replica in new if replica.group.name not in policy.resting),
+        key=lambda one: one.group.desired_replicas - counts[one.group.name] >= one.group.min_replicas,
+    )
 
 
 def _after_deletions(snapshot: Snapshot, plan: Plan) -> Snapshot:
@@ -101,31 +115,33 @@ def _after_deletions(snapshot: Snapshot, plan: Plan) -> Snapshot:
     return dataclasses.replace(snapshot, pods=PodIndex.of(pod for pod in snapshot.pods if pod.uid not in going))
 
 
-def _remove_heads(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, plan: Plan) -> None:
+def _remove_heads(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
     head = snapshot.pods.head
     for pod in snapshot.pods.heads:
         if not pod.terminating and (pod.dead or pod is not head) and pod.uid not in policy.hands_off:
             plan.delete.append(Removal(pod, model.DEAD if pod.dead else model.DUPLICATE))
-    outdated = outdated_head(spec, snapshot)
-    if not outdated or not policy.rolls or policy.groups is not None or not may_restart(spec, snapshot, outdated):
+    reason = _why_the_head_goes(spec, snapshot, policy, ray, head) if head else ""
+    if not head or not reason:
         return
-    if is_live(outdated, snapshot.now) and workers_go_with(spec, outdated):
+    if is_live(head, snapshot.now) and workers_go_with(spec, head):
         workers = (pod for pod in snapshot.pods if not pod.is_head and not pod.terminating)
         plan.delete += [Removal(pod, model.HEAD_RESTART) for pod in workers]
-    plan.delete.append(Removal(outdated, model.OUTDATED))
+    plan.delete.append(Removal(head, reason))
+
+
+def _why_the_head_goes(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, head: Pod) -> str:
+    """Empty if it stays."""
+    if outdated_head(spec, snapshot):
+        return model.OUTDATED if policy.rolls and policy.groups is None and may_restart(spec, snapshot, head) else ""
+    if not head.ended_sidecars or head.uid in policy.hands_off:
+        return ""
+    is_consented = snapshot.record.state.head_restart == head.uid
+    return model.SIDECAR_ENDED if is_consented or (not stays_down(spec, snapshot) and holds_nothing(ray)) else ""
 
 
 def _plan_workers(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:
     remover = Remover(spec, snapshot, policy, ray, plan)
-    groups = {group.name: group for group in spec.groups}
-    for name, pods in sorted(snapshot.pods.workers_by_group.items()):
-        if name in groups and not groups[name].suspended:
-            continue
-        for replica in replicas_of(pods):
-            if name in groups:
-                remover.delete(replica, model.SUSPENDED)
-            elif policy.covers(name) or replica.dead:
-                remover.retire(replica, model.GROUP_REMOVED)
+    plan_retired_groups(spec, snapshot, policy, remover, plan)
     for group in spec.groups:
         if not group.suspended:
             GroupPlanner(spec, group, snapshot, policy, remover, plan).plan()

@@ -48,13 +48,25 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
     if plan.relabel:
         trial.patch(POD, plan.relabel[0].pod.name, {"metadata": plan.relabel[0].patch})
     examples = {replica.group.name: replica for replica in plan.create}
-    usage = {name: _try_pod(trial, forecast, replica, for_pods) for name, replica in examples.items()}
-    if usage:
-        _check_quota(client, forecast, policy, usage)
+    required = _required_pods(forecast, policy)
+    usage = {
+        name: _try_pod(trial, forecast, replica, for_pods, is_required=bool(required[name]))
+        for name, replica in examples.items()
+    }
+    if required:
+        _check_quota(client, forecast, policy, usage, required)
     return would_be
 
 
-def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collection[Ref]) -> str:
+def _required_pods(forecast: Pass, policy: Policy) -> Counter[str]:
+    """By group, the new Pods that have to fit. One that the autoscaler alone asks for need not."""
+    pods: Counter[str] = Counter()
+    for group, _ in forecast.plan.create:
+        pods[group.name] += group.hosts
+    return pods - Counter({group.name: policy.optional(group) * group.hosts for group in forecast.spec.groups})
+
+
+def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collection[Ref], *, is_required: bool) -> str:
     """Returns what the Pod counts for in a quota, after defaults and webhooks where the server shows them."""
     spec, group = forecast.spec, replica.group
     template = owned(stamped_pod(spec, group), forecast.snapshot.record)
@@ -69,12 +81,12 @@ def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collect
         frees = forecast.plan.delete or forecast.snapshot.departing()
         if not error.is_quota:
             raise
-        if not frees:
+        if is_required and not frees:
             raise QuotaExceeded(str(error)) from error
     return usage_source(pod["spec"])
 
 
-def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str, str]) -> None:
+def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str, str], required: Counter[str]) -> None:
     try:
         quotas: list[Json] = client.list_all(RESOURCE_QUOTA, lambda quota: quota)[0]
     except ApiError as error:
@@ -84,8 +96,8 @@ def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str
     plan = forecast.plan
     leaving = [*(removal.pod for removal in plan.delete), *forecast.snapshot.departing()]
     end: Counter[str] = Counter()
-    for group, _ in plan.create:
-        end[usage[group.name]] += group.hosts
+    for name, count in required.items():
+        end[usage[name]] += count
     end.subtract(pod.usage_source for pod in leaving if not pod.finished)
     stages, in_queue = [end], forecast.spec.settings.kueue
     rolling = {pod.group for pod, reason in plan.delete if reason == model.OUTDATED and pod.ready}

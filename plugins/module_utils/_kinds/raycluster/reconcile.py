@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -32,7 +33,7 @@ from ..._store.raycluster import ClusterRecord, ClusterState
 from ..._store.record import config_map_name
 from ..._store.records import write_record, write_status
 from ..._store.withheld import require_whole
-from .apply import Applier, with_head_seen
+from .apply import Applier, Refusal, with_head_seen
 from .carry_over import without_superseded
 from .desired import desired_objects
 from .head import with_lost_head
@@ -43,6 +44,7 @@ from .status import Condition, compute_status
 from .takeover import Takeover, as_taken
 
 _OBJECTS_SECONDS = 30.0
+_POD_SUFFIX = re.compile(r"(?<=-worker)-[a-z0-9]{5}\b")
 
 
 class Pass(NamedTuple):
@@ -65,6 +67,8 @@ class Reconciler:
         self.context = context
         self.objects: dict[Ref, Json] = {}
         self.refusals: dict[str, str] = {}
+        #: What the API server would not take when it was last tried, by group or by kind of object.
+        self.refused: dict[str, Refusal] = {}
         #: Generated objects that the caller has no right to, and which are therefore left as they are.
         self.forbidden: set[Ref] = set()
         self._client = context.client
@@ -118,7 +122,8 @@ class Reconciler:
         seen = self.look(snapshot, policy)
         if seen.plan.has_work:
             return self._act(snapshot.record, policy)
-        status = compute_status(seen.spec, snapshot, acted=policy.acts)
+        self.refused = self._still_refused(policy)
+        status = compute_status(seen.spec, snapshot, acted=policy.acts, failure=self._failure(snapshot.record))
         state = without_superseded(
             with_head_seen(snapshot.record, (*snapshot.pods, *snapshot.strangers)), snapshot.pods
         )
@@ -149,17 +154,25 @@ class Reconciler:
             try:
                 applier.apply(seen.spec, seen.plan, force=policy.force)
             except RayOpsError as error:
-                failed = isinstance(error, ApiError) and not isinstance(error, Conflict) and applier.failure_reason
-                failure = Condition("ReplicaFailure", True, applier.failure_reason, _storable(error, record))
+                if isinstance(error, ApiError) and not isinstance(error, Conflict):
+                    applier.refused[""] = Refusal(error, applier.failure_reason)
                 with contextlib.suppress(RayOpsError):
-                    self._finish(writer, seen, applier, policy, failure if failed else None)
+                    self._finish(writer, seen, applier, policy)
                 raise
-            return self._finish(writer, seen, applier, policy, None)
+            return self._finish(writer, seen, applier, policy)
 
-    def _finish(self, writer: Client, seen: Pass, applier: Applier, policy: Policy, failure: Condition | None) -> Pass:
+    def _still_refused(self, policy: Policy) -> dict[str, Refusal]:
+        return {part: refusal for part, refusal in self.refused.items() if part in policy.resting}
+
+    def _failure(self, record: ClusterRecord) -> Condition | None:
+        error, reason = next((one for one in self.refused.values() if one.reason), (None, ""))
+        return Condition("ReplicaFailure", True, reason, _storable(error, record)) if error else None
+
+    def _finish(self, writer: Client, seen: Pass, applier: Applier, policy: Policy) -> Pass:
         self.objects, self.refusals = applier.objects, applier.refusals
+        self.refused = {**self._still_refused(policy), **applier.refused}
         snapshot = self.snapshot(applier.record)
-        status = compute_status(seen.spec, snapshot, acted=policy.acts, failure=failure)
+        status = compute_status(seen.spec, snapshot, acted=policy.acts, failure=self._failure(snapshot.record))
         # What could not be looked for stays in the record's list of objects.
         unread = snapshot.record.state.objects if policy.scope == UPKEEP else self.forbidden
         state = applier.state_after({*map(Ref.of, self.desired(snapshot)), *unread})
@@ -180,4 +193,6 @@ def half_handed_back(record: ClusterRecord) -> RayOpsError:
 
 def _storable(error: RayOpsError, record: ClusterRecord) -> str:
     """The server may quote a credential, and the condition outlives the spec by which it could be recognised."""
-    return start_of(Scrubber(secrets_in(record.document)).scrub(str(error)), 500)
+    # Each try draws another name for the Pod, which would be a new status to write.
+    text = _POD_SUFFIX.sub("", str(error))
+    return start_of(Scrubber(secrets_in(record.document)).scrub(text), 500)

@@ -1,8 +1,9 @@
-"""Removes a cluster's keys from Redis at teardown. It is bounded, and a failure only warns."""
+"""Removes a cluster's keys from Redis once it no longer uses them. It is bounded, and a failure only warns."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 
 from ..._common.errors import RayOpsError
@@ -13,12 +14,19 @@ from ..._kube.errors import Conflict
 from ..._kube.resources import JOB, POD
 from ..._ray.pods import Pod, PodIndex, read_pod
 from ..._reconcile.contract import Context, Wait
+from ..._render.redis_cleanup import render_redis_cleanup
 from ..._store.raycluster import ClusterRecord
 from .apply import owned
 from .status import holds
 
 _TIMEOUT = "ray.io/gcs-ft-deletion-timeout"
 _DEFAULT_SECONDS = 300
+
+
+def cleanup_after_edit(context: Context, live: ClusterRecord | None, target: ClusterRecord) -> RedisCleanup | None:
+    """For an edit that turns fault tolerance off. A head would read the old keys if it were turned on again."""
+    job = render_redis_cleanup(live.spec) if live and not target.spec.fault_tolerant else None
+    return RedisCleanup(context, live, job, math.inf) if live and job and target.spec.settings.redis_cleanup else None
 
 
 class RedisCleanup:

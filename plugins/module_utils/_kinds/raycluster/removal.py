@@ -7,8 +7,9 @@ from ..._common.words import listed
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._ray.nodes import RayView
 from ..._ray.pods import Pod
-from .model import Drain, Held, Plan, Policy, Removal
+from .model import ROLLED, Drain, Held, Plan, Policy, Removal
 from .replicas import Replica
+from .serve_moves import ServeMoves
 from .snapshot import Snapshot
 
 #: A Ray container this young is not asked about: the dashboard may not have heard of it yet.
@@ -26,7 +27,8 @@ class Remover:
         self._plan = plan
         self._now = snapshot.now
         self._head = snapshot.pods.head
-        self.head_ready = bool(self._head and self._head.ready)
+        self.head_ready = bool(self._head and self._head.ray_ready)
+        self._serve = ServeMoves(spec, snapshot, ray)
         self._head_is_new = bool(self._head and self._now - self._head.ray_started < _REJOIN_SECONDS)
         self._fault_tolerant = spec.fault_tolerant
         #: Without GCS or a store for it, whatever the workers ran is already lost.
@@ -62,13 +64,22 @@ class Remover:
             return 3
         if any(load.tasks or load.serve_replicas for load in loads):
             return 2
-        return 1 if work.truncated else 0
+        return 1 if work.may_hide_tasks or work.may_hide_holders else 0
+
+    def needs_a_replacement_first(self, replica: Replica) -> bool:
+        """Whether it has a Serve replica that no other node has room for."""
+        return self.head_ready and self._policy.drains and any(map(self._serve.lacks_room, replica.pods))
+
+    def cluster_is_idle(self) -> bool:
+        """Then no worker holds anything, and one can go without a drain."""
+        activity = self._ray.activity if self.head_ready else None
+        return activity is not None and not activity.busy_with
 
     def has_left_ray(self, pod: Pod) -> bool:
         """Whether Ray confirms that a running worker is no node of it. Unreadiness only raises the question."""
         if not self.head_ready or not pod.ray_running or self._now - pod.ray_started < SETTLING_SECONDS:
             return False
-        if pod.ready and pod.uid not in self._policy.suspects:
+        if pod.ray_ready and pod.uid not in self._policy.suspects:
             return False
         # Ray's dashboard forgets which Pod a dead node was, so only the Pod can tell that it had joined.
         had_its_time = pod.has_been_ready or self._now - pod.ray_started > START_UP_ALLOWANCE
@@ -106,18 +117,23 @@ class Remover:
 
     def _step_for_live(self, pod: Pod, node: str, reason: str) -> Drain | Held | None:
         # After a container restart the Pod is a new node, which the old drain does not cover.
-        if pod.drain and pod.drain.accepted and pod.drain.node_id == node:
-            return Held(pod, reason)
-        if not self._policy.drains:
-            return Held(pod, reason, "only a playbook run drains")
-        work = self._ray.work
+        is_draining = bool(pod.drain and pod.drain.accepted and pod.drain.node_id == node)
+        work = self._ray.work if self._policy.drains else None
+        if work is None and (is_draining or not self._policy.drains):
+            return Held(pod, reason, "" if is_draining else "only a playbook run drains")
         if work is None:
             self._unreachable([pod])
             return None
-        holders = work.on(node).holders
-        if holders and not self._policy.force:
-            return Held(pod, reason, f"it holds {listed(holders)}")
-        return Drain(pod, reason, node, may_preempt=self._policy.force or not work.may_hide_holders)
+        load, restarts = work.on(node), self._serve.unmoved(pod)
+        if is_draining and not (load.leftovers or restarts):
+            return Held(pod, reason)
+        # A forecast has yet to make the replacement that gives the room.
+        obstacle = "" if self._policy.forecast and reason in ROLLED else self._serve.obstacle(pod)
+        obstacle = f"it holds {listed(load.holders)}" if load.holders and not is_draining else obstacle
+        if obstacle and not self._policy.force:
+            return Held(pod, reason, obstacle)
+        self._serve.book(pod)
+        return Drain(pod, reason, node, self._policy.force or not work.may_hide_holders, load.leftovers, restarts)
 
     def _unreachable(self, pods: list[Pod]) -> tuple[list[Drain], list[Held]]:
         if self._policy.force:

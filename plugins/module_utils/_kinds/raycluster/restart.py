@@ -48,10 +48,17 @@ def with_new_token(edit: Edit, pods: PodIndex) -> Edit:
 @dataclasses.dataclass(frozen=True)
 class Evacuation:
     nodes: Sequence[str]
+    #: Of the nodes that were evacuated before. With neither these nor `nodes`, all are freed.
+    freed: Sequence[str]
     moves_head: bool
 
+    def avoided(self, record: ClusterRecord) -> list[str]:
+        earlier = record.spec.settings.avoided_nodes if self.nodes or self.freed else ()
+        return sorted({*earlier, *self.nodes} - set(self.freed))
+
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
-        record, head = require(live).with_settings(avoided_nodes=sorted(set(self.nodes))), pods.head
+        record, head = require(live), pods.head
+        record = record.with_settings(avoided_nodes=self.avoided(record))
         return Edit(
             record.with_state(head_restart=head.uid) if self.moves_head and head and head.node in self.nodes else record
         )

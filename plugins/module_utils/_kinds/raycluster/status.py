@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..._common.clock import timestamp
 from ..._common.objects import Json, Ref
 from ..._common.quantity import format_quantity, parse_quantity
+from ..._common.words import listed
 from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ..._ray.pods import Pod
 from ..._render.names import head_service_name
@@ -165,6 +166,8 @@ def _head_ready(head: Pod | None) -> Condition:
         return Condition("HeadPodReady", False, "HeadPodNotFound", "There is no head Pod")
     if head.ready:
         return Condition("HeadPodReady", True, "HeadPodRunningAndReady")
+    if head.ended_sidecars:
+        return Condition("HeadPodReady", False, "SidecarEnded", f"Ray runs on without {listed(head.ended_sidecars)}")
     stopped = (item.reason for item in head.containers if not item.is_init and item.state != "running" and item.reason)
     reason = QUEUED if head.is_gated else head.reason or next(stopped, "") or head.ready_reason or "Unknown"
     return Condition("HeadPodReady", False, reason, head.message or head.unschedulable or head.ready_message)

@@ -24,6 +24,8 @@ def with_platform(client: Client, record: ClusterRecord) -> ClusterRecord:
     spec = record.spec
     if spec.raw["headGroupSpec"].get("enableIngress") or spec.raw.get("networkPolicy"):
         record = record.with_settings(openshift=is_openshift(client))
+    has_karpenter = bool(spec.settings.avoided_nodes and client.served("karpenter.sh/v1"))
+    record = record.with_settings(karpenter=has_karpenter)
     adds_containers = spec.autoscaling or spec.fault_tolerant or spec.raw.get("historyServerOptions")
     limits = read_limit_ranges(client) if adds_containers else None
     return record if limits is None else record.with_settings(limit_ranges=limits)

@@ -25,7 +25,7 @@ from ..._store.records import delete_record, read_despite_damage, write_record
 from .apply import Applier
 from .converge import still_terminating
 from .desired import RETAIN, is_marked
-from .disturbance import warn_of_lost_jobs
+from .disturbance import warn_of_lost_work
 from .kueue.finalizers import release, release_leftovers
 from .model import Removal
 from .objects import removable
@@ -55,7 +55,11 @@ def free_leftovers(context: Context, name: str, *, check_mode: bool) -> None:
 
 
 class Teardown:
-    def __init__(self, context: Context, record: ClusterRecord, timeout: float, *, wait: bool = True) -> None:
+    def __init__(
+        self, context: Context, record: ClusterRecord, timeout: float, *, wait: bool = True, only_unowned: bool = False
+    ) -> None:
+        """With `only_unowned`, the objects that the record owns are left to the garbage collector."""
+        self._only_unowned = only_unowned
         self._context = context
         self._client = context.client
         self._record = record
@@ -82,8 +86,8 @@ class Teardown:
         if left:
             context.notes.append(f"Left in place, since the cluster does not own them: {', '.join(left)}.")
 
-    def warn_of_lost_jobs(self) -> None:
-        warn_of_lost_jobs(self._context, self._snapshot())
+    def warn_of_lost_work(self) -> None:
+        warn_of_lost_work(self._context, self._snapshot())
 
     def run_pass(self) -> Wait | None:
         record = self._read()
@@ -131,7 +135,8 @@ class Teardown:
     def _remove_rest(self, record: ClusterRecord, client: Client, log: ActionLog) -> list[Ref]:
         """Returns what is retained. Roles that the caller has no right to are left to the garbage collector."""
         issued = [Ref("v1", "Secret", name) for name in tls_secret_names(record.spec)]
-        objects = read_objects(client, issued, record.state.objects, forbidden=set())
+        made = [ref for ref in record.state.objects if ref.kind == "Certificate" or not self._only_unowned]
+        objects = read_objects(client, issued, made, forbidden=set())
         # cert-manager's Secrets have no owner; they go after their Certificates, or it would issue them again.
         going: dict[Ref, Json] = {
             ref: objects[ref]

@@ -106,7 +106,7 @@ class JobObserver:
 
     def jobs(self, cluster: ClusterRecord) -> Jobs:
         head = self._head_of(cluster)
-        if not head or not head.ready:
+        if not head or not head.ray_ready:
             raise RayUnreachable(f"the head of RayCluster {cluster.name} is not Ready")
         if not self._jobs or head.uid != self._head:
             self._head, self._jobs = head.uid, Jobs(Dashboard(self._client, head, dashboard_port(cluster.spec)))

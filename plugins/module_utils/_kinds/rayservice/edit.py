@@ -20,6 +20,7 @@ from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
 from ..raycluster.config import config_stamps, with_config
 from ..raycluster.kueue.entry import has_kueue
+from .exposure import refuse_to_open, with_exposure_noted
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy
 from .reconcile import ServiceReconciler
@@ -65,7 +66,7 @@ def _edited(context: Context, live: ServiceRecord, change: OwnerChange) -> tuple
     client = context.client
     service = change.apply(live, stays_suspended=bool(live.spec.get("suspend")))
     names = dict.fromkeys([*service.state.services, *stable_service_names(service.document)])
-    service = service.with_state(services=tuple(names))
+    service = with_exposure_noted(service.with_state(services=tuple(names)), change.others)
     clusters = own_clusters(client, service)
     state, now, delay = service.state, client.now(), service.deletion_delay
     with_traffic = cluster_with_traffic(client, service) if clusters else ""
@@ -84,6 +85,8 @@ def _edited(context: Context, live: ServiceRecord, change: OwnerChange) -> tuple
         if not found or service.owns(found.metadata):
             break
         state = choose_cluster(service, state.without([state.pending]), clusters, outgrown).state
+    if not state.pending and state.active in clusters:
+        refuse_to_open(live, service, clusters[state.active].spec)
     if state.pending and live.uid and live.state.target == state.active and state.active in clusters:
         state = dataclasses.replace(state, active_config=target_of(live, clusters).config)
     return service.with_clusters(state), fields

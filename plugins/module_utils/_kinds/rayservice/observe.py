@@ -59,7 +59,7 @@ class ServiceObserver:
     def _view(self, service: ServiceRecord, cluster: ClusterRecord) -> ClusterView:
         view = ClusterView(with_fresh_status(self._client, cluster, self._context.pods(cluster.name).pods.values()))
         head = view.snapshot.pods.head
-        if not head or not head.ready:
+        if not head or not head.ray_ready:
             return view._replace(silence="the head is not Ready")
         try:
             return view._replace(serve=read_serve(self.dashboard(view, head), self.hider(service, view)))

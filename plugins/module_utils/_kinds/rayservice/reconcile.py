@@ -6,12 +6,12 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-from ..._common.errors import ManifestError, RayOpsError
+from ..._common.errors import RayOpsError
 from ..._diagnose.diagnoser import Diagnoser, Stuck
 from ..._diagnose.queue_reasons import QueueReasons
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import HEAD_GROUP
-from ..._manifest.rayservice.spec import in_cluster_config
+from ..._manifest.rayservice.spec import CLUSTER_CONFIG
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import read_pod
 from ..._ray.serve import put_config
@@ -19,6 +19,7 @@ from ..._ray.serve_state import complaints
 from ..._reconcile.contract import Context, Superseded, Wait, read_again
 from ..._render.labels import SERVE
 from ..._store.rayservice import ServiceRecord
+from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step
 from ..raycluster.kueue.waiting import describe_queue, time_the_queue
@@ -64,7 +65,8 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
 
     def take(self, step: Step) -> Wait | None:
         if isinstance(step, DeployCluster):
-            return self._deploy(step)
+            with nested_at(CLUSTER_CONFIG, self.context.warnings):
+                return super().take(step)
         if isinstance(step, SendConfig):
             return self._send(step)
         if isinstance(step, LabelHead):
@@ -90,15 +92,6 @@ class ServiceReconciler(OwnerReconciler[ServiceRecord]):
             f"{error}\nTraffic stays on RayCluster {state.active}. {state.pending} is kept to be looked at, "
             "until a run no longer needs it."
         )
-
-    def _deploy(self, step: DeployCluster) -> Wait | None:
-        warnings, known = self.context.warnings, len(self.context.warnings)
-        try:
-            return super().take(step)
-        except ManifestError as error:
-            raise ManifestError(map(in_cluster_config, error.problems)) from None
-        finally:
-            warnings[known:] = map(in_cluster_config, warnings[known:])
 
     def _send(self, step: SendConfig) -> Wait | None:
         head = step.view.snapshot.pods.head if step.view else None

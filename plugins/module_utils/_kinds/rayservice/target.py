@@ -86,8 +86,10 @@ def target_of(service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> 
         config = with_start_options(wanted.config, state.started_with.get(live.name, {}))
         return Target(document, live.state.settings, config)
     if not live and state.active in clusters:
-        spec = with_inherited_counts(wanted.document["spec"], clusters[state.active].document["spec"])
-        return wanted._replace(document={**wanted.document, "spec": spec})
+        active = clusters[state.active]
+        spec = with_inherited_counts(wanted.document["spec"], active.document["spec"])
+        settings = {**wanted.settings, "avoided_nodes": active.state.settings.get("avoided_nodes")}
+        return wanted._replace(document={**wanted.document, "spec": spec}, settings=settings)
     return wanted
 
 

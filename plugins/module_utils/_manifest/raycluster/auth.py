@@ -8,12 +8,17 @@ from ..version import ray_release
 from .images import running_release
 from .model import ClusterSpec
 
+MODE_VARIABLE = "RAY_AUTH_MODE"
 TOKEN_VARIABLE = "RAY_AUTH_TOKEN"
 TOKEN_PATH_VARIABLE = "RAY_AUTH_TOKEN_PATH"
 
 
 def auth_mode(spec: ClusterSpec) -> str:
-    """Either "token" or "disabled"; empty without `authOptions`, which leaves each Ray version its default."""
+    """Either "token" or "disabled"; empty leaves each Ray version its default."""
+    return _written_mode(spec) or ("token" if spec.settings.implied_token else "")
+
+
+def _written_mode(spec: ClusterSpec) -> str:
     return str(spec.raw["authOptions"].get("mode", "token")) if "authOptions" in spec.raw else ""
 
 
@@ -32,7 +37,7 @@ def own_token(container: Json) -> Json | None:
 
 
 def check_auth(spec: ClusterSpec, findings: Findings) -> None:
-    mode = auth_mode(spec)
+    mode = _written_mode(spec)
     release = ray_release(spec.ray_version)
     if mode == "token" and release and release < (2, 52):
         findings.refuse("spec.authOptions", "tokens need Ray 2.52 or later. Raise spec.rayVersion, or remove this.")
@@ -64,7 +69,7 @@ def _check_own_tokens(spec: ClusterSpec, findings: Findings) -> None:
             findings.warn(env_path, "sets a token, but the head gets a generated one. Set it on the head too.")
         elif not token and head_token and head_token["name"] == TOKEN_PATH_VARIABLE:
             findings.warn(env_path, f"has no token, but the head sets {TOKEN_PATH_VARIABLE}. Set it here too.")
-        elif not token and not head_token and not auth_mode(spec) and _may_import_token(group.ray_container):
+        elif not token and not head_token and not _written_mode(spec) and _may_import_token(group.ray_container):
             findings.warn(
                 f"{env_path}From",
                 f"loses to the generated token if its Secret holds {TOKEN_VARIABLE}. "

@@ -48,8 +48,14 @@ class Settings:
     #: By group, the digests of the Secrets and ConfigMaps that it was last restarted for.
     config_stamps: Json | None = None
     token_rotations: int = 0
-    #: The nodes of the last evacuation.
+    #: The nodes that have been evacuated, and not freed since.
     avoided_nodes: Sequence[str] = ()
+    #: Karpenter makes this Kubernetes cluster's nodes. It is looked for only once nodes are avoided.
+    karpenter: bool = False
+    #: What exposes the dashboard besides the cluster's own fields: a document of the file, or a RayService's field.
+    exposed_by: str = ""
+    #: The token is on although the manifest has no authOptions, since the dashboard was exposed when the Pods began.
+    implied_token: bool = False
     #: The default namespace in Redis of a cluster that was taken over, in place of the record's UID.
     storage_namespace: str = ""
     #: The cluster's queue label puts its Pods in Kueue's queue.

@@ -155,6 +155,15 @@ def _check_serve_service(name: str, service: Json, findings: Findings) -> None:
         findings.warn(f"{path}.spec.selector", "has no effect: the Service selects the active cluster. Remove it.")
 
 
+def http_port(config: Json) -> object:
+    return _http_options(config).get("port", _DEFAULT_HTTP_PORT)
+
+
+def _http_options(config: Json) -> Json:
+    options = config.get("http_options")
+    return options if isinstance(options, dict) else {}
+
+
 def _served_ports(spec: Json, cluster: ClusterSpec) -> set[str]:
     """The container ports that the serve Service may lead to."""
     declared = cluster.head.ray_container.get("ports", ())
@@ -172,9 +181,8 @@ def _check_proxies(spec: Json, cluster: ClusterSpec, config: Json, findings: Fin
         findings.refuse(
             "spec.excludeHeadPodFromServeSvc", "leaves no Pod to take traffic, as only the head has a proxy. Remove it."
         )
-    options = config["http_options"] if isinstance(config.get("http_options"), dict) else {}
-    port = options.get("port", _DEFAULT_HTTP_PORT)
-    if str(options.get("host")).startswith(("127.", "localhost", "::1")):
+    port = http_port(config)
+    if str(_http_options(config).get("host")).startswith(("127.", "localhost", "::1")):
         findings.refuse(f"{SERVE_CONFIG}.http_options.host", "can be reached only from its own Pod. Remove it.")
     if str(port) not in _served_ports(spec, cluster):
         findings.refuse(

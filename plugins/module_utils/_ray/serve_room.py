@@ -1,0 +1,56 @@
+"""Reads what Serve's replicas need, and what each node has left for them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from .._common.objects import Json
+from .._manifest.version import ray_release
+from .listing import Fetch, list_actors, list_placement_groups, listing_path, parse_listing
+from .nodes import Resources, ServeRoom
+from .work import is_serve_replica
+
+_FIRST_RAY_THAT_MOVES_REPLICAS = (2, 60)
+
+
+def read_serve_room(fetch: Fetch) -> ServeRoom:
+    release = ray_release(fetch("/api/version")["ray_version"])
+    moves = not release or release >= _FIRST_RAY_THAT_MOVES_REPLICAS
+    nodes = parse_listing(fetch(listing_path("nodes", "ALIVE"))).rows
+    free, needs = _tally(nodes, list_actors(fetch, detail="true").rows, list_placement_groups(fetch).rows)
+    return ServeRoom(free, needs, moves, () if moves else _starting(fetch("/api/serve/applications/")))
+
+
+def _tally(
+    nodes: list[Json], actors: list[Json], groups: list[Json]
+) -> tuple[dict[str, Resources], dict[str, list[Resources]]]:
+    """Tasks are left out: they end, and a replica then gets their place."""
+    replicas = {actor["name"] for actor in actors if is_serve_replica(actor)}
+    group_ids = {group["placement_group_id"] for group in groups}
+    claims = [
+        (actor.get("node_id"), actor.get("required_resources") or {}, is_serve_replica(actor))
+        for actor in actors
+        if actor.get("placement_group_id") not in group_ids
+    ]
+    claims += [
+        (bundle.get("node_id"), bundle.get("unit_resources") or {}, group.get("name") in replicas)
+        for group in groups
+        for bundle in group.get("bundles") or ()
+    ]
+    free = {node["node_id"]: Resources(node["resources_total"]) for node in nodes}
+    needs: defaultdict[str, list[Resources]] = defaultdict(list)
+    for node, amounts, is_replica in claims:
+        if node and node in free:
+            free[node] = free[node].without(amounts)
+            needs[node] += [Resources(amounts)] if is_replica else []
+    return free, dict(needs)
+
+
+def _starting(details: Json) -> tuple[str, ...]:
+    """A replica that has no node waits for room, and may do so for ever."""
+    return tuple(
+        name
+        for application in details["applications"].values()
+        for name, deployment in (application.get("deployments") or {}).items()
+        if any(replica["state"] == "STARTING" and replica.get("node_id") for replica in deployment["replicas"])
+    )
