@@ -64,11 +64,14 @@ def test_code_is_in_secrets_and_goes_with_its_owner(run, server, kube, ray, admi
 
 
 def test_a_cron_job_keeps_its_code_through_runs_that_give_none(run, server, kube, ray, admin, folder, tmp_path):
-    manifest = ray_cron_job("@yearly", runtimeEnvYAML="{pip: requirements.txt, excludes: [x]}", **ON_DEMO)
+    manifest = ray_cron_job("@yearly", runtimeEnvYAML="excludes: [x]", **ON_DEMO)
     run("ray_cron_job", definition=manifest, working_dir=str(folder), **admin)
-    assert not run("ray_cron_job", definition=manifest, **admin)["changed"]
     run("ray_cron_job", definition=manifest, state="suspended", **admin)
-    run("ray_cron_job", definition=manifest, state="present", **admin)
+    assert holders(kube, "secrets") + holders(kube, "configmaps") == ["nightly-raycronjob-code"]
+    assert not run("ray_cron_job", definition=manifest, **admin)["changed"]
+
+    with_packages = ray_cron_job("@yearly", runtimeEnvYAML="pip: requirements.txt", **ON_DEMO)
+    run("ray_cron_job", definition=with_packages, state="present", **admin)
     miss_a_tick(kube, 5)
     with running_keeper(server, kube, tmp_path):
         assert (ray.job().files, ray.job().body["runtime_env"]["pip"]) == (FILES, ["alpha==1"])
