@@ -29,7 +29,8 @@ def test_a_large_job_runs_unlogged_and_the_keeper_cleans_up(run, server, kube, a
     data = random.Random(0).randbytes(20_000_000)
     (tmp_path / "data.bin").write_bytes(data)
     cluster = ray_cluster(image=server.image, groups={}, rayVersion=server.ray_version)
-    manifest = ray_job("sha256sum data.bin", rayClusterSpec=cluster["spec"], shutdownAfterJobFinishes=True)
+    # It has to outlast the run, whose requests by exec are slow on a busy machine.
+    manifest = ray_job("sha256sum data.bin; sleep 15", rayClusterSpec=cluster["spec"], shutdownAfterJobFinishes=True)
     options = {"kubeconfig": account("admin").kubeconfig, "working_dir": str(tmp_path), "keeper": True, "wait": False}
 
     assert run("ray_job", definition=manifest, **options)["cleanup"]["by"] == "keeper"

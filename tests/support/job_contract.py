@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.failure import cause_of
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.artifacts import Driver, fetch_artifacts
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.job_log import LogFile
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import Jobs, SubmissionRefused
@@ -17,7 +18,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_
 from tests.support.waiting import eventually
 
 SUCCEEDS = """cat greeting.txt && echo 'single $WHO' && echo "double $WHO" | tr a-z A-Z\ncd /usr/share && pwd"""
-FAILS, GOES_ON = r"printf 'the cause\n\377\r'; exit 7", "sleep 600"
+FAILS, GOES_ON = "echo the cause; exit 7", "sleep 600"
 
 
 def act_out(job):
@@ -45,6 +46,7 @@ def check_jobs(client, dashboard):
     good = {"entrypoint": SUCCEEDS, "submission_id": "good", "runtime_env": runtime_env, "metadata": {"a": "b"}}
     for body in (good, {"entrypoint": FAILS, "submission_id": "bad"}, {"entrypoint": GOES_ON, "submission_id": "a b"}):
         jobs.submit(body)
+    jobs.submit({"entrypoint": r"printf 'not text\n\377\r'; exit 1", "submission_id": "binary"})
     jobs.submit({"entrypoint": "true", "submission_id": "too big", "entrypoint_num_gpus": 1})
     jobs.stop("too big")
 
@@ -58,7 +60,10 @@ def check_jobs(client, dashboard):
     assert {"hello", "single $WHO", "DOUBLE RAY", "/usr/share"} <= set(_log(dashboard, "good").decode().splitlines())
     assert outcome("bad") == ("FAILED", 7, None)
     assert "failed with exit code 7, last available logs" in jobs.get("bad")["message"]
-    _check_log(dashboard, "bad", b"the cause\n\xff\r")
+    assert b"the cause" in _log(dashboard, "bad").splitlines()
+    assert outcome("binary")[0] == "FAILED"
+    assert cause_of(jobs.get("binary")["message"], "").startswith("Job entrypoint command failed")
+    _check_log(dashboard, "binary", b"not text\n\xff\r")
 
     assert (jobs.get("too big")["status"], jobs.get("too big")["driver_node_id"]) == ("PENDING", None)
     jobs.end_pending("too big", "helper")

@@ -22,6 +22,9 @@ def cause_of(message: str, log: str) -> str:
     """`message` is Ray's, of a job that has failed."""
     # After an exit, the message goes on with the end of the log, which is stored anyway.
     message, has_exited, _ = message.partition(", last available logs")
+    if "get_last_n_log_lines" in message and "UnicodeDecodeError" in message:
+        # Older versions give their own traceback in place of the exit.
+        return "Job entrypoint command failed. Ray has lost its exit code, since the end of its log is not UTF-8"
     if _MEMORY_KILL in message:
         return _memory_kill("the job", message)
     error = log.rpartition(_TRACEBACK)[2] if has_exited and _TRACEBACK in log else ""
