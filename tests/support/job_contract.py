@@ -99,11 +99,12 @@ def _log(dashboard, job_id):
     return _log_file(dashboard, job_id).since(0, 2**20, has_ended=True).data
 
 
-def _check_log(dashboard, job_id, end):
+def _check_log(dashboard, job_id, printed):
     whole, file = _log(dashboard, job_id), _log_file(dashboard, job_id)
     size = len(whole)
-    assert whole.endswith(end)
-    assert file.since(0, 5, has_ended=True) == (size - 5, end[-5:], size)
+    # Ray's own line about the entrypoint may come after what a quick job prints.
+    assert printed in whole
+    assert file.since(0, 5, has_ended=True) == (size - 5, whole[-5:], size)
     assert file.since(size, 5, has_ended=True) == (size, b"", size)
     # Ray 2.52 with a token refuses its own call to the agent.
     streamed = LogFile(dashboard, None, Jobs(dashboard).get(job_id)).since(3, 2**20, has_ended=True)

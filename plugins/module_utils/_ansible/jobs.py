@@ -12,12 +12,13 @@ from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
+from .._kinds.raycluster.idle import leaves_more_than_objects
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange
 from .._kinds.rayjob.failure import describe_failure
 from .._kinds.rayjob.log_dest import PART
 from .._kinds.rayjob.observe import JobObserver
-from .._kinds.rayjob.plan import JobPolicy, garbage_collector_can_remove
+from .._kinds.rayjob.plan import JobPolicy
 from .._kinds.rayjob.reconcile import JobReconciler
 from .._kinds.rayjob.status import as_ray_has_it
 from .._kinds.rayjob.task import JobTask, begin_job
@@ -188,7 +189,7 @@ def _cleanup(context: Context, job: JobRecord, *, is_assigned: bool) -> Json | N
     policy, due = pending[0]["policy"], pending[0]["due"] and timestamp(pending[0]["due"])
     cluster = read_record(context.client, ClusterRecord, job.status["rayClusterName"])
     kept = cluster and job.owns(cluster.metadata) and cluster.has_keeper
-    kept = cluster and kept and (policy == "DeleteWorkers" or garbage_collector_can_remove(cluster))
+    kept = cluster and kept and (policy == "DeleteWorkers" or not leaves_more_than_objects(cluster.spec))
     kept = (kept or is_assigned) and not rules.awaits_fetch(job)
     when = f"at {due}" if due else "once the job has ended"
     who = "The keeper will do it." if kept else "Only the next run of this task after that will do it."

@@ -97,11 +97,6 @@ class Jobs:
     def listed(self) -> list[Json]:
         return list(self.dashboard.get_json("/api/jobs/"))
 
-    def running(self) -> list[str]:
-        """The ids of submitted jobs, and of drivers that connected by themselves."""
-        jobs = [job for job in self.listed() if job["status"] in ("PENDING", "RUNNING")]
-        return sorted(job.get("submission_id") or job["job_id"] for job in jobs)
-
     def submit(self, body: Json) -> None:
         """Safe to repeat: Ray refuses a second job with the same id."""
         answer = self.dashboard.request("POST", "/api/jobs/", json.dumps(body).encode(), _SUBMIT_SECONDS)

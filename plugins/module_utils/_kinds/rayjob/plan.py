@@ -11,12 +11,12 @@ from ..._common.objects import Json
 from ..._manifest.raycluster.model import Settings, cluster_spec
 from ..._reconcile.actions import CHANGED
 from ..._render.job_service import job_service_name, render_job_service
-from ..._render.redis_cleanup import render_redis_cleanup
 from ..._store.code import code_ref, code_refs
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..owner import steps
 from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
+from ..raycluster.idle import leaves_more_than_objects
 from . import rules
 from .counts import with_counts
 from .observe import JobView
@@ -321,12 +321,7 @@ class JobPlanner:
     def _leave_to_garbage_collector(self, job: JobRecord, cleanup: str) -> Iterator[Step]:
         """The last write that such a keeper can make: its rights, and perhaps it too, go with the cluster."""
         cluster = self._own_cluster(job)
-        if cleanup and cluster and garbage_collector_can_remove(cluster):
+        if cleanup and cluster and not leaves_more_than_objects(cluster.spec):
             if cluster.spec.settings.kueue:
                 yield steps.ReleasePods(cluster.name)
             yield steps.DeleteRecord(job if cleanup == "DeleteSelf" else cluster)
-
-
-def garbage_collector_can_remove(cluster: ClusterRecord) -> bool:
-    """It knows nothing of Redis, or of cert-manager's Secrets."""
-    return not render_redis_cleanup(cluster.spec) and not cluster.spec.raw.get("tlsOptions", {}).get("enabled")

@@ -107,7 +107,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         return seen or cluster.state.evicted_head
 
     def _has_head(self, cluster: ClusterRecord) -> bool:
-        return any(pod.is_head and pod.ready for pod in self.context.pods(cluster.name).pods.values())
+        return any(pod.is_head and pod.ray_ready for pod in self.context.pods(cluster.name).pods.values())
 
     def follow(self, job: JobRecord) -> None:
         """A task shows the log."""
