@@ -40,10 +40,16 @@ def test_counts_and_bounds_change_in_place(run, kube, ray):
 
     ray.job().finish()
     run("ray_job", definition=sized(1))
-    again = run("ray_job", definition=sized(4), wait=False)
+    run("ray_job", definition=sized(4), wait=False)
     assert ([job.status for job in ray.submissions], len(pods(kube, "workers", cluster))) == (["SUCCEEDED"], 1)
+
+
+def test_a_finished_job_says_when_it_ran(run, ray):
+    ray.on_submit = lambda job: job.finish()
+    assert run("ray_job", definition=sized(0))["notes"] == []
+    again = run("ray_job", definition=sized(0))
     times = again["job"]["status"]["rayJobInfo"]
-    assert f"Nothing ran now: RayJob job ran from {times['startTime']} to {times['endTime']}" in again["notes"][0]
+    assert f"Nothing ran now: RayJob job ran from {times['startTime']} to {times['endTime']}" in str(again["notes"])
 
 
 @pytest.mark.parametrize("version", ["release", "second_release"])
