@@ -85,6 +85,20 @@ def test_a_password_that_was_taken_out_is_in_no_revision_and_comes_back_in_a_rol
     eventually(lambda: everything(kube) == [])
 
 
+def test_the_history_quotes_no_value_that_may_be_a_password_under_another_name(run, showing):
+    for value in (OLD, NEW):
+        run("ray_cluster", definition=with_container(ray_cluster(), env=[{"name": "SETTING_1", "value": value}]))
+    run("ray_cluster", definition=with_container(ray_cluster(), image="ray:next"))
+
+    changes = [line for entry in run("ray_cluster_info")["clusters"][0]["history"] for line in entry["changes"]]
+    assert showing(OLD) == showing(NEW) == []
+    assert [line.rpartition("].")[2] for line in changes] == [
+        "value: (hidden)",
+        "env: (hidden)",
+        'image: "rayproject/ray:test" -> "ray:next"',
+    ]
+
+
 def test_a_manifest_with_no_credential_asks_for_no_such_secret(run, audit):
     run("ray_cluster", definition=ray_cluster())
     run("ray_cluster_info")

@@ -10,7 +10,7 @@ from .._common.objects import MANAGER, Ref
 from .._kube.client import Client
 from .._kube.errors import Conflict
 from .._kube.events import record_event
-from .._store.history import shelve, with_history
+from .._store.history import is_revised, shelve, with_history
 from .._store.keeper_access import obstacle_to_withholding, report_exposure
 from .._store.placeholders import has_credentials, without_lost_state
 from .._store.rayjob import JobRecord
@@ -48,7 +48,6 @@ class RecordEdit(Generic[AnyRecord]):
         # Before the record, whose write makes the keeper create Pods that may read them.
         write_objects(client, self.others, log)
         target = self._to_store(client, last_check() if last_check else self.target)
-        is_revised = bool(self.live and target.state.revision != self.live.state.revision)
         if self.live and not target.deleting:
             shelve(client, self.live, target)
         if self.live and is_withholding(target) and not is_withholding(self.live):
@@ -61,7 +60,7 @@ class RecordEdit(Generic[AnyRecord]):
                 self._log_record(log, target)
             raise
         self._log_record(log, target)
-        if is_revised:
+        if self.live and is_revised(self.live, target):
             entry = stored.state.revision
             message = f"Revision {entry['revision']}, by {entry['user'] or 'an unknown user'}. {entry['cause']}"
             record_event(client, stored.owner_reference(), MANAGER, "Normal", "Revised", message.strip())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
+import re
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from .record import AnyRecord, Record
 KEPT = 10
 _LABEL = "rayops.k8s/revision-of"
 _KEYS = ("entry", "manifest", "settings")
+#: Fields where a credential may stand under any name, and so cannot be told from other text.
+_FREE_TEXT = re.compile(r"\b(env|env_vars|args|command|annotations|user_config|httpHeaders|volumeAttributes)\b")
 
 
 class Revision(NamedTuple):
@@ -34,6 +37,19 @@ class Revision(NamedTuple):
         return int(self.entry["revision"])
 
 
+def without_free_text(entry: Json) -> Json:
+    """Anyone with `view` reads an entry, long after the values that it quotes have left the manifest."""
+    changes = [
+        re.sub(r"(?s):\s.*", ": (hidden)", line) if _FREE_TEXT.search(line) else line
+        for line in entry.get("changes", ())
+    ]
+    return {**entry, "changes": changes} if changes else entry
+
+
+def is_revised(live: Record, target: Record) -> bool:
+    return current_revision(target).number != current_revision(live).number
+
+
 def current_revision(record: Record) -> Revision:
     """A record from before there was history is at its first."""
     first: Json = {
@@ -43,7 +59,7 @@ def current_revision(record: Record) -> Revision:
         "cause": "",
         "changes": [],
     }
-    return Revision(record.state.revision or first, record.document, record.state.settings, {})
+    return Revision(without_free_text(record.state.revision or first), record.document, record.state.settings, {})
 
 
 def read_history(client: Client, record: Record) -> list[Json]:
@@ -55,8 +71,9 @@ def with_history(client: Client, live: AnyRecord, target: AnyRecord) -> AnyRecor
     """With the entries that it has once `shelve` is done."""
     # Also the Secrets, since a run may have been killed after it moved some.
     found = [*in_config_maps(client, live), *_earlier(client, live, SECRET)] if _lacks_entries(live) else []
-    current = [current_revision(live).entry] if target.state.revision != live.state.revision else []
-    return target.with_state(history=tuple([*_entries(live, found), *current][1 - KEPT :]))
+    current = [current_revision(live).entry] if is_revised(live, target) else []
+    history = tuple([*_entries(live, found), *current][1 - KEPT :])
+    return target.with_state(history=history, revision=without_free_text(target.state.revision))
 
 
 def in_config_maps(client: Client, record: Record) -> list[Revision]:
@@ -70,7 +87,7 @@ def shelve(client: Client, live: Record, target: Record) -> None:
         _create(client, live, old)
         client.delete(CONFIG_MAP, old.metadata["name"], old.metadata["uid"])
     current = current_revision(live)
-    if target.state.revision == live.state.revision:
+    if not is_revised(live, target):
         return
     _create(client, live, current)
     for old in _earlier(client, live, SECRET) if current.number >= KEPT else ():
@@ -133,8 +150,8 @@ def _decode(record: Record, resource: Resource, obj: Json) -> Revision | None:
     try:
         texts = (base64.b64decode(obj["data"][key]) if resource == SECRET else obj["data"][key] for key in _KEYS)
         entry, document, settings = map(json.loads, texts)
-        revision = Revision(entry, document, settings, obj["metadata"])
+        revision = Revision(without_free_text(entry), document, settings, obj["metadata"])
         is_own = record.owns(revision.metadata) or is_orphan(revision.metadata)
         return revision if is_own and revision.number and document["kind"] == record.KIND else None
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         return None
