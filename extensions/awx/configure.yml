@@ -15,7 +15,7 @@
     awx_image_credential: ""
     awx_credential: ""
     awx_admin_credential: ""
-    awx_ask_variables: true
+    awx_ask_variables: false
     awx_drift_checks: []
     awx_namespaces: []
     awx_webhook_url: ""
@@ -36,6 +36,18 @@
           Set awx_project_url to this repository's Git URL. What runs unattended cannot prompt: awx_namespaces needs
           awx_credential, and a drift check needs that or a credential of its own.
         quiet: true
+
+    - name: Check the answers of the drift checks
+      ansible.builtin.assert:
+        that: awx_ask_variables | bool or _unasked is falsy
+        fail_msg: >-
+          awx_drift_checks gives {{ _unasked | join(', ') }}, which the survey does not ask for, so AWX would refuse the
+          schedule. Leave that out, since a check uses the stored settings, or set awx_ask_variables=true.
+        quiet: true
+      vars:
+        _unasked: >-
+          {{ awx_drift_checks | map(attribute='answers') | map('dict2items') | flatten(1) | rejectattr('value', 'in', ['', none])
+             | map(attribute='key') | difference(_drift_check.survey | map(attribute='variable')) | sort }}
 
     - name: Add the kubeconfig credential type
       awx.awx.credential_type:
@@ -96,7 +108,7 @@
         ask_job_type_on_launch: "{{ 'job_type' not in item }}"
         credentials: "{{ [_credential] if _credential else omit }}"
         ask_credential_on_launch: true
-        # Or AWX drops every variable that the survey lacks. The administrator's template takes no others.
+        # A variable such as ansible_python_interpreter runs any program, so the administrator's template takes none.
         ask_variables_on_launch: "{{ awx_ask_variables | bool and not item.needs_admin | default(false) }}"
         notification_templates_error: "{{ [_name] if awx_webhook_url else omit }}"
         extra_vars: "{{ item.extra_vars | default(omit) }}"

@@ -21,6 +21,14 @@
       required: false
       min: 0
       max: 1000000
+    - &patches
+      variable: raycluster_patches
+      question_name: Patches
+      question_description: Partial manifests to merge into it, as YAML. AWX shows them to all who can see the job.
+      type: textarea
+      required: false
+      min: 0
+      max: 1000000
     - &name_or_manifests
       variable: raycluster_name
       question_name: Name
@@ -65,6 +73,12 @@
       question_description: Whether lost Pods return between runs, as true, false or auto. By default, as it is now.
       type: text
       required: false
+    - &cause
+      variable: raycluster_change_cause
+      question_name: Cause
+      question_description: Why, for the history.
+      type: text
+      required: false
     - &drain_timeout
       variable: raycluster_drain_timeout
       question_name: Drain timeout
@@ -93,6 +107,7 @@
   survey:
     - *manifest_file
     - *manifest
+    - *patches
     - *name_or_manifests
     - *namespace_or_manifests
     - *image
@@ -154,7 +169,7 @@
     - *timeout
 
 - name: Suspend a Ray cluster
-  description: Deletes the Pods without a drain, and keeps the spec
+  description: Deletes the Pods once their work has ended, and keeps the spec
   playbook: playbooks/suspend_raycluster.yml
   survey:
     - *cluster
@@ -165,6 +180,8 @@
       question_description: By default, the whole cluster.
       type: text
       required: false
+    - *drain_timeout
+    - *force
     - *timeout
 
 - name: Restart a Ray cluster
@@ -180,6 +197,8 @@
       question_description: Whether the head may be replaced, as true or false. By default false.
       type: text
       required: false
+    - *drain_timeout
+    - *force
     - *timeout
 
 - name: Roll a Ray cluster back
@@ -193,7 +212,10 @@
       question_description: The number of a revision. By default, the previous one.
       type: text
       required: false
+    - *cause
     - *with_head
+    - *drain_timeout
+    - *force
     - *timeout
 
 - name: Move Ray workers off nodes
@@ -202,11 +224,18 @@
   survey:
     - variable: raycluster_nodes
       question_name: Nodes
-      question_description: Their names, with commas. [] frees every node again.
+      question_description: Their names, with commas. They add to those of earlier evacuations, and [] frees them all.
       type: text
-      required: true
+      required: false
+    - variable: raycluster_free_nodes
+      question_name: Nodes to free
+      question_description: Evacuated nodes that new Pods may use again, with commas.
+      type: text
+      required: false
     - *namespace
     - *with_head
+    - *drain_timeout
+    - *force
     - *timeout
 
 - name: Resume a Ray cluster
@@ -265,6 +294,14 @@
       required: false
       min: 0
       max: 1000000
+    - &job_patches
+      variable: rayjob_patches
+      question_name: Patches
+      question_description: Partial manifests to merge into it, as YAML. AWX shows them to all who can see the job.
+      type: textarea
+      required: false
+      min: 0
+      max: 1000000
     - variable: rayjob_name
       question_name: Name
       question_description: By default, the name in the manifest.
@@ -314,6 +351,23 @@
       required: false
       choices: ["false", "true"]
       default: "false"
+    - variable: rayjob_allow_restart
+      question_name: Allow a restart
+      question_description: Let a change stop the job while it still runs, and start it anew.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
+    - variable: rayjob_state
+      question_name: State
+      question_description: One of present, suspended, stopped and absent. By default, the job runs.
+      type: text
+      required: false
+    - variable: rayjob_wait
+      question_name: Wait
+      question_description: Whether to wait for the job to end, as true or false. By default true.
+      type: text
+      required: false
     - variable: rayjob_keeper
       question_name: Keeper
       question_description: Whether lost Pods return between runs, as true, false or auto. By default, as it is now.
@@ -334,6 +388,14 @@
       question_description: The path of a RayCronJob manifest in the project.
       type: text
       required: false
+    - variable: rayjob_definition
+      question_name: Manifest
+      question_description: A RayCronJob manifest, in place of a file. AWX shows it to all who can see the job.
+      type: textarea
+      required: false
+      min: 0
+      max: 1000000
+    - *job_patches
     - variable: rayjob_name
       question_name: Name
       question_description: By default, the name in the manifest.
@@ -382,6 +444,13 @@
       required: false
       min: 0
       max: 1000000
+    - variable: rayservice_patches
+      question_name: Patches
+      question_description: Partial manifests to merge into it, as YAML. AWX shows them to all who can see the job.
+      type: textarea
+      required: false
+      min: 0
+      max: 1000000
     - variable: rayservice_name
       question_name: Name
       question_description: By default, the name in the manifest.
@@ -390,6 +459,17 @@
     - variable: rayservice_namespace
       question_name: Namespace
       question_description: By default the manifest's, else the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+    - variable: rayservice_state
+      question_name: State
+      question_description: Either present or suspended. By default, as it is now.
+      type: text
+      required: false
+    - &service_cause
+      variable: rayservice_change_cause
+      question_name: Cause
+      question_description: Why, for the history.
       type: text
       required: false
     - variable: rayservice_keeper
@@ -423,6 +503,7 @@
       question_description: The number of a revision. By default, the previous one.
       type: text
       required: false
+    - *service_cause
     - *service_timeout
 
 - name: Tear down a Ray service

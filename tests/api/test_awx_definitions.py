@@ -28,6 +28,7 @@ SETTINGS = {
     "awx_credential": "editor",
     "awx_namespaces": ["ml", "serving"],
     "awx_webhook_url": "https://example.org/hook",
+    "awx_ask_variables": "true",
 }
 TYPED_ANSWERS = {
     "raycluster_workers": 2,
@@ -76,15 +77,20 @@ def accepted_variables(template):
     return as_argument_spec(specs["argument_specs"][role.get("tasks_from", "main")]["options"])
 
 
-def calls_with(settings, folder):
-    """Each awx.awx call of configure.yml with its final arguments. With no AWX to call, Ansible prints them instead."""
+def run_loader(settings, folder):
+    """With no AWX to call, Ansible prints each awx.awx call instead."""
     project = shutil.copytree(AWX_FOLDER, folder / "project")
     (play,) = load(project / "configure.yml")
     for task in play["tasks"]:
         for module in [key for key in task if key.startswith("awx.awx.")]:
             task["ansible.builtin.debug"] = {"msg": [module.removeprefix("awx.awx."), task.pop(module)]}
     (project / "configure.yml").write_text(yaml.safe_dump([play]))
-    job = run_job(ansible_bin(), folder, project, "configure.yml", yaml.safe_dump(settings), {})
+    return run_job(ansible_bin(), folder, project, "configure.yml", yaml.safe_dump(settings), {})
+
+
+def calls_with(settings, folder):
+    """Each awx.awx call of configure.yml with its final arguments."""
+    job = run_loader(settings, folder)
     assert job.successful, job.output
     results = [event["event_data"]["res"] for event in job.events if event["event"].endswith("_on_ok")]
     return [result["msg"] for result in results if isinstance(result.get("msg"), list)]
@@ -222,11 +228,24 @@ def test_the_notification_is_json_with_the_cause_and_no_variables(loader_calls, 
 
 
 def test_a_project_url_is_enough_for_the_loader(tmp_path):
-    calls = calls_with({"awx_project_url": SETTINGS["awx_project_url"], "awx_ask_variables": "false"}, tmp_path)
+    calls = calls_with({"awx_project_url": SETTINGS["awx_project_url"]}, tmp_path)
     assert {name for name, _ in calls} == {"credential_type", "project", "inventory", "job_template"}
     for call in calls_of(calls, "job_template"):
         assert not {"execution_environment", "credentials", "notification_templates_error"} & call.keys()
         assert call["ask_variables_on_launch"] is False
+
+
+def test_by_default_a_launch_can_give_only_what_a_survey_asks(tmp_path):
+    settings = {key: SETTINGS[key] for key in ("awx_project_url", "awx_credential")}
+    calls = calls_with({**settings, "awx_drift_checks": DRIFT_CHECKS[:2]}, tmp_path / "asked")
+    templates = [*calls_of(calls, "job_template"), *calls_of(calls, "workflow_job_template")]
+    assert [call["ask_variables_on_launch"] for call in templates] == [False] * (len(JOB_TEMPLATES) + 2)
+    (drift,) = (call for call in templates if call.get("job_type") == "check")
+    assert [refusals(drift, schedule["extra_data"]) for schedule in calls_of(calls, "schedule")] == [[], []]
+
+    refused = run_loader({**settings, "awx_drift_checks": DRIFT_CHECKS}, tmp_path / "unasked")
+    assert "gives raycluster_pod_disruption_budget, which the survey does not ask for" in refused.output
+    assert (refused.successful, "credential_type" in refused.output) == (False, False)
 
 
 def test_ansible_builder_finds_the_runtime_requirements(tmp_path):
