@@ -34,7 +34,7 @@ def test_workers_and_a_detached_actor_outlive_the_head_and_teardown_cleans_redis
     redis("set", "someone-elses", "1")
     run("ray_cluster", definition=manifest)
     assert "ray_version" in exec_in_head(kube, "wget", "-qO-", "localhost:8265/api/version")
-    assert kube.list("secrets") == []
+    assert names(kube.list("secrets")) == ["demo-raycluster-withheld"]
     workers = uids(pods(kube, "workers"))
     assert run_driver(kube, COUNT) == 1
 

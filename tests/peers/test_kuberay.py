@@ -40,17 +40,22 @@ def cluster(**fields):
     return ray_cluster(groups={"workers": 2}, **fields)
 
 
+def secrets(kube):
+    """But for the one with the record's credentials, which comes and goes with the record."""
+    return [it for it in kube.list("secrets") if not it["metadata"]["name"].endswith("-withheld")]
+
+
 def lasting(kube):
     """What a takeover and a handback have to leave as it is."""
     return {
         "pods": uids(pods(kube)),
         "services": {(it["metadata"]["uid"], it["spec"]["clusterIP"]) for it in kube.list("services")},
-        "secrets": [(it["metadata"]["uid"], it["data"]) for it in kube.list("secrets")],
+        "secrets": [(it["metadata"]["uid"], it["data"]) for it in secrets(kube)],
     }
 
 
 def everything(kube):
-    return [*pods(kube), *kube.list("services"), *kube.list("secrets")]
+    return [*pods(kube), *kube.list("services"), *secrets(kube)]
 
 
 def variable(pod, name):

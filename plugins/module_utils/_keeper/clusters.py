@@ -17,6 +17,7 @@ from .._manifest.raycluster.validate import validate_cluster
 from .._reconcile.contract import Superseded
 from .._store.raycluster import ClusterRecord
 from .._store.records import read_record
+from .._store.withheld import require_whole
 from .backoff import RepairBackoff
 from .cache import RayPods
 from .metrics import Metrics
@@ -82,6 +83,7 @@ class ClusterUpkeep(Upkeep):
             self.report_error(RayOpsError(" ".join(filter(None, troubles))))
 
     def _tear_down(self, record: ClusterRecord) -> float:
+        require_whole(record)
         self._teardown = self._teardown or Teardown(self.context, record, _TEARDOWN_SECONDS, only_unowned=True)
         wait = self._teardown.run_pass()
         for warning in self.context.warnings:
