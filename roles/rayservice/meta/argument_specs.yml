@@ -41,6 +41,9 @@ argument_specs:
       rayservice_state:
         type: str
         description: The module's C(state). By default the service is made to exist, and a suspension stays.
+      rayservice_change_cause: &change_cause
+        type: str
+        description: Why, for the history.
       rayservice_wait: &wait
         type: raw
         description: Whether to wait after an update in place, and for the removal of a replaced cluster.
@@ -101,9 +104,7 @@ argument_specs:
       rayservice_wait: *wait
       rayservice_wait_timeout: *wait_timeout
       rayservice_revision: *revision
-      rayservice_change_cause:
-        type: str
-        description: Why, for the history.
+      rayservice_change_cause: *change_cause
 
   teardown:
     short_description: Delete a service, its clusters and its Services
