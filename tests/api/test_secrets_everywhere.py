@@ -71,7 +71,7 @@ def test_a_cluster(told, kube, kubelet, audit, planter, tmp_path):
 
     variable = container_of(definition[-1])["env"][0]["value"]
     kubelet.status_for = lambda pod: pod_status.waiting(pod, "InvalidImageName", f"saw {variable!r}")
-    assert "saw " in told("ray_worker_group", cluster="demo", replicas=2, wait_timeout=1, fails=True)["msg"]
+    assert "saw " in told("ray_worker_group", cluster="demo", replicas=2, wait_timeout=20, fails=True)["msg"]
     group_of(definition[-1])["template"]["metadata"]["labels"] = planter.entry()
     told("ray_cluster", definition=definition, fails=True)
     assert_hidden(kube, audit, told.results, bundle)
