@@ -105,3 +105,12 @@ def test_an_error_is_shown_however_much_was_printed_after_it(run, ray):
     ray.on_submit = lambda job: job.fail(traceback + "shutting down\n" * 50 + "bye\n")
     lines = run.failing("ray_job", **JOB)["msg"].splitlines()
     assert ("  KeyError: 7" in lines, lines[-2], len(lines) < 15) == (True, "  bye", True)
+
+
+def test_a_metrics_name_in_a_file_of_settings_is_no_credential(run, ray, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/config.yaml").write_text("metric_key: val_loss\napi_key: opensesame\nwandb_key: f00dfeed\n")
+    (tmp_path / "code/data.json").write_text('{"text_key": "sentence", "secret_key": "letmein"}')
+    ray.on_submit = lambda job: job.finish("val_loss sentence opensesame f00dfeed letmein\n")
+    logs = run("ray_job", working_dir=str(tmp_path / "code"), **JOB)["logs"]
+    assert logs == "val_loss sentence ******** ******** ********\n"

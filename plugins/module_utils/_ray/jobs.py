@@ -7,9 +7,11 @@ import json
 import re
 import shlex
 import zipfile
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
+from .._common.credential_text import names_credential
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import secrets_in
@@ -26,6 +28,10 @@ _SUBMIT_SECONDS, _UPLOAD_SECONDS = 60.0, 300.0
 #: In a program or in data, what stands under a credential's name is seldom one.
 _SETTINGS = re.compile(r"(^|/)(\.[^/]+|credentials)$|\.(env|ini|cfg|conf|toml|ya?ml|json|properties|sh|pem|key)$")
 _MOST_SETTINGS_BYTES, _MOST_SETTINGS_FILES = 2**14, 1000
+#: Such as `metric_key: val_loss`: a plain word that names a column or a metric, and that a log is full of.
+_FIELD_NAME = re.compile(
+    r"""\b(\w{1,80})[_-]key["']? *[:=] *["']?([a-z][a-z_/.]*)["']?[ \r]*(?:[,}#]|$)""", re.MULTILINE
+)
 #: In the metadata of a job that ends another, which it names.
 ENDS_KEY = "rayops.k8s/ends"
 # A stop only queues a call to the job's supervisor, an actor that has yet to start. Ray has no request that kills it.
@@ -58,15 +64,18 @@ class LocalCode(NamedTuple):
 
     def credentials(self) -> set[str]:
         """Those in its files of settings, such as .env. No Pod has them, and a job may print them all the same."""
-        if not self.working_dir:
-            return set()
-        with zipfile.ZipFile(io.BytesIO(self.uploads[self.working_dir])) as zipped:
-            small = [info for info in zipped.infolist() if info.file_size <= _MOST_SETTINGS_BYTES]
-            settings = [info for info in small if _SETTINGS.search(info.filename)][:_MOST_SETTINGS_FILES]
-            return {found for info in settings for found in secrets_in(zipped.read(info).decode(errors="replace"))}
+        return {found for text in self._settings() for found in secrets_in(text) - _field_names(text)}
 
     def has_credentials(self) -> bool:
-        return bool(self.credentials() or secrets_in(self.runtime_env))
+        return any(map(secrets_in, [self.runtime_env, *self._settings()]))
+
+    def _settings(self) -> Iterator[str]:
+        if not self.working_dir:
+            return
+        with zipfile.ZipFile(io.BytesIO(self.uploads[self.working_dir])) as zipped:
+            small = [info for info in zipped.infolist() if info.file_size <= _MOST_SETTINGS_BYTES]
+            for info in [info for info in small if _SETTINGS.search(info.filename)][:_MOST_SETTINGS_FILES]:
+                yield zipped.read(info).decode(errors="replace")
 
     def packed(self) -> bytes:
         """In one piece, for the keeper to store: a line of JSON, and then the uploads."""
@@ -128,6 +137,10 @@ class Jobs:
             answer = self.dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
             if answer.status != 200:
                 raise _unexpected("take the working_dir", answer)
+
+
+def _field_names(settings: str) -> set[str]:
+    return {word for kind, word in _FIELD_NAME.findall(settings) if not names_credential(f"{kind}key")}
 
 
 def _path(job_id: str) -> str:
