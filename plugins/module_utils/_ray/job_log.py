@@ -23,6 +23,8 @@ _CONTENT_RANGE = re.compile(r"bytes (?:\*|\d+-\d+)/(\d+)")
 _STREAM_SECONDS = 3600
 #: A stream has the whole file, so it is asked for less often as the file grows.
 _STREAMED_BYTES_A_SECOND = 200_000
+#: Older versions answer 200 whatever happens, and end the stream with this and their error.
+_STREAM_FAILED, _LONGEST_ERROR = b"[get_logs] Fetch log error: ", 4096
 
 
 class Piece(NamedTuple):
@@ -84,10 +86,20 @@ class LogFile:
         return Piece(start, answer.body if answer.status == 206 else b"", int(size[1]))
 
     def _stream(self, read: Reader) -> bool:
+        end = b""
+
+        def noting_the_end(pieces: Iterable[bytes]) -> Iterator[bytes]:
+            nonlocal end
+            end = b""
+            for piece in pieces:
+                end = (end + piece)[-_LONGEST_ERROR:]
+                yield piece
+
         # Older versions put a mark before each chunk, unless the format is text.
         query = {"node_id": self._node, "filename": self._name, "lines": -1, "format": "text"}
         path = f"/api/v0/logs/file?{urlencode({**query, 'timeout': _STREAM_SECONDS})}"
-        return self._dashboard.request("GET", path, read=read).status == 200
+        answer = self._dashboard.request("GET", path, read=lambda pieces: read(noting_the_end(pieces)))
+        return answer.status == 200 and _STREAM_FAILED not in end
 
 
 class _End:

@@ -6,7 +6,8 @@ from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.pod_secrets i
 from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.text_hider import REACH, TextHider
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.log import BYTES_KEPT, LogTail
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.log_printer import LogPrinter
-from ansible_collections.rayops.k8s.plugins.module_utils._ray.job_log import Piece
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Answer
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.job_log import LogFile, Piece
 
 KNOWN = ["Z\u00e9cret-value", "Zone\nZtwo\nZthree"]
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "ZZZZ\n" * 5 + "-----END PRIVATE KEY-----"
@@ -58,3 +59,13 @@ def test_each_line_is_printed_once_however_it_arrives(seed):
         printer.add(tail.take_unseen())
     printer.finish_from(whole.decode())
     assert printed == lines
+
+
+@pytest.mark.parametrize("pieces", [[b"a line\n"], [b"a line\n[get_logs] Fetch", b" log error: the node has gone"]])
+def test_an_error_that_older_ray_streams_is_not_the_log(pieces):
+    class Dashboard:
+        def request(self, method, path, read):
+            return Answer(200, read(pieces))
+
+    file, is_whole = LogFile(Dashboard(), None, {"driver_node_id": "n", "submission_id": "j"}), len(pieces) == 1
+    assert (file.copy(0, b"".join), bool(file.since(0, 100, has_ended=True))) == (is_whole, is_whole)
