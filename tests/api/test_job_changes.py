@@ -119,3 +119,14 @@ def test_a_cron_job_names_the_job_that_it_leaves_or_ends(run, server, kube, ray,
     notes = run("ray_cron_job", name="nightly", state="suspended", wait=False)["notes"]
     assert (f"What it has started goes on: RayJob {name}." in notes, ray.job().status) == (True, "RUNNING")
     assert f"stops job {ray.job().id}" in run("ray_cron_job", name="nightly", state="absent")["notes"][0]
+
+
+def test_unfetched_artifacts_outlast_a_suspension_and_are_not_given_up_in_silence(run, kube, ray):
+    manifest = job_on(shutdownAfterJobFinishes=True)
+    run("ray_job", definition=manifest, artifacts=["*.pt"], wait=False)
+    ray.job().finish()
+    for change in [{"definition": job_on(entrypoint="false"), "artifacts": ["*.pt"]}, {"definition": manifest}]:
+        assert "never fetched" in run("ray_job", wait=False, check=True, **change)["notes"][0]
+    before = uids(kube.list("pods"))
+    run("ray_job", definition=manifest, state="suspended")
+    assert uids(kube.list("pods")) == before

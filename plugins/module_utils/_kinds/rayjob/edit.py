@@ -30,7 +30,7 @@ class JobChange:
             edited = edited.with_state(package=self.package)
         if self.code_has_credentials is not None or not edited.state.package:
             edited = edited.with_state(code_has_credentials=bool(self.code_has_credentials))
-        if self.change.document or self.artifacts is not None:
+        if self.artifacts is not None or (self.change.document and not edited.spec.get("suspend")):
             edited = self.with_artifacts(edited)
         if self.rerun or not job.state.identity or rules.changed_inputs(job, edited):
             # What the last attempt left is dealt with before the new one starts, by this run or the next.

@@ -51,11 +51,17 @@ def begin_job(
         job = edit.apply(job, random_suffix(), client.now())
         if live and not (edit.rerun or edit.allow_restart or job.spec.get("suspend")):
             _refuse_to_end(context, live, rules.changed_inputs(live, job))
-        if live and rules.is_finished(live) and rules.awaits_fetch(live) and not rules.is_finished(job):
+        if live and _gives_up_artifacts(live, job):
             context.notes.append(f"The artifacts of job {live.status['jobId']} were never fetched, and are given up.")
     elif edit.artifacts:
         job = edit.with_artifacts(job)
     return begin(context, RecordEdit(live, job, plan_others(client, change.others)), make_task, check_mode=check_mode)
+
+
+def _gives_up_artifacts(live: JobRecord, job: JobRecord) -> bool:
+    """A job that nobody waited for has ended long before its record says so."""
+    has_run = rules.is_finished(live) or rules.phase(live) == rules.RUNNING
+    return has_run and rules.awaits_fetch(live) and (job.state.attempt != live.state.attempt or not job.state.artifacts)
 
 
 def _refuse_to_end(context: Context, live: JobRecord, changed: list[str]) -> None:
