@@ -1,5 +1,6 @@
 """A job's log is its own, arrives whole, and costs what is new in it."""
 
+import os
 import threading
 import time
 
@@ -59,15 +60,17 @@ def test_the_whole_log_is_saved_whatever_it_holds(run, ray, tmp_path, dropped):
     assert result["logs"].endswith("******** \ufffd\\x00\r\u00e9 no end of line")
 
 
-def test_another_jobs_log_does_not_pass_for_this_one(run, ray, tmp_path):
+@pytest.mark.parametrize("hours", [-1, 1], ids=["earlier", "later"])
+def test_another_jobs_log_does_not_pass_for_this_one(run, ray, tmp_path, hours):
     ray.on_submit = lambda job: job.finish(MEGABYTE + "mine\n")
-    (older := tmp_path / "older").write_text(MEGABYTE + "last week's\n")
+    (other := tmp_path / "other").write_text(MEGABYTE + "another job's\n")
+    os.utime(other, (time.time() + hours * 3600,) * 2)
     run("ray_job", log_dest=str(tmp_path / "log"), **JOB)
     run("ray_cluster", name="demo", state="absent")
 
     assert run("ray_job", name="job", log_dest=str(tmp_path / "log"))["warnings"] == []
-    assert "only the stored end" in run("ray_job", name="job", log_dest=str(older))["warnings"][0]
-    assert ((tmp_path / "log").read_text(), older.read_text()[-7:]) == (MEGABYTE + "mine\n", "x\nmine\n")
+    assert "only the stored end" in run("ray_job", name="job", log_dest=str(other))["warnings"][0]
+    assert ((tmp_path / "log").read_text(), other.read_text()[-7:]) == (MEGABYTE + "mine\n", "x\nmine\n")
 
 
 def test_a_job_with_a_fixed_id_does_not_get_the_log_of_the_last_one(run, ray):

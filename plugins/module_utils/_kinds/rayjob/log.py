@@ -9,7 +9,7 @@ from ..._diagnose.text_hider import REACH, TextHider
 from ..._ray.job_log import LogFile
 
 BYTES_KEPT = 256 * 1024
-_MISSING = "(Ray could not give the end of this log.)\n"
+MISSING = "(Ray could not give the end of this log.)\n"
 
 
 class LogEnd(NamedTuple):
@@ -39,7 +39,7 @@ class LogTail:
         self.has_ended = has_ended
         if not piece:
             if has_ended:
-                self._add(("\n" if self.end.text.rpartition("\n")[2] else "") + _MISSING)
+                self._add(("\n" if self.end.text.rpartition("\n")[2] else "") + MISSING)
                 self.end = self.end._replace(is_cut=True)
             return
         data = piece.data

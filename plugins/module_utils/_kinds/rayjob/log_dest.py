@@ -9,7 +9,9 @@ from typing import IO
 
 from ..._common.clock import parse_time
 from ..._common.errors import RayOpsError
+from ..._common.scrubber import HIDDEN
 from ..._store.rayjob import JobRecord
+from .log import MISSING, WITHHELD
 
 #: Ends the name of the file while it is being written.
 PART = ".part"
@@ -57,5 +59,10 @@ def _was_saved(path: str, job: JobRecord) -> bool:
         return False
     with open(path, "rb") as file:
         file.seek(max(os.path.getsize(path) - 8 * _COMPARED_CHARACTERS, 0))
-        ends_alike = job.logs and file.read().decode(errors="replace").endswith(job.logs[-_COMPARED_CHARACTERS:])
-    return bool(ends_alike) or os.path.getmtime(path) > parse_time(job.status["endTime"]) + 1
+        saved = file.read().decode(errors="replace")[-_COMPARED_CHARACTERS:]
+    stored = job.logs[-_COMPARED_CHARACTERS:]
+    if stored and saved.endswith(stored):
+        return True
+    # Whoever stored the end may not have had it, or have known other secrets.
+    may_differ = not stored or stored.endswith((MISSING, WITHHELD.text)) or HIDDEN in saved + stored
+    return may_differ and os.path.getmtime(path) > parse_time(job.status["endTime"]) + 1
