@@ -129,3 +129,26 @@ def test_a_job_of_the_second_release_is_retried_from_its_code(
         assert ray.job(2).files == FILES
         ray.job(2).finish()
         eventually(lambda: "job-rayjob-code" not in names(kube.list(holder)))
+
+
+def test_a_cron_job_with_a_module_beside_its_folder_is_suspended_and_resumed_without_them(run, kube, admin, folder):
+    (folder.parent / "beside.py").write_text("")
+    manifest = ray_cron_job("@yearly", runtimeEnvYAML="py_modules: [../beside.py]", **ON_DEMO)
+    run("ray_cron_job", definition=manifest, working_dir=str(folder), **admin)
+    before = kube.get("secrets", "nightly-raycronjob-code")["data"]
+    for state in ("suspended", "present"):
+        assert run("ray_cron_job", definition=manifest, state=state, **admin)["changed"]
+    assert kube.get("secrets", "nightly-raycronjob-code")["data"] == before
+
+
+def test_a_cron_jobs_lost_code_is_stored_again_by_a_run_that_has_all_of_it(run, kube, admin, folder):
+    manifest = ray_cron_job("@yearly", runtimeEnvYAML="pip: requirements.txt", **ON_DEMO)
+    options = {"definition": manifest, "_search_path": [str(folder)], **admin}
+    run("ray_cron_job", **options)
+    kube.delete("secrets", "nightly-raycronjob-code")
+    run("ray_cron_job", **options)
+    assert "nightly-raycronjob-code" in names(kube.list("secrets"))
+
+    run("ray_cron_job", working_dir=str(folder), **options)
+    kube.delete("secrets", "nightly-raycronjob-code")
+    assert "with working_dir" in run.failing("ray_cron_job", **options)["msg"]

@@ -24,7 +24,7 @@ from .._ray.jobs import LocalCode
 from .._reconcile.contract import Context, no_such
 from .._reconcile.edit import RecordEdit
 from .._reconcile.others import plan_others
-from .._store.code import MOST_CODE_BYTES, read_code
+from .._store.code import MOST_CODE_BYTES, read_code, stored_code
 from .._store.raycronjob import CronRecord
 from .._store.records import list_records, read_record
 from .local_files import note_local_folder, read_local_code, with_local_folder
@@ -104,11 +104,21 @@ def _code(
     """Like any stored option, the working_dir stays unless the task or the manifest names another."""
     template = document["spec"]["jobTemplate"]
     note_local_folder(session, context, folder)
-    keeps = stored and stored.state.package and not (folder or "working_dir" in runtime_env_of(template))
-    kept = LocalCode.unpack(read_code(context.client, stored)) if stored and keeps else None
-    if not kept or not kept.working_dir:
+    if not (stored and stored.state.package) or folder or "working_dir" in runtime_env_of(template):
         return read_local_code(session, folder, template)
+    packed = stored_code(context.client, stored)
+    kept = LocalCode.unpack(packed) if packed else None
+    if not kept or not kept.working_dir:
+        code = read_local_code(session, None, template)
+        # Where what was stored is lost, only the same digest shows that it had no working_dir.
+        is_all = kept or (code and code.digest == stored.state.package)
+        return code if is_all else LocalCode.unpack(read_code(context.client, stored))
     context.notes.append("No working_dir was given, so the jobs go on with the stored one.")
+    state = session.params["state"]
+    suspends_or_resumes = state == "suspended" or (state and stored.spec.get("suspend"))
+    if suspends_or_resumes and runtime_env_of(template) == runtime_env_of(stored.spec["jobTemplate"]):
+        # The runtime environment may name files beside the folder, which this run cannot find.
+        return kept
     with tempfile.NamedTemporaryFile(suffix=".zip") as zipped:
         zipped.write(kept.uploads[kept.working_dir])
         zipped.flush()
