@@ -1,6 +1,7 @@
 """Jobs that share a cluster share no files."""
 
 import shutil
+import tempfile
 import time
 import zipfile
 
@@ -100,3 +101,19 @@ def test_what_ray_caches_by_name_gets_another_name_when_it_changes(run, ray, sou
         run("ray_job", name="a", cluster="demo", entrypoint="true", runtime_env=runtime_env, **sources["folder"])
         sent.append(ray.submissions[-1].body["runtime_env"])
     assert [sent[0][key] != sent[1][key] for key in runtime_env] == [True, True]
+
+
+def test_a_path_that_leaves_a_zip_file_finds_no_temporary_file(run, sources, tmp_path, monkeypatch):
+    (tmp_path / "temp").mkdir()
+    (tmp_path / "temp/common.py").write_text("somebody else's")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+    job = {"name": "a", "cluster": "demo", "entrypoint": "true", "runtime_env": {"py_modules": ["../common.py"]}}
+    assert "there is no ../common.py" in run.failing("ray_job", **job, **sources["zip"])["msg"]
+
+
+def test_a_damaged_zip_file_is_named(run, tmp_path):
+    with zipfile.ZipFile(archive := tmp_path / "code.zip", "w") as zipped:
+        zipped.writestr("train.py", "print(1)")
+    archive.write_bytes(archive.read_bytes().replace(b"print", b"PRINT"))
+    result = run.failing("ray_job", name="a", cluster="demo", entrypoint="true", working_dir=str(archive))
+    assert f"{archive} is damaged" in result["msg"]

@@ -47,7 +47,7 @@ def local_code(
             root = unpacked
             with zipfile.ZipFile(io.BytesIO(package)) as zipped:
                 zipped.extractall(unpacked)
-        reader = _Reader(root, folders, runtime_env.get("excludes", ()), warnings)
+        reader = _Reader(root, folders, runtime_env.get("excludes", ()), warnings, is_unpacked=root == unpacked)
         fields = {key: value for key, value in reader.fields(runtime_env).items() if value != runtime_env.get(key)}
     # A job with only a working_dir keeps the digest that earlier releases stored.
     digest = content_digest(package) if package else ""
@@ -64,6 +64,8 @@ class _Reader:
     folders: Sequence[str]
     excludes: Sequence[str]
     warnings: list[str]
+    #: Then what lies beside `working_dir` is anybody's temporary file.
+    is_unpacked: bool
     uploads: dict[str, bytes] = field(default_factory=dict)
     digests: list[str] = field(default_factory=list)
 
@@ -84,7 +86,8 @@ class _Reader:
 
     def _locate(self, key: str, path: str) -> Path | None:
         """None for a path in the image, where Ray itself reads a list of packages."""
-        inside = [self.working_dir] if self.working_dir and not os.path.isabs(path) else []
+        is_outside = os.path.isabs(path) or (self.is_unpacked and os.path.normpath(path).partition("/")[0] == "..")
+        inside = [self.working_dir] if self.working_dir and not is_outside else []
         found = find(path, [*inside, *self.folders])
         if not found and not os.path.isabs(path):
             beside = ", beside the playbook or in the current folder" if self.folders else ", as a delegated task needs"

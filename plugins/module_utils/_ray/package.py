@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def pack(source: str, excludes: Sequence[str] = ()) -> bytes:
     try:
         if root.is_file() and zipfile.is_zipfile(root):
             _check_size(root.stat().st_size, root, root)
+            _check_readable(root)
             return _without(root, _rule(root, excludes)) if excludes else root.read_bytes()
         if not root.is_dir():
             raise RayOpsError(f"working_dir {source} is not a folder or a zip file. Correct the path.")
@@ -60,6 +62,16 @@ def _without(archive: Path, excludes: _Rule) -> bytes:
             if not excludes(archive / info.filename):
                 kept.writestr(info, given.read(info))
     return buffer.getvalue()
+
+
+def _check_readable(archive: Path) -> None:
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            is_readable = zipped.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        is_readable = False
+    if not is_readable:
+        raise RayOpsError(f"working_dir {archive} is damaged or encrypted. Make it again, or give a folder.")
 
 
 def _check_size(size: int, root: Path, at: Path) -> None:
