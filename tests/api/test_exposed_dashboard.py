@@ -59,12 +59,16 @@ def test_one_that_runs_open_is_told_so_and_not_restarted(run, kube, kubelet, edi
     for _ in range(2):
         (warning,) = run("ray_cluster", definition=exposed(version, by))["warnings"]
         assert "lets anyone who reaches the dashboard run code" in warning
+    assert run("ray_cluster", definition=ray_cluster(image=f"rayproject/ray:{version}"))["warnings"] == []
     assert uids(pods(kube)) == before
 
 
 def test_a_job_and_a_service_are_held_to_the_same(run, kube, ray):
     old_job = ray_job(rayClusterSpec=exposed("2.46.0")[0]["spec"])
     assert "asks for no token" in run.failing("ray_job", definition=old_job)["msg"]
+    any_head = {"type": "LoadBalancer", "selector": {"ray.io/node-type": "head"}, "ports": [{"port": 10001}]}
+    old_job = [{**SERVICE, "spec": any_head}, ray_job(rayClusterSpec=ray_cluster(image="ray:2.46.0")["spec"])]
+    assert "Service ui: would let anyone" in run.failing("ray_job", definition=old_job)["msg"]
 
     code, service = example_service("rayproject/ray:2.52.1")
     service = edited(service, {"rayClusterConfig.rayVersion": "2.52.1"})

@@ -23,7 +23,7 @@ from tests.support.keeper import event_reasons, running_keeper
 from tests.support.kubelet import NODE_NAME
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_job
-from tests.support.services import edited, example_service
+from tests.support.services import cluster_names, edited, example_service, selected_cluster
 from tests.support.waiting import eventually
 
 GPU = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"nvidia.com/gpu": "1"}}
@@ -158,6 +158,20 @@ def test_ray_stays_usable_beside_an_ended_sidecar_until_a_run_heals_it(
     assert not uids(pods(kube)) & head
 
 
+def test_a_service_whose_head_has_lost_a_sidecar_moves_to_a_new_cluster(run, kube, kubelet, ray):
+    code, service = example_service(rayClusterDeletionDelaySeconds=0)
+    head = "rayClusterConfig.headGroupSpec.template.spec"
+    service = edited(
+        service, {f"{head}.containers.1": {"name": "shipper", "image": "a"}, f"{head}.restartPolicy": "Never"}
+    )
+    run("ray_service", definition=[code, service])
+    (old,) = cluster_names(kube)
+    (pod,) = pods(kube, "headgroup", old)
+    kubelet.set_status(pod["metadata"]["name"], pod_status.sidecar_ended(pod))
+    run("ray_service", definition=service, wait_timeout=20)
+    assert cluster_names(kube) == {selected_cluster(kube)} != {old}
+
+
 def test_a_sidecar_that_always_ends_fails_the_run_and_is_named(run, kube, kubelet, ray):
     kubelet.status_for = lambda pod: pod_status.sidecar_ended(pod, 0) if "worker" in pod["metadata"]["name"] else None
     manifest = with_sidecars(ray_cluster())
@@ -199,15 +213,9 @@ def karpenter(kube):
 
 def test_under_karpenter_an_evacuation_requires_nothing_that_stops_new_nodes(run, kube, ray, karpenter):
     run("ray_cluster", definition=ray_cluster())
-    run("ray_evacuate", nodes=["gpu-7.example"])
+    assert "only a cordon" in run("ray_evacuate", nodes=["gpu-7"])["warnings"][0]
     run("ray_worker_group", cluster="demo", replicas=2)
-    avoided = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["gpu-7", "gpu-7.example"]}
-    assert pods(kube, "workers")[1]["spec"]["affinity"]["nodeAffinity"] == {
-        "preferredDuringSchedulingIgnoredDuringExecution": [
-            {"weight": 100, "preference": {"matchExpressions": [avoided]}}
-        ]
-    }
-    # The stand-in for the scheduler follows no preference.
+    assert "affinity" not in pods(kube, "workers")[1]["spec"]
     assert f"kubectl cordon {NODE_NAME}" in run.failing("ray_evacuate", nodes=[NODE_NAME])["msg"]
 
 

@@ -10,6 +10,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._manifest.version impor
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Dashboard
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.drain import drain_nodes
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
+    list_actors,
     list_placement_groups,
     listing_path,
     node_summary,
@@ -18,6 +19,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Actor, NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_room import starting_deployments
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
@@ -130,6 +132,9 @@ def _check_serve(dashboard, config, worker, node, version, user):
     room = ask_ray(dashboard).serve_room
     ((needed,), others) = room.needs[node], [free for other, free in room.free.items() if other != node]
     assert (needed["CPU"] + room.free[node]["CPU"], room.moves_replicas, room.starting) == (1, is_recent, ())
+    details = dashboard.get_json("/api/serve/applications/")
+    assert starting_deployments(details, list_actors(dashboard.get_json).rows) == ()
+    assert len(starting_deployments(details, [])) == 1
     assert [free.covers(needed) for free in others] == [False]
 
     put_config(dashboard, {"applications": []}, str)

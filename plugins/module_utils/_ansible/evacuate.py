@@ -13,6 +13,7 @@ from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.report import read_clusters
 from .._kinds.raycluster.restart import Evacuation
 from .._kinds.raycluster.snapshot import Snapshot
+from .._kinds.raycluster.surroundings import has_karpenter
 from .._reconcile.contract import Context, no_changes, no_cluster_to_change
 from .clusters import waiting
 from .options import policy_from
@@ -48,7 +49,9 @@ def ray_evacuate(session: Session) -> Json:
     context.diff = diff
     if failures:
         raise RayOpsError("\n".join(failures))
-    if clusters and (nodes or freed) and (avoided := {*avoided, *nodes} - {*freed}):
+    if clusters and nodes and has_karpenter(context.client):
+        context.warnings.append(f"Under Karpenter, only a cordon keeps new Pods off node {listed(nodes)}.")
+    elif clusters and (nodes or freed) and (avoided := {*avoided, *nodes} - {*freed}):
         context.notes.append(f"New Pods keep off node {listed(sorted(avoided), 20)}. To end that, set free_nodes.")
     return {"clusters": results}
 

@@ -11,14 +11,16 @@ from .nodes import Resources, ServeRoom
 from .work import is_serve_replica
 
 _FIRST_RAY_THAT_MOVES_REPLICAS = (2, 60)
+_SERVE = "/api/serve/applications/"
 
 
 def read_serve_room(fetch: Fetch) -> ServeRoom:
     release = ray_release(fetch("/api/version")["ray_version"])
     moves = not release or release >= _FIRST_RAY_THAT_MOVES_REPLICAS
     nodes = parse_listing(fetch(listing_path("nodes", "ALIVE"))).rows
-    free, needs = _tally(nodes, list_actors(fetch, detail="true").rows, list_placement_groups(fetch).rows)
-    return ServeRoom(free, needs, moves, () if moves else _starting(fetch("/api/serve/applications/")))
+    actors = list_actors(fetch, detail="true").rows
+    free, needs = _tally(nodes, actors, list_placement_groups(fetch).rows)
+    return ServeRoom(free, needs, moves, () if moves else starting_deployments(fetch(_SERVE), actors))
 
 
 def _tally(
@@ -46,11 +48,18 @@ def _tally(
     return free, dict(needs)
 
 
-def _starting(details: Json) -> tuple[str, ...]:
-    """A replica that has no node waits for room, and may do so for ever."""
+def starting_deployments(details: Json, actors: list[Json]) -> tuple[str, ...]:
+    """Until its next health check, Serve takes a replica whose actor has ended to be running."""
+    alive = {actor.get("name") for actor in actors}
+
+    def is_missing(replica: Json) -> bool:
+        return bool(
+            replica["state"] == "STARTING" or (replica["state"] == "RUNNING" and replica["actor_name"] not in alive)
+        )
+
     return tuple(
         name
         for application in details["applications"].values()
         for name, deployment in (application.get("deployments") or {}).items()
-        if any(replica["state"] == "STARTING" and replica.get("node_id") for replica in deployment["replicas"])
+        if any(map(is_missing, deployment["replicas"]))
     )

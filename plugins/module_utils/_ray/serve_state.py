@@ -70,7 +70,7 @@ def obstacle(serve: ServeState, pods: PodIndex, config: Json, *, head_excluded: 
     behind = [f"{name} is {item['status']}" for name, item in serve.applications.items() if item["status"] != RUNNING]
     if behind or not serve.applications:
         return f"application {listed(sorted(behind))}" if behind else "Serve lists no application"
-    if not head_excluded and not (pods.head and pods.head.ready and serve.has_healthy_proxy(pods.head)):
+    if not head_excluded and not (pods.head and pods.head.ray_ready and serve.has_healthy_proxy(pods.head)):
         return "the head's proxy is not healthy"
     if config.get("proxy_location") == "HeadOnly":
         # No worker takes requests, and one that an earlier release made is never Ready.

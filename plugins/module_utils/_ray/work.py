@@ -23,8 +23,6 @@ _LEFT_BY_LIBRARIES = frozenset(
         ("_train_state_actor", "train_v2_state_actor"),
         ("llm_batch_telemetry", "llm_batch_telemetry"),
         ("llm_serve_telemetry", "llm_serve_telemetry"),
-        ("workflow", "StorageManagementActor"),
-        ("workflow", "WorkflowManagementActor"),
     }
 )
 _SERVE_CONTROLLER = ("serve", "SERVE_CONTROLLER_ACTOR")

@@ -11,14 +11,10 @@ def avoid_nodes(pod_spec: Json, spec: ClusterSpec) -> None:
     # A node's host name is its name, or the first part of that.
     names = {name for node in spec.settings.avoided_nodes for name in (node, node.partition(".")[0])}
     avoided = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": sorted(filter(is_label_value, names))}
-    if not avoided["values"]:
+    # Karpenter makes no node for a Pod that requires a name or a host name, or in some releases even prefers one.
+    if not avoided["values"] or spec.settings.karpenter:
         return
     affinity = pod_spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
-    if spec.settings.karpenter:
-        # It makes no node for a Pod that requires anything of a node's name or host name.
-        preferred = affinity.setdefault("preferredDuringSchedulingIgnoredDuringExecution", [])
-        preferred.append({"weight": 100, "preference": {"matchExpressions": [avoided]}})
-        return
     required = affinity.setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{}]
     # A node has to match one term, and all that is in it.

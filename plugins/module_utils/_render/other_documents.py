@@ -9,7 +9,7 @@ from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec
 from .._manifest.raycluster.open_dashboard import is_reached_from_outside
 from .labels import pod_labels
-from .ports import dashboard_port, dashboard_service_port
+from .ports import dashboard_port, dashboard_service_port, listening_port
 from .serving import serving_labels
 
 _ROUTES = ("Ingress", "HTTPRoute", "Route", "VirtualService", "IngressRoute")
@@ -19,7 +19,7 @@ def budget_warnings(spec: ClusterSpec, others: Sequence[Json]) -> list[str]:
     """Kubernetes works out any other form from the owner's scale subresource, and these Pods' owner has none."""
     labels = [{**pod_labels(spec, group), **serving_labels(spec, group)} for group in (spec.head, *spec.groups)]
     return [
-        f"{_title(budget)}: allows no eviction of these Pods at all, since only a whole number in minAvailable works "
+        f"{title_of(budget)}: allows no eviction of these Pods at all, since only a whole number in minAvailable works "
         "for them. Write it so, or remove the document and set the option pod_disruption_budget, which takes any form."
         for budget in others
         if budget["kind"] == "PodDisruptionBudget"
@@ -31,6 +31,8 @@ def budget_warnings(spec: ClusterSpec, others: Sequence[Json]) -> list[str]:
 def exposing_document(spec: ClusterSpec, head_service: str, others: Sequence[Json]) -> str:
     """The first that leads to the dashboard from outside Kubernetes; empty if none does."""
     ports = {str(dashboard_port(spec)), str(dashboard_service_port(spec)), "dashboard"}
+    # Ray Client runs code too.
+    ports |= {str(listening_port(spec.head, "ray-client-server-port")), "client"}
     own = [one for one in others if one["kind"] == "Service" and _leads_to(_spec(one), spec, ports)]
     exposing = [one for one in own if is_reached_from_outside(_spec(one))]
     for route in (one for one in others if one["kind"] in _ROUTES):
@@ -38,7 +40,7 @@ def exposing_document(spec: ClusterSpec, head_service: str, others: Sequence[Jso
         words = {word.partition(".")[0] for word in _words(_spec(route))}
         if (head_service in words and words & ports) or any(one["metadata"]["name"] in words for one in own):
             exposing.append(route)
-    return _title(exposing[0]) if exposing else ""
+    return title_of(exposing[0]) if exposing else ""
 
 
 def _leads_to(service: Json, spec: ClusterSpec, ports: Collection[str]) -> bool:
@@ -76,5 +78,5 @@ def _spec(document: Json) -> Json:
     return spec if isinstance(spec, dict) else {}
 
 
-def _title(document: Json) -> str:
+def title_of(document: Json) -> str:
     return f"{document['kind']} {document['metadata']['name']}"

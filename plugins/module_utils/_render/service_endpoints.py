@@ -23,14 +23,10 @@ def stable_service_names(document: Json) -> list[str]:
     return [f"{document['metadata']['name']}-head-svc", serve_service_name(document)]
 
 
-def configured_cluster(document: Json) -> ClusterSpec:
-    """The cluster as the manifest writes it, under the service's own name."""
-    return cluster_spec({**document, "spec": document["spec"]["rayClusterConfig"]}, Settings())
-
-
 def serve_url(document: Json) -> str:
     """Inside Kubernetes, with the serve Service's port that leads to Serve's HTTP proxy."""
-    cluster, wanted = configured_cluster(document), str(http_port(serve_config(document)))
+    cluster = cluster_spec({**document, "spec": document["spec"]["rayClusterConfig"]}, Settings())
+    wanted = str(http_port(serve_config(document)))
     numbers = {port.get("name"): port["containerPort"] for port in cluster.head.ray_container.get("ports", ())}
 
     def rank(port: Json) -> tuple[bool, bool]:

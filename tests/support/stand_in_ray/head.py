@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from tests.support.stand_in_ray.jobs import JobApi
-from tests.support.stand_in_ray.serve import ServeApi
+from tests.support.stand_in_ray.serve import ServeApi, replica_name
 
 LIMIT = 10_000
 
@@ -129,7 +129,7 @@ class Head:
         if kind == "actors" and self.serve.has_started:
             found.append(_entry(kind, "SERVE_CONTROLLER_ACTOR", next(node for node in nodes if node.is_head), "serve"))
             for application, node in self.serve.replicas(nodes).items():
-                replica = _entry(kind, f"SERVE_REPLICA::{application}#Model#{node.id[:8]}", node, "serve")
+                replica = _entry(kind, replica_name(application, node), node, "serve")
                 needs = {"required_resources": {"CPU": self._ray.replica_cpus}}
                 found.append({**replica, **needs, "class_name": f"ServeReplica:{application}:Model"})
         return found

@@ -85,7 +85,7 @@ class ServeApi:
                         "Model": {
                             "status": _DEPLOYMENT_STATUS.get(status, status),
                             "message": "",
-                            "replicas": [{"state": "RUNNING", **_place(replicas[name])}] if name in replicas else [],
+                            "replicas": [_replica(name, replicas[name])] if name in replicas else [],
                         }
                     },
                 }
@@ -96,3 +96,11 @@ class ServeApi:
 
 def _place(node):
     return {"node_id": node.id, "node_ip": node.ip, "node_instance_id": node.pod}
+
+
+def replica_name(application, node):
+    return f"SERVE_REPLICA::{application}#Model#{node.id[:8]}"
+
+
+def _replica(application, node):
+    return {"state": "RUNNING", "actor_name": replica_name(application, node), **_place(node)}

@@ -8,6 +8,7 @@ from ..._common.errors import RayOpsError
 from ..._common.objects import Json
 from ..._reconcile.others import with_others
 from ..._store.record import AnyRecord
+from ..raycluster.exposure import with_exposure_noted
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class OwnerChange:
         if self.state == "suspended" if self.state else written:
             spec["suspend"] = True
         keeper = {**record.state.keeper, **self.keeper}
-        return with_others(record.with_document({**document, "spec": spec}), self.others).with_state(
+        edited = with_others(record.with_document({**document, "spec": spec}), self.others).with_state(
             settings={**record.state.settings, **self.settings}, keeper=keeper
         )
+        return with_exposure_noted(edited, self.others)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 import random
 import secrets
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -179,13 +180,10 @@ class Applier:
         self._apart(HEAD_GROUP, partial(self.delete_pods, heads, "FailedDeleteHeadPod"))
 
     def _create_planned(self, spec: ClusterSpec, plan: Plan) -> None:
-        by_group: dict[str, list[NewReplica]] = {}
-        for replica in plan.create:
-            by_group.setdefault(replica.group.name, []).append(replica)
-        for name, replicas in by_group.items():
+        for name, replicas in itertools.groupby(plan.create, lambda replica: replica.group.name):
             # Workers cannot start without the head, and would take its quota.
             if not self.refused.keys() & {name, HEAD_GROUP}:
-                self._apart(name, partial(self._create, spec, plan, replicas))
+                self._apart(name, partial(self._create, spec, plan, list(replicas)))
 
     def _token_to_keep(self, plan: Plan) -> bytes:
         try:

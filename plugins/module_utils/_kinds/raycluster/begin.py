@@ -194,6 +194,8 @@ class _Attempt:
         )
 
     def _with_guarded_dashboard(self, target: ClusterRecord) -> ClusterRecord:
+        if self._request.has_manifest:
+            target = target.with_settings(exposed_by="")
         target = with_exposure_noted(target, self._request.others)
         has_pods = bool(target.state.takeover or self._context.pods(self._name).pods)
         return with_guarded_dashboard(self._live, target, self._context.warnings, has_pods=has_pods)

@@ -68,7 +68,7 @@ def ended_sidecar_advice(snapshot: Snapshot) -> str:
     return (
         f"Container {listed(head.ended_sidecars)} of the head of RayCluster {snapshot.record.name} has ended, and its "
         "Pod does not restart containers. Ray runs on, and is left as it is for the sake of its work and its jobs' "
-        "logs. To replace the head, deploy with allow_head_restart."
+        "logs. To replace the head, run ray_cluster on it with allow_head_restart."
     )
 
 

@@ -103,11 +103,14 @@ def _in_order_of_need(new: list[NewReplica], policy: Policy) -> list[NewReplica]
     """What a group has above its minimum comes last, so that it takes no quota from another group's minimum."""
     if HEAD_GROUP in policy.resting:
         return []
-    counts = Counter(replica.group.name for replica in new)
-    return sorted(
-        (replica for replica in new if replica.group.name not in policy.resting),
-        key=lambda one: one.group.desired_replicas - counts[one.group.name] >= one.group.min_replicas,
-    )
+    to_come = Counter(replica.group.name for replica in new)
+    first: list[NewReplica] = []
+    later: list[NewReplica] = []
+    for replica in (replica for replica in new if replica.group.name not in policy.resting):
+        group = replica.group
+        (first if group.desired_replicas - to_come[group.name] < group.min_replicas else later).append(replica)
+        to_come[group.name] -= 1
+    return first + later
 
 
 def _after_deletions(snapshot: Snapshot, plan: Plan) -> Snapshot:

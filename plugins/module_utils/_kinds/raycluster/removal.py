@@ -127,8 +127,9 @@ class Remover:
         load, restarts = work.on(node), self._serve.unmoved(pod)
         if is_draining and not (load.leftovers or restarts):
             return Held(pod, reason)
-        # A forecast has yet to make the replacement that gives the room.
-        obstacle = "" if self._policy.forecast and reason in ROLLED else self._serve.obstacle(pod)
+        # A forecast goes on past what only takes time, such as the replacement that gives the room.
+        takes_time = reason in ROLLED or not self._serve.lacks_room(pod)
+        obstacle = "" if self._policy.forecast and takes_time else self._serve.obstacle(pod)
         obstacle = f"it holds {listed(load.holders)}" if load.holders and not is_draining else obstacle
         if obstacle and not self._policy.force:
             return Held(pod, reason, obstacle)

@@ -12,7 +12,7 @@ from .snapshot import Snapshot
 
 def plan_retired_groups(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, remover: Remover, plan: Plan) -> None:
     groups = {group.name: group for group in spec.groups}
-    working: list[tuple[Replica, str]] = []
+    working: list[Replica] = []
     for name, pods in sorted(snapshot.pods.workers_by_group.items()):
         if name in groups and not groups[name].suspended:
             continue
@@ -21,15 +21,15 @@ def plan_retired_groups(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, r
             if name in groups and spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
                 # The cleanup after the job.
                 remover.delete(replica, reason)
-            elif policy.covers(name) and replica.is_up(spec) and not replica.drain_reason:
-                working.append((replica, reason))
+            elif name not in groups and policy.covers(name) and replica.is_up(spec) and not replica.drain_reason:
+                working.append(replica)
             elif policy.covers(name) or replica.dead or replica.drain_reason:
                 remover.retire(replica, reason)
     going = max(len(working) - _stand_ins(spec, snapshot, policy), 0) if working else 0
-    working.sort(key=lambda pair: remover.busyness(pair[0]))
-    for replica, reason in working[:going]:
-        remover.retire(replica, reason)
-    plan.to_roll += sum(len(replica.pods) for replica, _ in working[going:])
+    working.sort(key=remover.busyness)
+    for replica in working[:going]:
+        remover.retire(replica, model.GROUP_REMOVED)
+    plan.to_roll += sum(len(replica.pods) for replica in working[going:])
     plan.deferred |= going < len(working)
 
 
@@ -40,7 +40,8 @@ def _stand_ins(spec: ClusterSpec, snapshot: Snapshot, policy: Policy) -> int:
     wanted = lacking = 0
     for group in (group for group in spec.groups if policy.covers(group.name)):
         up = sum(replica.is_up(spec) for replica in replicas_of(snapshot.pods.workers_by_group.get(group.name, ())))
-        if up < group.desired_replicas:
-            wanted, lacking = wanted + group.desired_replicas, lacking + group.desired_replicas - up
+        required = group.desired_replicas - policy.optional(group)
+        if up < required:
+            wanted, lacking = wanted + required, lacking + required - up
     unavailable, surge = policy.bounds(wanted)
     return max(lacking - max(unavailable, not surge), 0)

@@ -23,6 +23,7 @@ class ServeMoves:
         self._leaving: set[str] = set()
         self._hosts: set[str] = set()
         self._is_prepared = False
+        self._restarts = False
 
     def lacks_room(self, pod: Pod) -> bool:
         return bool(self._replicas_on(pod)) and pod.name not in self._prepared() and self._places_for(pod) is None
@@ -33,11 +34,14 @@ class ServeMoves:
             return f"no other node has room for its {listed(list(map(replica_title, self._replicas_on(pod))), 3)}"
         if self._has_replicas and not pod.drain and self._prepared() and pod.name in self._hosts:
             return "Serve needs it for a replica of another worker"
-        room = self._ray.serve_room if self._replicas_on(pod) else None
-        return f"Serve is still starting a replica of {listed(room.starting)}" if room and room.starting else ""
+        room = self._ray.serve_room if self.unmoved(pod) else None
+        if room and room.starting:
+            return f"Serve is still starting a replica of {listed(room.starting)}"
+        return "another worker's Serve replicas are restarted first" if room and self._restarts else ""
 
     def book(self, pod: Pod) -> None:
         """Notes that the Pod is drained."""
+        self._restarts |= bool(self.unmoved(pod))
         if self._has_replicas and pod.name not in self._prepared():
             self._move_from(pod)
 

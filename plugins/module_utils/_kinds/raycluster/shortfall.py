@@ -25,6 +25,10 @@ def required_replicas(snapshot: Snapshot, policy: Policy) -> dict[str, int]:
     if not spec.autoscaling:
         return {}
     free = [group for group in spec.groups if not (policy.sets_counts and policy.covers(group.name))]
+    running = snapshot.pods.workers_by_group.keys()
+    if running - {group.name for group in spec.groups}:
+        # A new group takes the place of one that is removed, with all that it asks for.
+        free = [group for group in free if group.name in running]
     return {group.name: max(group.min_replicas, _held(snapshot, group)) for group in free}
 
 

@@ -24,8 +24,7 @@ def with_platform(client: Client, record: ClusterRecord) -> ClusterRecord:
     spec = record.spec
     if spec.raw["headGroupSpec"].get("enableIngress") or spec.raw.get("networkPolicy"):
         record = record.with_settings(openshift=is_openshift(client))
-    has_karpenter = bool(spec.settings.avoided_nodes and client.served("karpenter.sh/v1"))
-    record = record.with_settings(karpenter=has_karpenter)
+    record = record.with_settings(karpenter=bool(spec.settings.avoided_nodes) and has_karpenter(client))
     adds_containers = spec.autoscaling or spec.fault_tolerant or spec.raw.get("historyServerOptions")
     limits = read_limit_ranges(client) if adds_containers else None
     return record if limits is None else record.with_settings(limit_ranges=limits)
@@ -48,6 +47,10 @@ def gang_warnings(record: ClusterRecord) -> list[str]:
 
 def is_openshift(client: Client) -> bool:
     return bool(client.served("route.openshift.io/v1"))
+
+
+def has_karpenter(client: Client) -> bool:
+    return bool(client.served("karpenter.sh/v1"))
 
 
 def read_limit_ranges(client: Client) -> list[Json] | None:

@@ -20,7 +20,7 @@ from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
 from ..raycluster.config import config_stamps, with_config
 from ..raycluster.kueue.entry import has_kueue
-from .exposure import refuse_to_open, with_exposure_noted
+from .exposure import refuse_to_open, with_exposing_field_noted
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy
 from .reconcile import ServiceReconciler
@@ -66,7 +66,7 @@ def _edited(context: Context, live: ServiceRecord, change: OwnerChange) -> tuple
     client = context.client
     service = change.apply(live, stays_suspended=bool(live.spec.get("suspend")))
     names = dict.fromkeys([*service.state.services, *stable_service_names(service.document)])
-    service = with_exposure_noted(service.with_state(services=tuple(names)), change.others)
+    service = with_exposing_field_noted(service.with_state(services=tuple(names)))
     clusters = own_clusters(client, service)
     state, now, delay = service.state, client.now(), service.deletion_delay
     with_traffic = cluster_with_traffic(client, service) if clusters else ""
@@ -78,6 +78,10 @@ def _edited(context: Context, live: ServiceRecord, change: OwnerChange) -> tuple
         for name, cluster in clusters.items()
         if cluster.spec.settings.kueue or (is_labelled and has_kueue(client))
     }
+    for name in clusters:
+        # Only a new head brings it back, and only a new cluster does that with no failed request.
+        if any(pod.is_head and pod.ended_sidecars for pod in context.pods(name).pods.values()):
+            outgrown[name] = ["the end of its head's sidecar"]
     state, fields = choose_cluster(service, state.due_by(now + delay if delay else 0), clusters, outgrown)
     # Something else may have the name, such as a cluster that an earlier service of this name left behind.
     while state.pending and state.pending not in clusters:

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 
-from ..._common.objects import Json
 from ..._manifest.raycluster.images import running_release
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._manifest.raycluster.open_dashboard import is_open, is_reached_from_outside, refusal
 from ..._manifest.rayservice.spec import CLUSTER_CONFIG
-from ..._render.other_documents import exposing_document
-from ..._render.service_endpoints import configured_cluster, stable_service_names
 from ..._store.rayservice import ServiceRecord
 
+_FIELD = f"{CLUSTER_CONFIG}.headGroupSpec.headService"
 
-def with_exposure_noted(service: ServiceRecord, others: Sequence[Json]) -> ServiceRecord:
-    """A document that has left the file is still there, so it goes on counting."""
+
+def with_exposing_field_noted(service: ServiceRecord) -> ServiceRecord:
     noted = service.state.settings.get("exposed_by")
-    head_service = stable_service_names(service.document)[0]
-    document = exposing_document(configured_cluster(service.document), head_service, others)
-    exposure = _exposing_field(service) or document or (noted if noted in service.state.others else "")
-    return service.with_settings(exposed_by=exposure)
+    return service.with_settings(exposed_by=_exposing_field(service) or (noted != _FIELD and noted))
 
 
 def refuse_to_open(live: ServiceRecord, service: ServiceRecord, active: ClusterSpec) -> None:
@@ -35,4 +29,4 @@ def refuse_to_open(live: ServiceRecord, service: ServiceRecord, active: ClusterS
 
 def _exposing_field(service: ServiceRecord) -> str:
     written = service.cluster_fields()["headGroupSpec"].get("headService", {}).get("spec", {})
-    return f"{CLUSTER_CONFIG}.headGroupSpec.headService" if is_reached_from_outside(written) else ""
+    return _FIELD if is_reached_from_outside(written) else ""

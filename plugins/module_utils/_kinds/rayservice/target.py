@@ -54,7 +54,7 @@ def choose_cluster(
     clusters: Mapping[str, ClusterRecord],
     outgrown: Mapping[str, list[str]] | None = None,
 ) -> Choice:
-    """`clusters` are those of `state` that exist. `outgrown` says why each would have to queue again."""
+    """`clusters` are those of `state` that exist. `outgrown` says why one will not do, although its spec fits."""
     state = state.retiring([name for name, cluster in clusters.items() if cluster.deleting])
     if service.spec.get("suspend"):
         return Choice(state.without(set(state.names) - set(clusters)).retiring(list(clusters)), [])
