@@ -31,6 +31,11 @@ def second_release(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return unpack_release(tmp_path_factory.mktemp("release"), "0.2.0")
 
 
+@pytest.fixture(params=["release", "second_release"])
+def earlier_release(request: pytest.FixtureRequest) -> Path:
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
 def namespace(server: ControlPlane) -> Iterator[str]:
     with fresh_namespace(server) as name:

@@ -1,4 +1,4 @@
-"""Whatever was written against the first release keeps working: its interface, read from git, is part of today's."""
+"""Whatever was written against an earlier release keeps working: its interface, read from git, is part of today's."""
 
 import json
 import re
@@ -53,28 +53,28 @@ def lost_results(old, new, where):
 
 
 @pytest.mark.parametrize("kind", PLUGIN_FOLDERS)
-def test_plugins_keep_their_options_and_return_values(release, kind, tmp_path):
+def test_plugins_keep_their_options_and_return_values(earlier_release, kind, tmp_path):
     """test_module_docs.py holds today's pages against the code."""
-    names = [f"rayops.k8s.{path.stem}" for path in (release / "plugins" / PLUGIN_FOLDERS[kind]).glob("ray*.py")]
+    names = [f"rayops.k8s.{path.stem}" for path in (earlier_release / "plugins" / PLUGIN_FOLDERS[kind]).glob("ray*.py")]
     old, new = (
         json.loads(run_in(tmp_path, "ansible-doc", "--json", "-t", kind, *names, env=without_checkout(root)).stdout)
-        for root in (release.parents[2], TODAY)
+        for root in (earlier_release.parents[2], TODAY)
     )
     assert old.keys() == new.keys() == set(names) != set()
     for name, was in old.items():
-        assert Path(was["doc"]["filename"]).is_relative_to(release)
+        assert Path(was["doc"]["filename"]).is_relative_to(earlier_release)
         assert list(narrowed_options(was["doc"]["options"], new[name]["doc"]["options"], f"{name}: ")) == []
         assert list(lost_results(was["return"] or {}, new[name]["return"] or {}, f"{name}: ")) == []
 
 
-def test_the_action_group_keeps_its_members(release):
-    old, new = (load(root / "meta/runtime.yml")["action_groups"]["ray"] for root in (release, PROJECT_ROOT))
+def test_the_action_group_keeps_its_members(earlier_release):
+    old, new = (load(root / "meta/runtime.yml")["action_groups"]["ray"] for root in (earlier_release, PROJECT_ROOT))
     assert set(old) <= set(new)
 
 
 @pytest.mark.parametrize("role", ["raycluster", "rayjob", "rayservice"])
-def test_roles_keep_their_steps_variables_and_results(release, role):
-    old, new = (root / "roles" / role for root in (release, PROJECT_ROOT))
+def test_roles_keep_their_steps_variables_and_results(earlier_release, role):
+    old, new = (root / "roles" / role for root in (earlier_release, PROJECT_ROOT))
     assert load(old / "defaults/main.yml").items() <= load(new / "defaults/main.yml").items()
     steps = load(new / "meta/argument_specs.yml")["argument_specs"]
     for step, was in load(old / "meta/argument_specs.yml")["argument_specs"].items():
@@ -102,10 +102,10 @@ def keys_under(value, parent, inside=False):
     return set(value if inside else ()).union(*below)
 
 
-def test_playbooks_keep_their_steps_variables_and_artifacts(release):
+def test_playbooks_keep_their_steps_variables_and_artifacts(earlier_release):
     """test_awx_jobs.py holds the artifacts' values."""
-    playbooks = sorted((release / "playbooks").glob("*.yml"))
-    assert len(playbooks) == 12
+    playbooks = sorted((earlier_release / "playbooks").glob("*_*.yml"))
+    assert len(playbooks) >= 12
     for old in playbooks:
         was, now = with_imports(old), with_imports(PROJECT_ROOT / "playbooks" / old.name)
         imports = [load(old.parent / name) for name in re.findall(r"import_tasks: (\S+)", old.read_text())]

@@ -1,4 +1,4 @@
-"""Today's code goes on from what the first release left in a cluster."""
+"""Today's code goes on from what an earlier release left in a cluster."""
 
 import zipfile
 from functools import partial
@@ -21,9 +21,9 @@ CRD = ("customresourcedefinitions", "rayclusters.ray.io")
 
 
 @pytest.fixture
-def released(release, account, namespace):
+def released(earlier_release, account, namespace):
     def call(module, *, fails=False, **arguments):
-        result = run_released(release, module, **{"kubeconfig": admin, "namespace": namespace, **arguments})
+        result = run_released(earlier_release, module, **{"kubeconfig": admin, "namespace": namespace, **arguments})
         assert bool(result.get("failed")) == fails, result.get("msg")
         return result
 
@@ -32,8 +32,8 @@ def released(release, account, namespace):
 
 
 @pytest.fixture
-def install_crd(release, run, server, kube):
-    yield partial(run_released, release, "ray_crd", kubeconfig=server.kubeconfig)
+def install_crd(earlier_release, run, server, kube):
+    yield partial(run_released, earlier_release, "ray_crd", kubeconfig=server.kubeconfig)
     if kube.get(*CRD):
         kube.delete(*CRD)
     eventually(lambda: not kube.get(*CRD))
@@ -66,7 +66,7 @@ def test_no_pod_restarts_and_no_job_is_submitted_twice(released, install_crd, ru
 
     # With only `edit`, so that the keeper's Roles stay the release's.
     with running_keeper(server, kube, tmp_path):
-        assert "rayops/_engine/__init__.py" in zipfile.ZipFile(tmp_path / "keeper.zip").namelist()
+        assert "rayops/_store/placeholders.py" not in zipfile.ZipFile(tmp_path / "keeper.zip").namelist()
         old_keeper = kube.get("configmaps", "rayops-keeper")["binaryData"]
         for manifest in CLUSTERS:
             assert run("ray_cluster", definition=manifest, wait=False)["cluster"]["status"]["outdatedPods"] == 0

@@ -26,6 +26,9 @@ argument_specs:
         rayservice_patches:
           type: raw
           description: A list of partial manifests that are merged into the manifest, in order.
+        rayservice_image:
+          type: str
+          description: The image of every container that runs Ray, in place of the manifest's.
         rayservice_namespace: &namespace
           type: str
           description: The service's namespace. By default the manifest's, else the kubeconfig context's.
