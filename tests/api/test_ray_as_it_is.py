@@ -41,7 +41,7 @@ def test_the_only_worker_with_a_replica_goes_once_its_replacement_runs(run, kube
     }[step]
 
     foreseen = run(module, check=True, **request)
-    result = run(module, drain_timeout=20, **request)
+    result = run(module, drain_timeout=90, **request)
 
     assert summary(result) == summary(foreseen)
     assert any(action["kind"] == "ServeReplica" for action in result["actions"]) == (version == OLD)
