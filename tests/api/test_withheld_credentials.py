@@ -270,6 +270,21 @@ def test_what_the_last_release_stored_is_moved_with_no_restart_and_no_new_run(re
     assert passwords(kube) == [OLD]
 
 
+def test_a_task_that_does_not_update_the_keeper_leaves_it_a_record_that_it_can_read(released, run, kube, admin):
+    def formats():
+        return [kube.get("configmaps", f"{name}-raycluster")["data"]["format"] for name in ("demo", "other")]
+
+    for name in ("demo", "other"):
+        released("ray_cluster", definition=with_password(OLD, ray_cluster(name)), keeper=True)
+
+    run("ray_worker_group", cluster="demo", replicas=2, **admin)
+    assert formats() == ["1", "1"]
+    # This replaces the keeper, and leaves the other cluster's Role as it is.
+    run("ray_cluster", name="demo", **admin)
+    run("ray_head_service", cluster="other", kubeconfig=admin["kubeconfig"])
+    assert formats() == ["2", "1"]
+
+
 @pytest.mark.extended
 def test_what_the_first_release_stored_is_moved(released, release, run, kube, ray, showing):
     code, service = example_service()

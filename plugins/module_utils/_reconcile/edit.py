@@ -28,6 +28,8 @@ class RecordEdit(Generic[AnyRecord]):
     live: AnyRecord | None
     target: AnyRecord
     others: Sequence[ObjectChange] = ()
+    #: Whether the run goes on to bring the record's keeper, and its Role, up to date.
+    renews_keeper: bool = True
 
     def written(self, client: Client) -> frozenset[Ref]:
         """The other documents that it writes in the record's namespace."""
@@ -78,7 +80,7 @@ class RecordEdit(Generic[AnyRecord]):
         require_whole(target)
         if is_withholding(target) or not has_credentials(target):
             return target
-        obstacle = obstacle_to_withholding(client, target)
+        obstacle = obstacle_to_withholding(client, target, renews_keeper=self.renews_keeper)
         if obstacle:
             report_exposure(client, live, target, obstacle)
         return target if obstacle else withholding(target)

@@ -23,23 +23,26 @@ _FIRST_RELEASE_THAT_WITHHOLDS = [0, 3]
 _VERBS = {"RayService": ("get", "patch"), "RayCronJob": ("get", "patch", "create")}
 
 
-def obstacle_to_withholding(client: Client, record: Record) -> str:
-    """What has to be done first; empty if nothing."""
+def obstacle_to_withholding(client: Client, record: Record, *, renews_keeper: bool = True) -> str:
+    """What has to be done first; empty if nothing. `renews_keeper` if the run updates the keeper and its Role."""
     secret = withheld_name(record.KIND, record.name)
     if client.is_keeper:
         return "" if client.may("create", SECRET) and client.may("patch", SECRET) else "Run its task again."
     if not record.has_keeper:
         return _earlier_keeper(client, record) if record.KIND == "RayCluster" and not _is_owned(record) else ""
+    if not renews_keeper and (obstacle := _earlier_keeper(client, record)):
+        return obstacle
     named, verbs = record.state.keeper.get("service_account"), _VERBS.get(record.KIND, ("get",))
     # Then this release writes the Role.
-    if not named and (not record.uid or client.may("update", ROLE)):
+    if renews_keeper and not named and (not record.uid or client.may("update", ROLE)):
         return ""
     account = named or KEEPER
     if not _reads(client, account, record) or all(account_may(client, account, verb, SECRET, secret) for verb in verbs):
         return ""
     if named:
         return f"Give ServiceAccount {named} the rights {', '.join(verbs)} on Secret {secret}, and run again."
-    return "Run this task once with the namespace's admin role, which gives the keeper that right."
+    task = "this task" if renews_keeper else "its deploy"
+    return f"Run {task} once with the namespace's admin role, which gives the keeper that right."
 
 
 def report_exposure(client: Client, live: Record | None, target: Record, obstacle: str) -> None:
@@ -64,7 +67,7 @@ def _is_owned(record: Record) -> bool:
 
 
 def _earlier_keeper(client: Client, cluster: Record) -> str:
-    """It may be running jobs on this cluster, and only a run for a record that it keeps replaces it."""
+    """It refuses a record with placeholders, and it may be keeping this cluster or running jobs on it."""
     try:
         deployment = client.get(DEPLOYMENT, KEEPER)
     except ApiError as error:
@@ -76,7 +79,7 @@ def _earlier_keeper(client: Client, cluster: Record) -> str:
         return ""
     if not _reads(client, deployment["spec"]["template"]["spec"].get("serviceAccountName", KEEPER), cluster):
         return ""
-    return "The keeper is of an earlier release: run the task of a job or a cluster that it keeps, and then this one."
+    return "The keeper is of an earlier release: deploy a cluster, job or service that it keeps, and run this again."
 
 
 def _reads(client: Client, account: str, record: Record) -> bool:

@@ -17,7 +17,7 @@ from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL
 from ..._manifest.raycluster.validate import validate_cluster
 from ..._ray.pods import PodIndex
 from ..._reconcile.actions import ActionLog
-from ..._reconcile.contract import no_cluster_to_change
+from ..._reconcile.contract import no_changes, no_cluster_to_change
 from ..._reconcile.diff import describe_edit
 from ..._reconcile.edit import RecordEdit, lacks_namespace
 from ..._reconcile.live import needs_admin, try_object, write_objects
@@ -135,7 +135,8 @@ class _Attempt:
         policy = dataclasses.replace(policy, required=required_replicas(snapshot, policy))
         forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
         target = self._with_bookkeeping(snapshot.record, forecast)
-        record_edit = RecordEdit(live, target, plan_others(client, request.others))
+        renews = bool(request.owner) or not (context.plan_keeper is no_changes or target.is_kept_with_its_owner)
+        record_edit = RecordEdit(live, target, plan_others(client, request.others), renews_keeper=renews)
         keeper = context.plan_keeper(client, target) if target.has_keeper or (live and live.has_keeper) else ()
         generated = {*generated_refs(target), *(change.ref for change in keeper)}
         refuse_taken_names(generated, request.coming | record_edit.written(client))
