@@ -17,7 +17,11 @@ from typing import Any
 from .._common.credential_text import PLACEHOLDER
 from .._common.objects import Json
 from .._common.redact import HIDDEN, Scrubber, hidden_by_field, secrets_in
+from .._manifest.raycluster.model import ORIGIN_NAME_LABEL
+from .._manifest.syntax import is_dns_name
+from .._render.labels import CLUSTER
 from .encoding import compact
+from .rayjob import CRON_JOB_LABEL
 from .record import AnyRecord, Record
 
 #: The fields of a state that hold the user's text, and those that hold some under each name of a group or cluster.
@@ -31,6 +35,8 @@ _FREE_TEXT = frozenset(
         *("entrypoint", "runtimeEnvYAML", "serveConfigV2", *_TEXTS, "started_with"),
     }
 )
+#: Objects are stored and found under these, even where one looks like a token, as sk-learn-training-cluster does.
+_NAMES = frozenset({"name", "namespace", "groupName", CLUSTER, ORIGIN_NAME_LABEL, CRON_JOB_LABEL})
 
 
 def credentials_in(record: Record) -> set[str]:
@@ -139,7 +145,7 @@ def _in_free_text(real: Any, hidden: Any, scrubber: Scrubber, *, is_free: bool) 
     if isinstance(real, dict):
         return {
             key: item
-            if key == "resources" and not is_free
+            if (key == "resources" and not is_free) or _is_name(key, item)
             else _in_free_text(item, hidden[key], scrubber, is_free=key != "labels" and (is_free or key in _FREE_TEXT))
             for key, item in real.items()
         }
@@ -154,6 +160,10 @@ def _in_free_text(real: Any, hidden: Any, scrubber: Scrubber, *, is_free: bool) 
             scrubbed = scrubber.scrub(parsed)
             return hidden if scrubbed == parsed else compact(scrubbed)
     return scrubber.scrub(hidden)
+
+
+def _is_name(key: str, value: Any) -> bool:
+    return key in _NAMES and isinstance(value, str) and is_dns_name(value)
 
 
 def _each(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -71,6 +71,7 @@ def with_variable(name, value, manifest=None):
         with_container(ray_cluster(), resources={"limits": {"example.com/token-device": 1}}),
         with_group(ray_cluster(), rayStartParams={"resources": {"api_token": 2}}),
         ray_cluster("token", groups={"password": 1}),
+        ray_cluster("sk-learn-training-cluster", groups={"sk-learn-preprocessing-cpu": 1}),
     ],
 )
 def test_what_only_sounds_like_a_credential_is_none(manifest):
