@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.keeper import running_keeper
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_cron_job, ray_job
 from tests.support.stand_in_ray.jobs import Job
+from tests.support.waiting import eventually
 
 ON_DEMO = {"clusterSelector": {"ray.io/cluster": "demo"}}
 
@@ -70,6 +72,40 @@ def test_each_tick_has_a_folder_of_its_own(run, server, kube, ray, account, sour
         for number in (1, 2):
             miss_a_tick(kube, 9 - number)
             assert ray.job(number).log == "train.sh\n"
+
+
+@pytest.mark.parametrize("source", ["folder", "URL"])
+def test_the_next_job_removes_the_folders_that_no_task_can_ask_for(run, ray, sources, source):
+    def folder_of(name, **options):
+        return Path(
+            run("ray_job", name=name, cluster="demo", entrypoint="pwd", **sources[source], **options)["logs"][:-1]
+        )
+
+    kept, removed, replaced = map(folder_of, ("kept", "removed", "replaced"))
+    run("ray_job", name="removed", state="absent")
+    last = folder_of("replaced", rerun=True)
+    assert [folder.exists() for folder in (kept, removed, replaced, last)] == [True, False, False, True]
+
+
+def test_a_folder_goes_also_where_the_next_attempt_takes_its_jobs_id(run, sources):
+    job = {"definition": ray_job("pwd", jobId="fixed", **ON_DEMO), "rerun": True, **sources["folder"]}
+    folders = [Path(run("ray_job", **job)["logs"][:-1]) for _ in range(2)]
+    assert [folder.exists() for folder in folders] == [False, True]
+
+
+def test_the_keeper_removes_the_folders_of_ticks_beyond_the_history(run, server, kube, ray, account, sources, tmp_path):
+    manifest, admin = ray_cron_job("@yearly", "pwd", **ON_DEMO), account("admin").kubeconfig
+    run("ray_cron_job", definition=manifest, history_limit=1, wait=False, kubeconfig=admin, **sources["folder"])
+
+    def finished():
+        return [job["status"].get("jobDeploymentStatus") for job in run("ray_job_info")["jobs"]]
+
+    with running_keeper(server, kube, tmp_path):
+        for number in (1, 2, 3):
+            miss_a_tick(kube, 9 - number)
+            ray.job(number)
+            eventually(lambda: finished() == ["Complete"])
+    assert [Path(job.log[:-1]).exists() for job in ray.submissions] == [False, True, True]
 
 
 def test_files_come_back_from_a_url_on_a_cluster_of_the_jobs_own(run, sources, tmp_path):

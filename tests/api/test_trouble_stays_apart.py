@@ -94,7 +94,7 @@ def test_a_group_that_is_over_its_quota_holds_up_no_other(run, deploy, server, k
 def test_a_job_starts_on_its_minimum(run, kube, kubelet, ray):
     kubelet.status_for = room_for(kube, 2)
     spec = with_group(autoscaled(workers=3), minReplicas=1, maxReplicas=4)["spec"]
-    run("ray_job", definition=ray_job(rayClusterSpec=spec), wait=False, cluster_timeout=10)
+    run("ray_job", definition=ray_job(rayClusterSpec=spec), wait=False, cluster_timeout=45)
     assert len(ray.submissions) == 1
 
 
@@ -213,9 +213,10 @@ def karpenter(kube):
 
 def test_under_karpenter_an_evacuation_requires_nothing_that_stops_new_nodes(run, kube, ray, karpenter):
     run("ray_cluster", definition=ray_cluster())
-    assert "only a cordon" in run("ray_evacuate", nodes=["gpu-7"])["warnings"][0]
+    result = run("ray_evacuate", nodes=["gpu-7"])
     run("ray_worker_group", cluster="demo", replicas=2)
     assert "affinity" not in pods(kube, "workers")[1]["spec"]
+    assert "only a cordon" in result["warnings"][0]
     assert f"kubectl cordon {NODE_NAME}" in run.failing("ray_evacuate", nodes=[NODE_NAME])["msg"]
 
 

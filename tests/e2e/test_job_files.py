@@ -8,6 +8,7 @@ from tests.sandbox.image import OLDER_RAY, RAY_VERSION
 from tests.support.clusters import names, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_job
+from tests.support.waiting import eventually
 
 VERSIONS = [RAY_VERSION, OLDER_RAY]
 # Each writes, and then waits until the other has.
@@ -89,3 +90,32 @@ def test_a_rebuilt_wheel_runs_and_a_job_that_cannot_start_or_go_on_says_why(run,
     message = run.failing("ray_job", name="hog", cluster="demo", entrypoint=f'python -c "{hog}"')["msg"]
     assert "Ray killed the job because its node was running low on memory, with " in message
     assert "The largest process had" in message
+
+
+WRITE_ON_A_WORKER = """
+import os, sys, ray
+ray.get(ray.remote(lambda: open("checkpoint", "w").close()).remote())
+if sys.argv[1:]:
+    class Server:
+        pass
+    ray.remote(Server).options(name="server", lifetime="detached").remote()
+"""
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("version", VERSIONS)
+def test_old_folders_go_from_every_node_unless_an_actor_uses_them(run, server, kube, tmp_path, version):
+    cluster = ray_cluster(image=server.image_for(version), rayVersion=version, authOptions={"mode": "token"})
+    cluster["spec"]["headGroupSpec"]["rayStartParams"] = {"num-cpus": "0"}
+    run("ray_cluster", definition=cluster)
+    (tmp_path / "job.py").write_text(WRITE_ON_A_WORKER)
+    folders = []
+    for argument in ("", "detached", ""):
+        entrypoint = f"python job.py {argument} && basename $PWD"
+        logs = run("ray_job", name="a", cluster="demo", entrypoint=entrypoint, working_dir=str(tmp_path))["logs"]
+        folders.append(logs.split()[-1])
+
+    eventually(lambda: run("ray_cluster_info", name="demo", usage=True)["clusters"][0]["usage"]["running_jobs"] == 0)
+    for pod in names(kube.list("pods")):
+        there = kube.exec(pod, "ls", "/tmp/ray/session_latest/runtime_resources/working_dir_files").split()
+        assert [folder in there for folder in folders] == [False, True, True], pod

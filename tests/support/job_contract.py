@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.failure import cause_of
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.artifacts import Driver, fetch_artifacts
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.folder_removal import remove_folders
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.job_log import LogFile
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import Jobs, SubmissionRefused
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
@@ -86,6 +88,10 @@ def check_jobs(client, dashboard):
     with tempfile.TemporaryDirectory() as dest:
         driver = Driver(dashboard.head.name, dashboard.head.ray_container, "", "_ray_pkg_0")
         assert fetch_artifacts(client, driver, ["made"], dest) == ([os.path.realpath(f"{dest}/made")], [])
+        remove_folders(jobs, {"_ray_pkg_0": jobs.get("good")})
+        assert outcome("rayops-remove_ray_pkg_0")[0] == "SUCCEEDED"
+        with pytest.raises(RayOpsError, match="no longer has the job's working folder"):
+            fetch_artifacts(client, driver, ["made"], dest)
 
 
 def _log_file(dashboard, job_id):

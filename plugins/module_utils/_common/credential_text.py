@@ -19,7 +19,7 @@ _CREDENTIAL_NAME = re.compile(
 _HARMLESS_NAME = re.compile(
     r"(path|file|dir|name|mode|enabled?|timeout|ref|_s|_ms|seconds|length|limit|size|_count|ttl)$|enable_|^invalid"
     r"|(sort|cache|partition|public|topology|label|tls_server).?key$|application_credentials$"
-    r"|(bos|eos|pad|unk|stop)_token(_ids?)?$|secretproviderclass|^client-key$",
+    r"|(bos|eos|pad|unk|sep|cls|mask|stop)_token(_ids?)?$|secretproviderclass|^client-key$",
     re.IGNORECASE,
 )
 _REFERENCE = re.compile(r"""["']?\$([A-Z_][A-Z0-9_]*|\{\w+\}|\(.*)["']?|(?i:true|false)|\*+""", re.DOTALL)

@@ -135,7 +135,11 @@ def _secret_object(secret: Mapping[str, Any], hide: Hide) -> dict[str, Any]:
     for content in plain:
         hide(content)
         _in_text(content, hide)  # A whole file's credentials may also be quoted one by one.
-    hidden = {key: {name: hide(str(item)) for name, item in section.items()} for key, section in sections.items()}
+
+    def value_of(item: Any) -> Any:
+        return _whole(item, hide) if isinstance(item, (Mapping, list)) else hide(str(item))
+
+    hidden = {key: {name: value_of(item) for name, item in section.items()} for key, section in sections.items()}
     return {key: hidden[key] if key in hidden else _rewritten(item, hide) for key, item in secret.items()}
 
 

@@ -121,7 +121,7 @@ class Jobs:
 
     def end_pending(self, job_id: str, helper_id: str) -> None:
         """Has a small job on the head end one that cannot start. Ray then says that it failed. Safe to repeat."""
-        entrypoint = f'{find_python()}exec "$python" -c {shlex.quote(_END_SUPERVISOR)} {shlex.quote(job_id)}'
+        entrypoint = python_entrypoint(_END_SUPERVISOR, job_id)
         self.submit({"entrypoint": entrypoint, "submission_id": helper_id, "metadata": {ENDS_KEY: job_id}})
 
     def forget(self, job_id: str) -> None:
@@ -137,6 +137,10 @@ class Jobs:
             answer = self.dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
             if answer.status != 200:
                 raise _unexpected("take the working_dir", answer)
+
+
+def python_entrypoint(script: str, argument: str) -> str:
+    return f'{find_python()}exec "$python" -c {shlex.quote(script)} {shlex.quote(argument)}'
 
 
 def _field_names(settings: str) -> set[str]:

@@ -32,9 +32,10 @@ _DIGESTS = ("identity", "sent", "package", "stored_code")
 _FREE_TEXT = frozenset(
     {
         *("value", "command", "args", "httpGet", "volumeAttributes", "options", "annotations", "metadata"),
-        *("entrypoint", "runtimeEnvYAML", "serveConfigV2", *_TEXTS, "started_with"),
+        *("entrypoint", "runtimeEnvYAML", "serveConfigV2"),
     }
 )
+_SERVE_CONFIGS = (*_TEXTS, "started_with")
 #: Objects are stored and found under these, even where one looks like a token, as sk-learn-training-cluster does.
 _NAMES = frozenset({"name", "namespace", "groupName", CLUSTER, ORIGIN_NAME_LABEL, CRON_JOB_LABEL})
 
@@ -130,7 +131,9 @@ def _hidden(record: Record) -> Json:
     parts, scrubber = _parts(record), Scrubber(credentials_in(record))
 
     def hide(field: str, text: Json) -> Any:
-        return _in_free_text(text, hidden_by_field(text), scrubber, is_free=field in _FREE_TEXT)
+        if field in _SERVE_CONFIGS:
+            return scrubber.scrub(hidden_by_field(text))
+        return _in_free_text(text, hidden_by_field(text), scrubber, is_free=False)
 
     for field, part in parts.items():
         if field in _TEXTS_BY_NAME:

@@ -87,6 +87,13 @@ def list_records(client: Client, kind: type[AnyRecord], name: str | None = None,
     return in_parallel(partial(completed, client), records) if any(map(is_withholding, records)) else records
 
 
+def record_names(client: Client, kind: type[JobRecord]) -> set[str]:
+    """Also of those that are damaged."""
+    selector, ending = f"{RECORD_LABEL}={kind.KIND.lower()}", config_map_name(kind.KIND, "")
+    found = client.list_all(CONFIG_MAP, lambda holder: holder["metadata"]["name"], labelSelector=selector)[0]
+    return {name.removesuffix(ending) for name in found}
+
+
 def write_record(client: Client, record: AnyRecord) -> AnyRecord:
     """Creates it, or updates it if nobody else has since it was read; otherwise raises Conflict."""
     # A stored record begins to withhold its credentials only in a task's edit, which also brings the keeper up to date.

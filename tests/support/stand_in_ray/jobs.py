@@ -5,6 +5,7 @@ import io
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import tempfile
 import time
@@ -182,6 +183,10 @@ class JobApi:
             job.fail(f"Failed to download {uri}\n")
         if ended := (body.get("metadata") or {}).get("rayops.k8s/ends"):
             self._jobs[ended].kill("Job supervisor actor died: it was killed by `ray.kill`.")
+            job.finish()
+        elif removed := (body.get("metadata") or {}).get("rayops.k8s/removes"):
+            for folder in removed.split():
+                shutil.rmtree(self._unpacked / folder, ignore_errors=True)
             job.finish()
         else:
             self._ray.on_submit(job)

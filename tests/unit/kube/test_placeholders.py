@@ -20,6 +20,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice impor
 from tests.support.clusters import container_of, group_of, with_container, with_group
 from tests.support.credentials import MARK, Planter
 from tests.support.manifests import ray_cluster
+from tests.support.services import example_service
 
 
 def record_of(kind, documents):
@@ -100,3 +101,14 @@ def test_an_edit_by_hand_may_move_a_placeholder_but_not_change_the_text_around_i
 
     assert [variable["value"] for variable in container_of(edited.document)["env"]] == ["1", "first-one"]
     assert container_of(edited.document)["args"] == [f"fetch --token {placeholders_in(edited).pop()} --fast"]
+
+
+@pytest.mark.parametrize(
+    "args",
+    [{"password": "hunter2", "labels": {"copy": "hunter2"}}, {"kind": "Secret", "data": {"a": {"b": "hunter2"}}}],
+)
+def test_a_serve_configs_arguments_may_have_any_shape(args):
+    record = record_of(ServiceRecord, example_service()[1]).with_state(active_config={"applications": [{"args": args}]})
+    public = with_placeholders(record)
+    assert "hunter2" not in json.dumps(public.state.to_json())
+    assert with_credentials(public, public.withheld) == record

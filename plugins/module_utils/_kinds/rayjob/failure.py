@@ -55,7 +55,7 @@ def describe_failure(job: JobRecord) -> str:
     lines = [f"RayJob {job.name} {what}.", *(["End of its log:"] if shown else [])]
     lines += [f"  {start_of(line, 500)}" for line in shown]
     return "\n".join(
-        [*lines, f"It ended at {status['endTime']}, and runs anew when it is changed, or with rerun: true."]
+        [*lines, f"It ended at {status['endTime']}, and runs anew when what it runs is changed, or with rerun: true."]
     )
 
 

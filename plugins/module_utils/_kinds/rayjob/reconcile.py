@@ -29,6 +29,7 @@ from ..raycluster.kueue.waiting import describe_queue, time_the_queue
 from ..raycluster.status import QUEUED
 from . import rules
 from .observe import JobObserver, read_job_cluster
+from .old_folders import remove_folder_of, remove_old_folders
 from .plan import (
     Announce,
     AwaitRay,
@@ -42,7 +43,7 @@ from .plan import (
     StoreCode,
     Submit,
 )
-from .submission import refuse_rivals, submission
+from .submission import FOLDER_KEY, refuse_rivals, submission
 
 #: How long Ray may give no answer before a task gives up, and before the keeper reports it. The job is left as it is.
 _TASKS_PATIENCE, _KEEPERS_PATIENCE = 300.0, 30.0
@@ -279,6 +280,8 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         if not live or live.state.attempt != job.state.attempt:
             # The task that replaced this attempt may have looked for it a moment too early.
             jobs.stop(job_id)
+        elif FOLDER_KEY in body["metadata"] and not rules.has_own_cluster(job):
+            remove_old_folders(self.client, jobs)
         return None
 
     def _free_the_id(self, job: JobRecord, cluster: ClusterRecord) -> Wait | None:
@@ -299,5 +302,6 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         file = self.observer.log_file(cluster, earlier)
         piece = file.since(0, 1, has_ended=True) if file else None
         self._earlier_log = f"{earlier['driver_node_id']}:{piece.size}" if piece else ""
+        remove_folder_of(earlier, jobs)
         jobs.forget(job_id)
         return None

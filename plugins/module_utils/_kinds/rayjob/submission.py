@@ -27,13 +27,8 @@ EARLIER_LOG_KEY = "rayops.k8s/earlier-log"
 
 _WHEEL = re.compile(r"([^-]+-[^-]+)-(?:([^-]+)-)?([^-]+-[^-]+-[^-]+\.whl)")
 _IN_WORKING_DIR = "RAY_RUNTIME_ENV_CREATE_WORKING_DIR"
-# Ray never removes these copies, so all but the newest 20 go once their job has ended, unless it has artifacts.
 # The pause gives the file .began a later time than any copied one.
-_ENTER_A_COPY = """\
-for old in $(ls -t ../_copy_*.began 2>/dev/null | tail -n +21); do \
-kill -0 "$(cat "$old")" 2>/dev/null || rm -rf "${old%.began}" "$old"; done
-cp -RP . ../FOLDER && cd ../FOLDER || exit; sleep 0.05; echo $$ >../FOLDER.began
-"""
+_ENTER_A_COPY = "cp -RP . ../FOLDER && cd ../FOLDER || exit; sleep 0.05; : >../FOLDER.began\n"
 
 
 class Submission(NamedTuple):
@@ -65,7 +60,7 @@ def submission(job: JobRecord, code: LocalCode, earlier_log: str = "") -> Submis
         runtime_env["env_vars"] = {"PYTHONPATH": f"{written}:${{PYTHONPATH}}", **runtime_env.get("env_vars", {})}
     elif is_url(written) and not written.startswith("local://") and not rules.has_own_cluster(job):
         # Ray unpacks a URL once for all jobs, and no other spelling of a URL is sure to name the same file.
-        folder = f"_{'kept' if job.state.artifacts else 'copy'}_{own}"
+        folder = f"_copy_{own}"
         entrypoint = _ENTER_A_COPY.replace("FOLDER", folder) + entrypoint
     marks = {rules.ATTEMPT_KEY: rules.attempt_mark(job), FOLDER_KEY: folder, EARLIER_LOG_KEY: earlier_log}
     marks[SHARED_FILES_KEY] = shared_files(job, has_own_folder=bool(folder))
