@@ -26,9 +26,6 @@ argument_specs:
         rayservice_patches:
           type: raw
           description: A list of partial manifests that are merged into the manifest, in order.
-        rayservice_image:
-          type: str
-          description: The image of every container that runs Ray, in place of the manifest's.
         rayservice_namespace: &namespace
           type: str
           description: The service's namespace. By default the manifest's, else the kubeconfig context's.
@@ -44,6 +41,9 @@ argument_specs:
       rayservice_state:
         type: str
         description: The module's C(state). By default the service is made to exist, and a suspension stays.
+      rayservice_image:
+        type: str
+        description: The image of every container that runs Ray, in place of the manifest's.
       rayservice_change_cause: &change_cause
         type: str
         description: Why, for the history.
