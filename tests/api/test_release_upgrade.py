@@ -110,3 +110,18 @@ def test_an_upgrade_of_a_service_goes_on_and_moves_no_traffic_early(released, ru
     run("ray_service", definition=upgrade)
     assert (selected_cluster(kube), cluster_names(kube), uids(kube.list("pods"))) == (new, {new}, kept)
     assert [sent.cluster for sent in ray.serve_configs] == [old, new]
+
+
+@pytest.mark.parametrize(
+    "sizes", [{}, {"head_gpus": 1, "head_cpu": 2, "worker_gpus": "0", "worker_memory": "2Gi", "max_workers": "3"}]
+)
+def test_a_cluster_from_variables_keeps_its_pods(second_release, playbook, kube, kubelet, sizes):
+    given = {"image": "rayproject/ray:2.61.0", **sizes}
+    variables = {"raycluster_name": "demo", **{f"raycluster_{name}": value for name, value in given.items()}}
+    definition = f"{{{{ lookup('template', '{second_release}/roles/raycluster/templates/raycluster.yaml.j2') }}}}"
+    deploy = {"rayops.k8s.ray_cluster": {"definition": definition}, "vars": {"_raycluster_template_values": given}}
+    assert playbook([deploy], **variables).rc == 0
+    before = uids(pods(kube))
+
+    assert playbook("deploy_raycluster.yml", **variables).rc == 0
+    assert uids(pods(kube)) == before
