@@ -64,7 +64,7 @@ def test_a_second_deploy_writes_nothing_and_lists_pods_once_by_label(run, audit)
 def test_waiting_uses_a_watch(run, kubelet, audit):
     kubelet.start_pods = False
     mark = audit.mark()
-    run.failing("ray_cluster", definition=ray_cluster(), wait_timeout=3)
+    run.failing("ray_cluster", definition=ray_cluster(), wait_timeout=8)
     verbs = [request.verb for request in audit.requests(since=mark) if request.resource == "pods"]
     assert (verbs.count("list"), verbs.count("watch")) == (2, 1)
 

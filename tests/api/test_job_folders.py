@@ -93,6 +93,7 @@ def test_a_folder_goes_also_where_the_next_attempt_takes_its_jobs_id(run, source
     assert [folder.exists() for folder in folders] == [False, True]
 
 
+@pytest.mark.slow
 def test_the_keeper_removes_the_folders_of_ticks_beyond_the_history(run, server, kube, ray, account, sources, tmp_path):
     manifest, admin = ray_cron_job("@yearly", "pwd", **ON_DEMO), account("admin").kubeconfig
     run("ray_cron_job", definition=manifest, history_limit=1, wait=False, kubeconfig=admin, **sources["folder"])

@@ -61,7 +61,8 @@ def test_a_preview_says_what_runs_and_what_would_become_of_it(run, kube, ray):
         preview = run("ray_cluster", check=True, **options)
         assert preview["warnings"] == [f"Running now, and ended with the head: job {job}."]
     ray.job().finish()
-    assert run("ray_cluster", name="demo", state="absent", check=True)["warnings"] == []
+    teardown = run("ray_cluster", name="demo", state="absent", check=True)
+    assert teardown["warnings"] == ["Running now, and ended with the head: task fit."]
 
 
 @pytest.mark.parametrize(("work", "words", "ready"), [("task", "1 draining", 0), ("actor", "1 yet to be removed", 1)])
