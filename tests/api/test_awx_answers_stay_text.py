@@ -25,14 +25,14 @@ def texts_of(name):
     return [question["variable"] for question in JOB_TEMPLATES[name]["survey"] if "choices" not in question]
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_the_canary_would_be_noticed(awx, tmp_path):
     given = {"raycluster_context": f"{{{{ lookup('pipe', 'touch {tmp_path}/evaluated') }}}}"}
     awx.launch("raycluster_status", succeeds=False, template_vars=given, raycluster_namespace="No")
     assert (tmp_path / "evaluated").exists()
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in JOB_TEMPLATES if texts_of(name)])
 def test_in_answers_that_are_refused(awx, canary, name):
     awx.launch(name, succeeds=False, **dict.fromkeys(texts_of(name), canary))
@@ -42,7 +42,7 @@ def test_in_answers_that_are_refused(awx, canary, name):
         awx.launch(name, succeeds=False, **dict.fromkeys(others, canary))
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_in_answers_that_come_back_in_results_and_artifacts(awx, run, kube, ray, canary, tmp_path):
     demo = {"raycluster_name": "demo", "raycluster_namespace": kube.namespace}
     patch = yaml.safe_dump({"metadata": {"annotations": {"note": canary}}}, width=1000)

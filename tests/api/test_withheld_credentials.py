@@ -234,7 +234,7 @@ def test_the_keeper_makes_pods_with_the_password_and_none_without_it(run, server
     assert pods(kube, "workers") == []
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_a_keeper_under_an_account_of_the_users_gets_no_record_that_it_cannot_read(run, kube, account, showing):
     named = account("view").user.rpartition(":")[2]
     options = {"keeper": True, "keeper_service_account": named, "wait": False}
@@ -285,7 +285,7 @@ def test_a_task_that_does_not_update_the_keeper_leaves_it_a_record_that_it_can_r
     assert formats() == ["2", "1"]
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_what_the_first_release_stored_is_moved(released, release, run, kube, ray, showing):
     code, service = example_service()
     service = edited(service, {"serveConfigV2.applications.0.args": {"api_key": OLD}})
@@ -299,7 +299,7 @@ def test_what_the_first_release_stored_is_moved(released, release, run, kube, ra
     assert (showing(OLD), showing(NEW), uids(kube.list("pods")), len(ray.serve_configs)) == ([], [], before, 1)
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_an_upgrade_with_edit_costs_the_keeper_nothing(released, run, server, kube, ray, admin, showing, tmp_path):
     cluster, cron = with_password(NEW), ray_cron_job("@yearly", f"train --token {OLD}", **ON_DEMO)
     released("ray_cluster", definition=cluster, keeper=True)
@@ -325,7 +325,7 @@ def test_an_upgrade_with_edit_costs_the_keeper_nothing(released, run, server, ku
     assert showing(OLD) == []
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 def test_the_last_releases_keeper_keeps_the_cluster_of_its_jobs_and_makes_no_pod_from_a_placeholder(
     released, run, server, kube, ray, admin, showing, tmp_path
 ):
@@ -343,7 +343,7 @@ def test_the_last_releases_keeper_keeps_the_cluster_of_its_jobs_and_makes_no_pod
     assert pods(kube, "workers") == []
 
 
-@pytest.mark.extended
+@pytest.mark.slow
 @pytest.mark.parametrize("record", ["configmap", "custom_resource"])
 def test_a_handback_gives_kuberay_the_real_values_and_leaves_no_secret(run, server, kube, ray_crd, record):  # noqa: F811
     kube.create(another_crd())
