@@ -34,6 +34,7 @@ LEAVE_BEHIND = f"""
     left = Tracker.options(**{LEFTOVER._asdict()}, lifetime="detached", resources=there)
     result = ray.get(left.remote().ready.remote(), timeout=90)
 """
+# Nothing here can be placed: Ray 2.61 may never free what a group had reserved if it is removed at once.
 OUTGROW = f"""
     @ray.remote(resources={{"none": 1}})
     class Passing:
@@ -41,7 +42,7 @@ OUTGROW = f"""
 
     for _ in range({LIST_LIMIT + 1}):
         ray.kill(Passing.remote())
-        result = ray.util.remove_placement_group(ray.util.placement_group([{{"CPU": 0.5}}]))
+        result = ray.util.remove_placement_group(ray.util.placement_group([{{"none": 1}}]))
 """
 
 
