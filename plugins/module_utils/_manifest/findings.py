@@ -56,3 +56,8 @@ class Findings:
 
 def _is_within(path: str, parent: str) -> bool:
     return path == parent or path.startswith((f"{parent}.", f"{parent}["))
+
+
+def nested(path: str, message: str) -> str:
+    """A message about a field of a spec, with the path that the field has where that spec stands at `path`."""
+    return path + message.removeprefix("spec") if message.startswith("spec.") else message

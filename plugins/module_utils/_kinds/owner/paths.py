@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from ..._common.errors import ManifestError
+from ..._manifest.findings import nested
 
 
 @contextmanager
 def nested_at(path: str, warnings: list[str]) -> Iterator[None]:
     """For the problems raised and the warnings added inside. Those that the manifest drew are then the same lines."""
-
-    def moved(line: str) -> str:
-        return path + line.removeprefix("spec") if line.startswith("spec.") else line
-
-    known = len(warnings)
+    moved, known = partial(nested, path), len(warnings)
     try:
         yield
     except ManifestError as error:

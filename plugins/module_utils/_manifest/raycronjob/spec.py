@@ -13,7 +13,7 @@ from typing import Any
 from ..._common.errors import ManifestError
 from ..._common.objects import Json
 from .. import syntax
-from ..findings import Findings
+from ..findings import Findings, nested
 from ..raycluster.fields import METADATA
 from ..raycluster.model import Settings
 from ..rayjob.spec import JOB_SPEC, validate_job
@@ -68,7 +68,7 @@ def _check_template(template: Json, settings: Settings | None, findings: Finding
         found, into = validate_job({"metadata": {"name": "job"}, "spec": template}, settings), findings.warnings
     except ManifestError as error:
         found, into = error.problems, findings.problems
-    into += [f"spec.jobTemplate{line[len('spec') :]}" if line.startswith("spec.") else line for line in found]
+    into += [nested("spec.jobTemplate", line) for line in found]
     if template.get("suspend"):
         findings.refuse("spec.jobTemplate.suspend", "would keep every job from starting. Use spec.suspend.")
     if "clusterSelector" not in template and not template.keys() & {"shutdownAfterJobFinishes", "deletionStrategy"}:

@@ -9,7 +9,7 @@ from typing import Any
 from ..._common.errors import ManifestError
 from ..._common.objects import Json
 from .. import syntax
-from ..findings import Findings
+from ..findings import Findings, nested
 from ..limits import check_fits_a_record
 from ..parse import parse_documents
 from ..raycluster.fields import METADATA, cluster_fields
@@ -218,4 +218,4 @@ def _check_cluster(document: Json, settings: Settings, findings: Findings) -> No
         )
     except ManifestError as error:
         found, into = error.problems, findings.problems
-    into += [f"spec.rayClusterSpec{line[len('spec') :]}" if line.startswith("spec.") else line for line in found]
+    into += [nested("spec.rayClusterSpec", line) for line in found]

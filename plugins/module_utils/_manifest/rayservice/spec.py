@@ -9,7 +9,7 @@ from ..._common.errors import ManifestError
 from ..._common.objects import Json
 from .. import kubernetes_schema as kubernetes
 from .. import syntax
-from ..findings import Findings
+from ..findings import Findings, nested
 from ..raycluster.exposure import is_serve_port
 from ..raycluster.fields import METADATA, cluster_fields
 from ..raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, Settings, cluster_spec
@@ -113,8 +113,7 @@ def validate_service(document: Json) -> tuple[str, ...]:
 
 
 def in_cluster_config(message: str) -> str:
-    """A message about a RayCluster's field, with the path that the field has in a RayService."""
-    return f"{CLUSTER_CONFIG}{message.removeprefix('spec')}" if message.startswith("spec.") else message
+    return nested(CLUSTER_CONFIG, message)
 
 
 def _check_cluster(cluster: ClusterSpec, findings: Findings) -> None:
