@@ -139,6 +139,11 @@ class Jobs:
                 raise _unexpected("take the working_dir", answer)
 
 
+def mark_of(report: Json, key: str) -> str:
+    """From a job's metadata, which Ray gives as null where there is none."""
+    return str((report.get("metadata") or {}).get(key, ""))
+
+
 def python_entrypoint(script: str, argument: str) -> str:
     return f'{find_python()}exec "$python" -c {shlex.quote(script)} {shlex.quote(argument)}'
 

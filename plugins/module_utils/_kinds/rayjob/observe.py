@@ -16,7 +16,7 @@ from ..._manifest.rayjob.spec import runtime_env_of
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
 from ..._ray.job_log import LogFile
-from ..._ray.jobs import ENDED, Jobs, LocalCode
+from ..._ray.jobs import ENDED, Jobs, LocalCode, mark_of
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
@@ -116,7 +116,7 @@ class JobObserver:
 
     def report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
         found = self.jobs(cluster).get(job.status["jobId"])
-        is_this_attempt = found and (found.get("metadata") or {}).get(rules.ATTEMPT_KEY) == rules.attempt_mark(job)
+        is_this_attempt = found and mark_of(found, rules.ATTEMPT_KEY) == rules.attempt_mark(job)
         return found if is_this_attempt else None
 
     def copy_log(self, job: JobRecord, cluster: ClusterRecord | None, into: IO[bytes]) -> bool:
@@ -157,7 +157,7 @@ class JobObserver:
             return None
         refuse_rivals(job, self.jobs(cluster), report)
         source = runtime_env_of(job.spec).get("working_dir") or (report.get("runtime_env") or {}).get("working_dir")
-        own_folder = (report.get("metadata") or {}).get(FOLDER_KEY, "")
+        own_folder = mark_of(report, FOLDER_KEY)
         is_shared = not (own_folder or rules.has_own_cluster(job))
         ran = (report["start_time"] / 1000, (report.get("end_time") or 0) / 1000) if is_shared else None
         return Driver(pod.name, group.ray_container["name"], source or "", own_folder, ran)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from ..._common.objects import Json
 from ..._kube.client import Client
 from ..._ray.folder_removal import REMOVES_KEY, remove_folders
-from ..._ray.jobs import ENDED, Jobs
+from ..._ray.jobs import ENDED, Jobs, mark_of
 from ..._store.rayjob import JobRecord
 from ..._store.records import record_names
 from . import rules
@@ -21,24 +21,20 @@ def remove_old_folders(client: Client, jobs: Jobs) -> None:
     reports = jobs.listed()
     unneeded = unneeded_folders(reports, record_names(client, JobRecord))[:_MOST_AT_ONCE]
     if unneeded:
-        remove_folders(jobs, {_mark(report, FOLDER_KEY): report for report in unneeded})
+        remove_folders(jobs, {mark_of(report, FOLDER_KEY): report for report in unneeded})
 
 
 def remove_folder_of(report: Json, jobs: Jobs) -> None:
     """For a job that Ray is about to forget."""
-    if _mark(report, FOLDER_KEY):
-        remove_folders(jobs, {_mark(report, FOLDER_KEY): report})
+    if mark_of(report, FOLDER_KEY):
+        remove_folders(jobs, {mark_of(report, FOLDER_KEY): report})
 
 
 def unneeded_folders(reports: Sequence[Json], ray_jobs: Collection[str]) -> list[Json]:
     """The reports whose folder can go. A RayJob's last attempt keeps its own: a task may yet ask for its files."""
-    ours = sorted((one for one in reports if _mark(one, rules.ATTEMPT_KEY)), key=lambda one: one["start_time"])
-    last = {_mark(report, rules.ATTEMPT_KEY).partition("/")[0]: _mark(report, FOLDER_KEY) for report in ours}
+    ours = sorted((one for one in reports if mark_of(one, rules.ATTEMPT_KEY)), key=lambda one: one["start_time"])
+    last = {mark_of(report, rules.ATTEMPT_KEY).partition("/")[0]: mark_of(report, FOLDER_KEY) for report in ours}
     needed = {folder for name, folder in last.items() if name in ray_jobs}
-    removed = {folder for report in reports for folder in _mark(report, REMOVES_KEY).split()}
+    removed = {folder for report in reports for folder in mark_of(report, REMOVES_KEY).split()}
     left_out = {"", *needed, *removed}
-    return [report for report in ours if report["status"] in ENDED and _mark(report, FOLDER_KEY) not in left_out]
-
-
-def _mark(report: Json, key: str) -> str:
-    return str((report.get("metadata") or {}).get(key, ""))
+    return [report for report in ours if report["status"] in ENDED and mark_of(report, FOLDER_KEY) not in left_out]

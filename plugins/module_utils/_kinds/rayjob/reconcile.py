@@ -10,7 +10,7 @@ from ..._common.errors import RayOpsError
 from ..._common.words import start_of
 from ..._diagnose.diagnoser import Stuck
 from ..._diagnose.queue_reasons import QueueReasons
-from ..._ray.jobs import ENDED, LocalCode, SubmissionRefused
+from ..._ray.jobs import ENDED, LocalCode, SubmissionRefused, mark_of
 from ..._ray.nodes import RayUnreachable
 from ..._reconcile.actions import MISSING
 from ..._reconcile.contract import Context, Wait, no_such, read_again
@@ -289,7 +289,7 @@ class JobReconciler(OwnerReconciler[JobRecord]):
         earlier = jobs.get(job_id)
         if not earlier:
             return None
-        mark = (earlier.get("metadata") or {}).get(rules.ATTEMPT_KEY, "")
+        mark = mark_of(earlier, rules.ATTEMPT_KEY)
         if mark == rules.attempt_mark(job):
             return Wait()
         if not mark.startswith(f"{job.name}/") or earlier["status"] not in ENDED:

@@ -13,7 +13,7 @@ from ..._common.errors import RayOpsError
 from ..._common.objects import Json
 from ..._manifest.rayjob.runtime_env import is_url
 from ..._manifest.rayjob.spec import runtime_env_of
-from ..._ray.jobs import Jobs, LocalCode
+from ..._ray.jobs import Jobs, LocalCode, mark_of
 from ..._store.rayjob import JobRecord
 from . import rules
 
@@ -85,10 +85,10 @@ def shared_files(job: JobRecord, *, has_own_folder: bool) -> str:
 
 def refuse_rivals(job: JobRecord, jobs: Jobs, report: Json) -> None:
     """Nothing tells whose a file is if two jobs write it at once. `report` is Ray's, or the body to be submitted."""
-    files = (report.get("metadata") or {}).get(SHARED_FILES_KEY)
+    files = mark_of(report, SHARED_FILES_KEY)
     start, end = report.get("start_time") or math.inf, report.get("end_time") or math.inf
     for other in jobs.listed() if files else ():
-        is_rival = (other.get("metadata") or {}).get(SHARED_FILES_KEY) == files
+        is_rival = mark_of(other, SHARED_FILES_KEY) == files
         overlaps = is_rival and other["start_time"] < end and (other.get("end_time") or math.inf) >= start
         if overlaps and other["submission_id"] != report["submission_id"]:
             raise RayOpsError(
@@ -99,7 +99,7 @@ def refuse_rivals(job: JobRecord, jobs: Jobs, report: Json) -> None:
 
 
 def log_start(report: Json) -> int:
-    node, _, size = (report.get("metadata") or {}).get(EARLIER_LOG_KEY, "").partition(":")
+    node, _, size = mark_of(report, EARLIER_LOG_KEY).partition(":")
     return int(size) if node == report.get("driver_node_id") and size.isdigit() else 0
 
 
