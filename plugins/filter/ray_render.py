@@ -11,14 +11,14 @@ from ansible.utils.display import Display
 
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
-from ..module_utils._kinds.raycluster.exposure import with_exposure_noted, with_guarded_dashboard
+from ..module_utils._kinds.raycluster.edit.exposure import with_exposure_noted, with_guarded_dashboard
 from ..module_utils._manifest.findings import Findings
 from ..module_utils._manifest.kubernetes_schema import RESOURCES
 from ..module_utils._manifest.load import load_manifest
 from ..module_utils._manifest.raycluster.model import OPTION_SETTINGS, Settings
 from ..module_utils._manifest.raycluster.validate import validate_cluster
 from ..module_utils._manifest.schema import Rule, boolean, record, text, text_map
-from ..module_utils._render.other_documents import budget_warnings
+from ..module_utils._render.objects.other_documents import budget_warnings
 from ..module_utils._render.preview import preview_cluster
 from ..module_utils._store.raycluster import ClusterRecord
 from ..plugin_utils._plain import plain

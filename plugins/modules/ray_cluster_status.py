@@ -51,7 +51,7 @@ cluster:
 from ..module_utils._ansible.clusters import ray_cluster_status
 from ..module_utils._ansible.options import CONNECTION, WAIT
 from ..module_utils._ansible.task import Task
-from ..module_utils._kinds.raycluster.status import AWAITABLE
+from ..module_utils._kinds.raycluster.status.compute import AWAITABLE
 
 ARGUMENTS = {
     **CONNECTION,

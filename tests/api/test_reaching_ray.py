@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Drain
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Drain
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport

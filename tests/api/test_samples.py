@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._engine.objects.fields import merge_patch
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.model import Settings, cluster_spec
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.raycluster.validate import validate_cluster
-from ansible_collections.rayops.k8s.plugins.module_utils._reconcile.fields import merge_patch
-from ansible_collections.rayops.k8s.plugins.module_utils._render.objects import render_objects
-from ansible_collections.rayops.k8s.plugins.module_utils._render.pod import render_pod
-from ansible_collections.rayops.k8s.plugins.module_utils._render.redis_cleanup import render_redis_cleanup
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.generated import render_objects
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.redis_cleanup import render_redis_cleanup
+from ansible_collections.rayops.k8s.plugins.module_utils._render.pod.assemble import render_pod
 from tests.sandbox.api import ApiError
 from tests.support.samples import OWN_SAMPLES, clusters_in
 from tests.support.waiting import eventually

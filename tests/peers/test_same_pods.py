@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from ansible_collections.rayops.k8s.plugins.module_utils._engine.changes import changes
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
-from ansible_collections.rayops.k8s.plugins.module_utils._reconcile.changes import changes
 from tests.support.clusters import pods
 from tests.support.kube import Kube
 from tests.support.kuberay import kuberay_crds, operator

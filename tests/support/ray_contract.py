@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Drain
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Drain
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport

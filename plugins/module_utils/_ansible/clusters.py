@@ -5,26 +5,26 @@ from __future__ import annotations
 from .._common.errors import RayOpsError
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
+from .._engine.actions import ActionLog
+from .._engine.context import Context, no_changes, no_cluster_to_change
 from .._keeper.install import KeeperStart
-from .._kinds.raycluster import model
-from .._kinds.raycluster.access import describe_access
-from .._kinds.raycluster.begin import Request
-from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.edits import ClusterChange, Edit, Editor, GroupChange, ServiceChange, as_manifest
-from .._kinds.raycluster.owned import refuse_if_a_service_owns
-from .._kinds.raycluster.reconcile import half_handed_back
-from .._kinds.raycluster.report import StatusRefresh, describe_pod, describe_usage, read_clusters
-from .._kinds.raycluster.restart import restarted, with_new_token
-from .._kinds.raycluster.snapshot import Snapshot
-from .._kinds.raycluster.teardown import Teardown, free_leftovers, warn_of_orphans
+from .._kinds.raycluster.edit.changes import ClusterChange, Edit, Editor, GroupChange, ServiceChange, as_manifest
+from .._kinds.raycluster.edit.owned import refuse_if_a_service_owns
+from .._kinds.raycluster.edit.propose import Request
+from .._kinds.raycluster.edit.restart import restarted, with_new_token
+from .._kinds.raycluster.observe.snapshot import Snapshot
+from .._kinds.raycluster.plan import model
+from .._kinds.raycluster.status.access import describe_access
+from .._kinds.raycluster.status.read import StatusRefresh, describe_pod, describe_usage, read_clusters
+from .._kinds.raycluster.steps.converge import Convergence
+from .._kinds.raycluster.steps.one_pass import half_handed_back
+from .._kinds.raycluster.steps.teardown import Teardown, free_leftovers, warn_of_orphans
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest, identify
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
 from .._ray.pods import PodIndex
-from .._reconcile.actions import ActionLog
-from .._reconcile.contract import Context, no_changes, no_cluster_to_change
 from .._render.names import head_service_name
 from .._store.history import Revision
 from .._store.kuberay import managed_by_kuberay, read_cluster, read_kuberay

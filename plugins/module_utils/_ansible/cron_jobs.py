@@ -11,6 +11,9 @@ from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._common.words import listed
+from .._engine.context import Context, no_such
+from .._engine.objects.others import plan_others
+from .._engine.proposal import RecordEdit
 from .._keeper.install import KeeperStart
 from .._kinds.owner.reconcile import begin
 from .._kinds.raycronjob.edit import edit_cron_job
@@ -21,9 +24,6 @@ from .._manifest.raycluster.model import Settings
 from .._manifest.raycronjob.spec import validate_cron_job
 from .._manifest.rayjob.spec import runtime_env_of
 from .._ray.jobs import LocalCode
-from .._reconcile.contract import Context, no_such
-from .._reconcile.edit import RecordEdit
-from .._reconcile.others import plan_others
 from .._store.code import MOST_CODE_BYTES, read_code, stored_code
 from .._store.raycronjob import CronRecord
 from .._store.records import list_records, read_record

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from .._common.errors import RayOpsError
+from .._engine.context import Patience, Wait
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
-from .._reconcile.contract import Patience, Wait
 
 Outcome = TypeVar("Outcome")
 

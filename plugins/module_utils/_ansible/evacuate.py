@@ -8,13 +8,13 @@ import re
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.words import listed
-from .._kinds.raycluster.begin import Request
-from .._kinds.raycluster.converge import Convergence
-from .._kinds.raycluster.report import read_clusters
-from .._kinds.raycluster.restart import Evacuation
-from .._kinds.raycluster.snapshot import Snapshot
-from .._kinds.raycluster.surroundings import has_karpenter
-from .._reconcile.contract import Context, no_changes, no_cluster_to_change
+from .._engine.context import Context, no_changes, no_cluster_to_change
+from .._kinds.raycluster.edit.propose import Request
+from .._kinds.raycluster.edit.restart import Evacuation
+from .._kinds.raycluster.edit.surroundings import has_karpenter
+from .._kinds.raycluster.observe.snapshot import Snapshot
+from .._kinds.raycluster.status.read import read_clusters
+from .._kinds.raycluster.steps.converge import Convergence
 from .clusters import waiting
 from .options import policy_from
 from .session import Session

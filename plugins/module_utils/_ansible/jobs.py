@@ -12,7 +12,8 @@ from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
-from .._kinds.raycluster.idle import leaves_more_than_objects
+from .._engine.context import Context
+from .._kinds.raycluster.steps.idle import leaves_more_than_objects
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange
 from .._kinds.rayjob.failure import describe_failure
@@ -28,7 +29,6 @@ from .._manifest.raycluster.model import Settings
 from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, runtime_env_of, validate_job
 from .._ray.artifacts import check_patterns
 from .._ray.jobs import LocalCode
-from .._reconcile.contract import Context
 from .._store.code import MOST_CODE_BYTES
 from .._store.raycluster import ClusterRecord
 from .._store.rayjob import JobRecord

@@ -6,18 +6,18 @@ import time
 
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, owner_in
+from .._engine.actions import ActionLog
+from .._engine.context import no_changes, no_cluster_to_change
+from .._engine.diff import diff_line
+from .._engine.objects.live import write_objects
+from .._engine.objects.plan import ObjectChange
 from .._keeper.install import KeeperStart, keeper_owners, plan_keeper
-from .._kinds.raycluster.begin import Request
-from .._kinds.raycluster.converge import Convergence
 from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
-from .._kinds.raycluster.edits import ClusterChange
-from .._kinds.raycluster.model import KEEPER_RIGHTS, Policy
+from .._kinds.raycluster.edit.changes import ClusterChange
+from .._kinds.raycluster.edit.propose import Request
+from .._kinds.raycluster.plan.model import KEEPER_RIGHTS, Policy
+from .._kinds.raycluster.steps.converge import Convergence
 from .._kube.client import Client
-from .._reconcile.actions import ActionLog
-from .._reconcile.contract import no_changes, no_cluster_to_change
-from .._reconcile.diff import diff_line
-from .._reconcile.live import write_objects
-from .._reconcile.objects import ObjectChange
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.records import list_records

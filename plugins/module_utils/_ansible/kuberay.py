@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import partial
 
 from .._common.redact import secrets_in
-from .._kinds.raycluster.adopt import Adoption
-from .._kinds.raycluster.edits import ClusterChange, Editor
-from .._kinds.raycluster.handback import Handback, OperatorStart, without_stalled_handback
-from .._kinds.raycluster.reconcile import Reconciler
-from .._kinds.raycluster.takeover import Takeover
-from .._reconcile.actions import ActionLog
-from .._reconcile.contract import Context, no_such, read_again
-from .._reconcile.diff import diff_line
+from .._engine.actions import ActionLog
+from .._engine.context import Context, no_such, read_again
+from .._engine.diff import diff_line
+from .._kinds.raycluster.edit.changes import ClusterChange, Editor
+from .._kinds.raycluster.kuberay.handback import Handback, OperatorStart, without_stalled_handback
+from .._kinds.raycluster.kuberay.takeover import Takeover
+from .._kinds.raycluster.kuberay.takeover_edit import Adoption
+from .._kinds.raycluster.steps.one_pass import Reconciler
 from .._store.kuberay import KubeRayCluster, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
 from .session import Session

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import secrets_in
+from .._engine.context import Context
 from .._manifest.rayjob.spec import runtime_env_of
 from .._ray.jobs import LocalCode
 from .._ray.local_code import find, local_code
-from .._reconcile.contract import Context
 from .session import Session
 
 

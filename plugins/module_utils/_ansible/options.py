@@ -11,7 +11,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._kinds.raycluster.model import Policy
+from .._kinds.raycluster.plan.model import Policy
 
 CONNECTION: dict[str, Json] = {
     "namespace": {"type": "str"},

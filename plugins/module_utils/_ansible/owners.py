@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .._common.objects import Json
+from .._engine.context import Context
+from .._engine.proposal import RecordEdit
 from .._kinds.owner.edit import OwnerChange
 from .._kinds.owner.reconcile import OwnerReconciler, begin
 from .._manifest.load import Manifest
-from .._reconcile.contract import Context
-from .._reconcile.edit import RecordEdit
 from .._store.record import AnyRecord
 from .._store.records import read_record
 from .clusters import other_documents

@@ -5,9 +5,9 @@ from __future__ import annotations
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import secrets_in
+from .._engine.context import Context
+from .._engine.revisions import Cause, rollback_target
 from .._kube.client import Client
-from .._reconcile.contract import Context
-from .._reconcile.revisions import Cause, rollback_target
 from .._store.history import Revision, read_history
 from .._store.record import Record
 from .session import Session

@@ -7,16 +7,16 @@ from functools import partial
 
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
+from .._engine.context import no_such
 from .._keeper.install import KeeperStart
-from .._kinds.raycluster.status import holds
+from .._kinds.raycluster.status.compute import holds
 from .._kinds.rayservice.edit import ServiceEdit, begin_service
 from .._kinds.rayservice.observe import ServiceObserver
 from .._kinds.rayservice.plan import ServicePolicy
 from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
-from .._reconcile.contract import no_such
-from .._render.service_endpoints import serve_url
+from .._render.objects.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
 from .owners import owner_change, tear_down

@@ -13,6 +13,8 @@ from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
 from .._common.terminal import printable
+from .._engine.context import Context, Wait
+from .._engine.queue_clock import QueueClock
 from .._keeper.assign import plan_assignment
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
@@ -21,9 +23,7 @@ from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.transport import Transport
 from .._manifest.load import Manifest, identify, load_manifest
 from .._manifest.raycluster.model import Settings, cluster_spec
-from .._reconcile.contract import Context, Wait
-from .._reconcile.queue_clock import QueueClock
-from .._render.other_documents import budget_warnings
+from .._render.objects.other_documents import budget_warnings
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord

@@ -12,13 +12,13 @@ from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._kinds.raycluster.report import read_clusters
+from .._engine.context import no_such
+from .._kinds.raycluster.status.read import read_clusters
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._kube.resources import EVENT, POD
 from .._ray.jobs import LocalCode
 from .._ray.pods import Pod, read_pod
-from .._reconcile.contract import no_such
 from .._render.labels import CLUSTER
 from .._store.code import stored_code
 from .._store.placeholders import credentials_in

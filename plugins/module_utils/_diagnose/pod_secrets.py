@@ -17,7 +17,7 @@ from .._kube.client import Client
 from .._kube.resources import POD, SECRET
 from .._manifest.raycluster.model import ClusterSpec
 from .._ray.pods import Pod
-from .._render.secret_names import secret_names, secrets_read_by
+from .._render.pod.secret_names import secret_names, secrets_read_by
 
 #: 32 random bytes in base64 or hex: the shape of the tokens that this collection, KubeRay and Ray make.
 _TOKEN_SHAPE = re.compile(r"[A-Za-z0-9+/]{43}=|(?<![\w-])(?:[\w-]{43}|[0-9a-f]{64})(?![\w-])")

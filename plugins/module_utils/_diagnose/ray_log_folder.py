@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from .._kube.client import Client, parse_object
 from .._kube.exec import ExecFailed, run_in_pod
 from .._ray.session_folder import FIND_IN_SESSION
-from .._render.python import find_python
+from .._render.pod.python import find_python
 
 MOST_FILE_BYTES = 2 * 2**20
 MOST_FOLDER_BYTES = 24 * 2**20

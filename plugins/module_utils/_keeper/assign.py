@@ -6,17 +6,17 @@ import hashlib
 
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, Ref
-from .._kinds.raycluster.desired import desired_objects
-from .._kinds.raycluster.edits import ClusterChange
+from .._engine.context import Duty
+from .._engine.objects.live import read_objects, resource_of
+from .._engine.objects.plan import ObjectChange, plan_objects, with_owners
+from .._kinds.raycluster.edit.changes import ClusterChange
+from .._kinds.raycluster.edit.surroundings import with_platform
 from .._kinds.raycluster.kueue.entry import has_kueue, with_safe_record_kind
-from .._kinds.raycluster.surroundings import with_platform
+from .._kinds.raycluster.plan.desired import desired_objects
 from .._kube.client import Client
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
 from .._ray.pods import PodIndex
-from .._reconcile.contract import Duty
-from .._reconcile.live import read_objects, resource_of
-from .._reconcile.objects import ObjectChange, plan_objects, with_owners
-from .._render.keeper_rights import (
+from .._render.objects.keeper_rights import (
     KEEPER,
     render_owner_rights,
     rules_for_new_records,
@@ -24,7 +24,7 @@ from .._render.keeper_rights import (
     rules_to_build,
     rules_to_submit,
 )
-from .._render.redis_cleanup import render_redis_cleanup
+from .._render.objects.redis_cleanup import render_redis_cleanup
 from .._store.assignment import ASSIGNMENT_LABEL, Assignment, assignment_ref, decode_assignment, list_assignments
 from .._store.code import code_ref
 from .._store.encoding import compact

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._kinds.raycluster import model
-from .._kinds.raycluster.model import Plan
+from .._kinds.raycluster.plan import model
+from .._kinds.raycluster.plan.model import Plan
 from .._ray.pods import Pod
 
 #: The run that drains a Pod deletes and replaces it within seconds. After this long, that run is gone.

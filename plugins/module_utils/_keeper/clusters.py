@@ -6,15 +6,15 @@ import dataclasses
 import time
 
 from .._common.errors import RayOpsError
-from .._kinds.raycluster.head import ended_sidecar_advice
-from .._kinds.raycluster.idle import IdleWatch
-from .._kinds.raycluster.model import HEAL, UPKEEP
-from .._kinds.raycluster.reconcile import Reconciler
-from .._kinds.raycluster.snapshot import Snapshot
-from .._kinds.raycluster.teardown import Teardown
+from .._engine.context import Superseded
+from .._kinds.raycluster.observe.snapshot import Snapshot
+from .._kinds.raycluster.plan.head import ended_sidecar_advice
+from .._kinds.raycluster.plan.model import HEAL, UPKEEP
+from .._kinds.raycluster.steps.idle import IdleWatch
+from .._kinds.raycluster.steps.one_pass import Reconciler
+from .._kinds.raycluster.steps.teardown import Teardown
 from .._kube.client import Client
 from .._manifest.raycluster.validate import validate_cluster
-from .._reconcile.contract import Superseded
 from .._store.raycluster import ClusterRecord
 from .._store.records import read_record
 from .._store.withheld import require_whole

@@ -10,10 +10,10 @@ from .._manifest.raycluster.model import GroupSpec
 from .._manifest.raycluster.user_command import user_command
 from .._manifest.variables import literal_value
 from .._render.autoscaler_link import KEEPER_API, KEEPER_API_PORT
-from .._render.keeper_rights import KEEPER, VERSION_KEY
 from .._render.labels import APP_NAME
-from .._render.limit_range import fitted
-from .._render.python import find_python, named_pythons
+from .._render.objects.keeper_rights import KEEPER, VERSION_KEY
+from .._render.pod.limit_range import fitted
+from .._render.pod.python import find_python, named_pythons
 
 #: The collection's version; a test holds it against galaxy.yml.
 VERSION = "0.3.0"

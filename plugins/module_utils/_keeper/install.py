@@ -11,15 +11,15 @@ from typing import NamedTuple, cast
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_in
 from .._diagnose.diagnoser import Diagnoser, Stuck
-from .._kinds.raycluster.surroundings import is_openshift, read_limit_ranges
+from .._engine.context import Context, Wait
+from .._engine.objects.live import changes_nothing, needs_admin, read_objects
+from .._engine.objects.plan import ObjectChange, plan_object, plan_objects, with_owners
+from .._kinds.raycluster.edit.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
 from .._kube.resources import DEPLOYMENT, POD
 from .._ray.pods import PodIndex, read_pod
-from .._reconcile.contract import Context, Wait
-from .._reconcile.live import changes_nothing, needs_admin, read_objects
-from .._reconcile.objects import ObjectChange, plan_object, plan_objects, with_owners
 from .._render.autoscaler_link import keeper_host
-from .._render.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
+from .._render.objects.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.record import Record

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._common.objects import Json, owner_in
+from .._engine.context import Duty, Superseded
+from .._engine.objects.plan import ObjectChange
 from .._kinds.owner.reconcile import OwnerReconciler
 from .._kinds.raycronjob.reconcile import CronReconciler
 from .._kinds.rayjob.plan import JobPolicy
@@ -15,8 +17,6 @@ from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.resources import POD
-from .._reconcile.contract import Duty, Superseded
-from .._reconcile.objects import ObjectChange
 from .._store.assignment import Assignment
 from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord

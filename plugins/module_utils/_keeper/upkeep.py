@@ -8,14 +8,14 @@ import time
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import Scrubber
+from .._engine.context import Context, Patience, Superseded
+from .._engine.diff import describe_action
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.events import record_event
 from .._kube.lease import LeaseLost
 from .._ray.pod_cache import PodCache
-from .._reconcile.contract import Context, Patience, Superseded
-from .._reconcile.diff import describe_action
-from .._render.keeper_rights import KEEPER
+from .._render.objects.keeper_rights import KEEPER
 from .._store.placeholders import credentials_in, placeholders_in, with_credentials
 from .._store.record import AnyRecord, Record
 from .._store.withheld import completed, is_withholding

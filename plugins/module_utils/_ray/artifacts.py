@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from .._common.errors import RayOpsError
 from .._kube.client import Client, parse_object
 from .._kube.exec import ExecFailed, run_in_pod
-from .._render.python import find_python
+from .._render.pod.python import find_python
 from .session_folder import FIND_IN_SESSION
 
 MOST_BYTES, MOST_FILES = 10 * 2**30, 10_000

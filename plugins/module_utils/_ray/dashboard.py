@@ -19,7 +19,7 @@ from .._kube.errors import ApiError, ConnectionFailed
 from .._kube.exec import ExecFailed, ExecRefused, run_python
 from .._kube.resources import POD, SECRET
 from .._kube.transport import Transport
-from .._render.python import find_python
+from .._render.pod.python import find_python
 from .nodes import RayUnreachable
 from .pods import Pod, ray_container, read_pod
 

@@ -17,7 +17,7 @@ from .._common.objects import Json
 from .._common.redact import secrets_in
 from .._common.words import start_of
 from .._kube.client import parse_object
-from .._render.python import find_python
+from .._render.pod.python import find_python
 from .dashboard import Answer, Dashboard
 from .nodes import RayUnreachable
 

@@ -13,8 +13,9 @@ from .._common.clock import parse_time
 from .._common.objects import Json, is_orphan, owner_uid
 from .._kube.usage import usage_source
 from .._manifest.raycluster.kueue import POD_GROUP, QUEUE
-from .._render import kueue, labels
+from .._render import labels
 from .._render.auth import ROTATIONS
+from .._render.schedulers import kueue
 
 DRAIN_MARK = "rayops.k8s/drain"
 #: Which of the template's labels and annotations a Pod was given, so that they can change in place.

@@ -12,8 +12,8 @@ from .._manifest.raycluster.auth import (
     uses_kubernetes_tokens,
 )
 from .._manifest.raycluster.model import HOLDS_TOKEN, LACKS_TOKEN, ClusterSpec
-from .containers import all_containers, default_variables, literals, mount_volume
 from .labels import object_metadata
+from .pod.containers import all_containers, default_variables, literals, mount_volume
 
 TOKEN_KEY = "auth_token"
 #: On the generated Secret and on Pods: how often the token has been rotated.

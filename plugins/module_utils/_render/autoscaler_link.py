@@ -5,8 +5,8 @@ from __future__ import annotations
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec
 from .auth import TOKEN_KEY
-from .containers import literals, mount_volume
 from .labels import APP_NAME, object_metadata
+from .pod.containers import literals, mount_volume
 
 #: The name of the keeper's Service, and of the Secret with its certificate.
 KEEPER_API = "rayops-keeper-api"

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from .._common.objects import Json
 from .._manifest.raycluster.model import ClusterSpec
 from .names import pod_prefix
-from .objects import render_objects
-from .pod import render_pod
-from .replica import place_pod
+from .objects.generated import render_objects
+from .pod.assemble import render_pod
+from .pod.replica import place_pod
 
 
 def preview_cluster(spec: ClusterSpec) -> list[Json]:

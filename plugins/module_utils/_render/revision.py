@@ -12,18 +12,18 @@ from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, GroupSp
 from .._manifest.raycluster.tls import uses_tls
 from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
 from .auth import containers_with_ray, token_source, token_variable, uses_shared_token
-from .autoscaler import autoscaler_inputs
 from .canonical import canonical
-from .collector import collector_inputs
-from .containers import all_containers, has_variable
-from .fault_tolerance import fault_tolerance_inputs
 from .labels import without_reserved
 from .names import default_head_service_name, head_service_name
+from .pod.autoscaler import autoscaler_inputs
+from .pod.collector import collector_inputs
+from .pod.containers import all_containers, has_variable
+from .pod.fault_tolerance import fault_tolerance_inputs
+from .pod.probes import has_health_endpoint, injected_probes
+from .pod.start_params import written_params
+from .pod.wait_for_gcs import chosen_resources, waits_for_gcs
 from .ports import gcs_port
-from .probes import has_health_endpoint, injected_probes
-from .scheduling import scheduling_inputs
-from .start_params import written_params
-from .wait_for_gcs import chosen_resources, waits_for_gcs
+from .schedulers.choice import scheduling_inputs
 
 # Rendered output is never hashed, so upgrading the collection restarts nothing. For the same reason
 # a new feature may add an input only for manifests that use it, and no existing input may be respelt.

@@ -14,7 +14,7 @@ from .._kube.access import account_may
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT, RAY_CLUSTER, ROLE, SECRET
-from .._render.keeper_rights import KEEPER, VERSION_KEY
+from .._render.objects.keeper_rights import KEEPER, VERSION_KEY
 from .placeholders import credentials_in
 from .record import IN_RAYCLUSTER, Record, withheld_name
 

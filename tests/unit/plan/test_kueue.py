@@ -6,12 +6,16 @@ from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import R
 from ansible_collections.rayops.k8s.plugins.module_utils._diagnose.queue_reasons import last_verdicts
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.kueue.entry import with_requeue
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.kueue.members import misfits
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Policy
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan import make_plan
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.observe.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.cluster import make_plan
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Policy
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._render.kueue import PodGroup, role_of, wanted_pod_group
 from ansible_collections.rayops.k8s.plugins.module_utils._render.revision import revision
+from ansible_collections.rayops.k8s.plugins.module_utils._render.schedulers.kueue import (
+    PodGroup,
+    role_of,
+    wanted_pod_group,
+)
 from tests.support.clusters import with_container, with_group
 from tests.support.manifests import ray_cluster
 from tests.unit.plan.world import NOW, plan_for, pod, ray_with, record_of, steps

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import GroupChange
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.changes import GroupChange
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import DrainMark, PodIndex
 from tests.support.manifests import ray_cluster

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.observe.snapshot import Snapshot
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.quota import quota_problems
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.usage import pod_usage, usage_source
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex

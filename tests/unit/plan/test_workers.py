@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import GroupChange
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.changes import GroupChange
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Container, DrainMark, PodIndex
 from tests.support.clusters import with_group

@@ -2,10 +2,10 @@
 
 import itertools
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import ClusterChange
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.model import Policy
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan import make_plan
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.changes import ClusterChange
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.observe.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.cluster import make_plan
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Policy
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import (
     Activity,
     Nodes,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.objects import Json
-from ansible_collections.rayops.k8s.plugins.module_utils._render.pod import render_pod
+from ansible_collections.rayops.k8s.plugins.module_utils._render.pod.assemble import render_pod
 from tests.unit.manifest.builders import Edits, cluster
 
 

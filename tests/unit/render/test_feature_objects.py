@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._render.objects import render_objects
-from ansible_collections.rayops.k8s.plugins.module_utils._render.tls import tls_secret_names
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.generated import render_objects
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.tls import tls_secret_names
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_RAY, cluster
 from tests.unit.manifest.features import AUTOSCALING, FT, GANG, INGRESS, POLICY, REDIS, ROCKSDB, SERVE, TLS
 from tests.unit.render.pods import head, worker

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._render.objects import render_objects
-from ansible_collections.rayops.k8s.plugins.module_utils._render.pod import render_pod
-from ansible_collections.rayops.k8s.plugins.module_utils._render.redis_cleanup import render_redis_cleanup
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.generated import render_objects
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.redis_cleanup import render_redis_cleanup
+from ansible_collections.rayops.k8s.plugins.module_utils._render.pod.assemble import render_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._render.revision import revision
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, WORKER, WORKER_RAY, cluster
 from tests.unit.manifest.features import (

@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._render import labels
 from ansible_collections.rayops.k8s.plugins.module_utils._render.names import pod_prefix, token_secret_name
-from ansible_collections.rayops.k8s.plugins.module_utils._render.objects import render_objects
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.generated import render_objects
 from tests.unit.manifest.builders import HEAD, HEAD_RAY, IMAGE, WORKER, WORKER_POD, WORKER_RAY, cluster
 from tests.unit.render.pods import env, head, ray, waiter, worker
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._render.python import find_python, named_pythons
+from ansible_collections.rayops.k8s.plugins.module_utils._render.pod.python import find_python, named_pythons
 from tests.unit.manifest.builders import HEAD_RAY
 from tests.unit.render.pods import head
 

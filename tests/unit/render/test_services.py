@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._render.head_service import render_head_service
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.head_service import render_head_service
 from ansible_collections.rayops.k8s.plugins.module_utils._render.ports import (
     dashboard_port,
     dashboard_service_port,

@@ -1,9 +1,9 @@
 """The example RayService, loaded with edits, and clusters made from it."""
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edits import ClusterChange
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.changes import ClusterChange
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import PodIndex
-from ansible_collections.rayops.k8s.plugins.module_utils._render.service_cluster import private_cluster
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.service_cluster import private_cluster
 from ansible_collections.rayops.k8s.plugins.module_utils._store.rayservice import ServiceRecord
 from tests.support.services import edited, example_service
 

@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._render.head_service import render_head_service
-from ansible_collections.rayops.k8s.plugins.module_utils._render.service_endpoints import render_stable_services
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.head_service import render_head_service
+from ansible_collections.rayops.k8s.plugins.module_utils._render.objects.service_endpoints import render_stable_services
 
 from .builders import HEAD, cluster, manifest
 

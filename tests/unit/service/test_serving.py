@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.snapshot import Snapshot
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.observe.snapshot import Snapshot
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.plan import reason_to_send
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.status import ClusterView, service_status
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Pod, PodIndex

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._common.objects import Ref
-from ..._reconcile.contract import Context, Duty
-from ..._reconcile.edit import lacks_namespace
-from ..._reconcile.live import needs_admin, try_object, write_objects
-from ..._reconcile.objects import ObjectChange
-from ..._reconcile.others import created
+from ..._engine.context import Context, Duty
+from ..._engine.objects.live import needs_admin, try_object, write_objects
+from ..._engine.objects.others import created
+from ..._engine.objects.plan import ObjectChange
+from ..._engine.proposal import lacks_namespace
 from ..._store.assignment import assignment_ref
 from ..._store.raycronjob import CronRecord
 from ..._store.record import Record

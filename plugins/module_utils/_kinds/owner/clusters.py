@@ -11,19 +11,19 @@ from functools import partial
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
 from ..._common.words import start_of
-from ..._reconcile.actions import CHANGED, TEARDOWN, ActionLog
-from ..._reconcile.contract import Context, Wait, read_again
+from ..._engine.actions import CHANGED, TEARDOWN, ActionLog
+from ..._engine.context import Context, Wait, read_again
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import Record
 from ..._store.records import read_record, write_record
-from ..raycluster.begin import Begun, Request
-from ..raycluster.converge import Convergence
-from ..raycluster.desired import RETAIN, is_marked
-from ..raycluster.edits import ClusterChange
-from ..raycluster.idle import resumed
-from ..raycluster.model import HEAL, SUSPENDED
-from ..raycluster.reconcile import Reconciler
-from ..raycluster.teardown import Teardown
+from ..raycluster.edit.changes import ClusterChange
+from ..raycluster.edit.propose import Begun, Request
+from ..raycluster.plan.desired import RETAIN, is_marked
+from ..raycluster.plan.model import HEAL, SUSPENDED
+from ..raycluster.steps.converge import Convergence
+from ..raycluster.steps.idle import resumed
+from ..raycluster.steps.one_pass import Reconciler
+from ..raycluster.steps.teardown import Teardown
 from .assign import Assigner
 from .steps import OwnerPolicy
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Ref
-from ..._reconcile.live import read_objects
+from ..._engine.objects.live import read_objects
 from ..._store.assignment import assignment_ref
 from ..._store.code import WithCode, code_ref, code_refs, render_code, stored_code
 from .reconcile import OwnerReconciler

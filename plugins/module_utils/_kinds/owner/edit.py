@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json
-from ..._reconcile.others import with_others
+from ..._engine.objects.others import with_others
 from ..._store.record import AnyRecord
-from ..raycluster.exposure import with_exposure_noted
+from ..raycluster.edit.exposure import with_exposure_noted
 
 
 @dataclass(frozen=True)

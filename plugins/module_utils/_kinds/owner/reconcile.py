@@ -9,13 +9,13 @@ from typing import Generic, cast
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGER, Json, Ref
-from ..._reconcile.actions import TEARDOWN, ActionLog
-from ..._reconcile.contract import Context, Superseded, Wait, read_again
-from ..._reconcile.diff import describe_edit
-from ..._reconcile.edit import RecordEdit, lacks_namespace
-from ..._reconcile.live import read_objects, try_object, write_object
-from ..._reconcile.objects import plan_objects, with_owners, with_owners_mended
-from ..._reconcile.others import created, refuse_taken_names
+from ..._engine.actions import TEARDOWN, ActionLog
+from ..._engine.context import Context, Superseded, Wait, read_again
+from ..._engine.diff import describe_edit
+from ..._engine.objects.live import read_objects, try_object, write_object
+from ..._engine.objects.others import created, refuse_taken_names
+from ..._engine.objects.plan import plan_objects, with_owners, with_owners_mended
+from ..._engine.proposal import RecordEdit, lacks_namespace
 from ..._store.record import AnyRecord
 from ..._store.records import delete_record, write_record
 from ..._store.withheld import require_whole

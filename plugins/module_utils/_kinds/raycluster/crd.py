@@ -7,14 +7,14 @@ import time
 from ..._common.errors import RayOpsError
 from ..._common.objects import MANAGED_BY, MANAGER, Json, Ref
 from ..._common.words import listed
+from ..._engine.actions import ActionLog
+from ..._engine.context import Wait
+from ..._engine.objects.live import read_objects, write_objects
+from ..._engine.objects.plan import plan_objects
 from ..._kube.client import Client
 from ..._kube.resources import CLUSTER_ROLE, CRD, RAY_CLUSTER, api_root
 from ..._manifest.raycluster.model import MAX_REPLICAS
-from ..._reconcile.actions import ActionLog
-from ..._reconcile.contract import Wait
-from ..._reconcile.live import read_objects, write_objects
-from ..._reconcile.objects import plan_objects
-from .holder import CRD_CATEGORY, installed_crd
+from .edit.holder import CRD_CATEGORY, installed_crd
 
 CRD_NAME = "rayclusters.ray.io"
 _READ, _WRITE = ["get", "list", "watch"], ["create", "update", "patch", "delete"]

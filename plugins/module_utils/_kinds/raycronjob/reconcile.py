@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 from ..._common.clock import timestamp
 from ..._common.errors import RayOpsError
+from ..._engine.actions import ActionLog
+from ..._engine.context import Context, Wait
 from ..._kube.client import Client
-from ..._reconcile.actions import ActionLog
-from ..._reconcile.contract import Context, Wait
 from ..._store.code import read_code, render_code
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
@@ -18,8 +18,8 @@ from ..owner.code import keep_code
 from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import Step, SyncObjects
-from ..raycluster.apply import random_suffix
-from ..raycluster.preflight import QuotaExceeded
+from ..raycluster.edit.preflight import QuotaExceeded
+from ..raycluster.steps.apply import random_suffix
 from ..rayjob.plan import JobPolicy
 from ..rayjob.reconcile import JobReconciler
 from .plan import Prepare, RemoveJob, RunJobs, SkipTick, StartJob, StoreCode, plan_cron_job, tick_of

@@ -10,6 +10,7 @@ from ..._common.objects import Json
 from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._diagnose.text_hider import TextHider
+from ..._engine.context import Context
 from ..._kube.client import Client
 from ..._kube.errors import ApiError
 from ..._manifest.rayjob.spec import runtime_env_of
@@ -20,15 +21,14 @@ from ..._ray.jobs import ENDED, Jobs, LocalCode, mark_of
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod
 from ..._ray.state import ask_ray
-from ..._reconcile.contract import Context
 from ..._render.ports import dashboard_port
 from ..._store.code import stored_code
 from ..._store.kuberay import read_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
-from ..raycluster.head import with_lost_head
-from ..raycluster.snapshot import Snapshot
+from ..raycluster.observe.snapshot import Snapshot
+from ..raycluster.plan.head import with_lost_head
 from . import rules
 from .log import WITHHELD, LogEnd, LogTail
 from .submission import FOLDER_KEY, log_start, refuse_rivals

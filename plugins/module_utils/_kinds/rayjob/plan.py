@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from ..._common.clock import parse_time
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json
+from ..._engine.actions import CHANGED
 from ..._manifest.raycluster.model import Settings, cluster_spec
-from ..._reconcile.actions import CHANGED
-from ..._render.job_service import job_service_name, render_job_service
+from ..._render.objects.job_service import job_service_name, render_job_service
 from ..._store.code import code_ref, code_refs
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..owner import steps
 from ..owner.steps import Await, GiveWay, OwnerPolicy, RemoveCluster, Step, Store, SyncObjects
-from ..raycluster.idle import leaves_more_than_objects
+from ..raycluster.steps.idle import leaves_more_than_objects
 from . import rules
 from .counts import with_counts
 from .observe import JobView

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._common.clock import parse_time
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
-from ..raycluster.status import QUEUED
+from ..raycluster.status.compute import QUEUED
 from . import rules
 
 

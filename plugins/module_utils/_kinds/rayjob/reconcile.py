@@ -10,10 +10,10 @@ from ..._common.errors import RayOpsError
 from ..._common.words import start_of
 from ..._diagnose.diagnoser import Stuck
 from ..._diagnose.queue_reasons import QueueReasons
+from ..._engine.actions import MISSING
+from ..._engine.context import Context, Wait, no_such, read_again
 from ..._ray.jobs import ENDED, LocalCode, SubmissionRefused, mark_of
 from ..._ray.nodes import RayUnreachable
-from ..._reconcile.actions import MISSING
-from ..._reconcile.contract import Context, Wait, no_such, read_again
 from ..._store.code import read_code
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
@@ -22,11 +22,11 @@ from ..owner.code import keep_code
 from ..owner.paths import nested_at
 from ..owner.reconcile import OwnerReconciler
 from ..owner.steps import DeployCluster, Step
-from ..raycluster.apply import random_suffix
-from ..raycluster.converge import DrainTimedOut
 from ..raycluster.kueue.members import evicted_head
 from ..raycluster.kueue.waiting import describe_queue, time_the_queue
-from ..raycluster.status import QUEUED
+from ..raycluster.status.compute import QUEUED
+from ..raycluster.steps.apply import random_suffix
+from ..raycluster.steps.converge import DrainTimedOut
 from . import rules
 from .observe import JobObserver, read_job_cluster
 from .old_folders import remove_folder_of, remove_old_folders

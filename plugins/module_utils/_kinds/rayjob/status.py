@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._store.rayjob import JobRecord
-from ..raycluster.access import describe_access
+from ..raycluster.status.access import describe_access
 from . import rules
 from .failure import cause_of
 from .observe import JobView

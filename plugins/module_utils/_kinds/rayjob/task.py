@@ -10,15 +10,15 @@ from functools import partial
 from ..._common.errors import RayOpsError
 from ..._common.words import listed, start_of
 from ..._diagnose.diagnoser import Stuck
+from ..._engine.context import Context, Wait
+from ..._engine.objects.others import plan_others
+from ..._engine.proposal import RecordEdit
 from ..._ray.artifacts import fetch_artifacts
-from ..._reconcile.contract import Context, Wait
-from ..._reconcile.edit import RecordEdit
-from ..._reconcile.others import plan_others
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
 from ..owner.reconcile import begin
-from ..raycluster.apply import random_suffix
+from ..raycluster.steps.apply import random_suffix
 from . import rules
 from .edit import JobChange
 from .log_dest import save_log

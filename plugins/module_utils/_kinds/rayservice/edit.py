@@ -7,19 +7,19 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._common.words import listed
+from ..._engine.context import Context, no_such
+from ..._engine.objects.others import plan_others
+from ..._engine.proposal import RecordEdit
+from ..._engine.revisions import Cause, with_revision
 from ..._manifest.raycluster.kueue import QUEUE
-from ..._reconcile.contract import Context, no_such
-from ..._reconcile.edit import RecordEdit
-from ..._reconcile.others import plan_others
-from ..._reconcile.revisions import Cause, with_revision
-from ..._render.service_endpoints import stable_service_names
+from ..._render.objects.service_endpoints import stable_service_names
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
 from ..owner.edit import OwnerChange
 from ..owner.reconcile import begin
-from ..raycluster.config import config_stamps, with_config
 from ..raycluster.kueue.entry import has_kueue
+from ..raycluster.observe.config import config_stamps, with_config
 from .exposure import refuse_to_open, with_exposing_field_noted
 from .observe import cluster_with_traffic, own_clusters
 from .plan import ServicePolicy

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ..._common.objects import Json
+from ..._engine.changes import changes
 from ..._manifest.raycluster.fault_tolerance import NAMESPACE_ANNOTATION, fault_tolerance_options
 from ..._manifest.raycluster.model import ClusterSpec
 from ..._manifest.rayservice.serve_config import PATH as SERVE_CONFIG
 from ..._manifest.rayservice.spec import CLUSTER_CONFIG
-from ..._reconcile.changes import changes
 from ..._render.revision import revision_inputs
 
 #: Serve reads these when it starts, and ignores or refuses a later change. The values are its defaults.

@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from ..._common.errors import RayOpsError
 from ..._common.redact import Scrubber
 from ..._diagnose.pod_secrets import PodSecrets
+from ..._engine.context import Context
 from ..._kube.client import Client
 from ..._kube.resources import SERVICE
 from ..._ray.dashboard import Dashboard
 from ..._ray.pods import Pod
 from ..._ray.serve import Hide, ServeRefused, read_serve
-from ..._reconcile.contract import Context
 from ..._render.labels import CLUSTER, SERVE
 from ..._render.ports import dashboard_port
 from ..._store.placeholders import credentials_in
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
-from ..raycluster.report import with_fresh_status
+from ..raycluster.status.read import with_fresh_status
 from .status import ClusterView, service_status
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..._common.clock import timestamp
 from ..._common.objects import Json
 from ..._diagnose.diagnoser import Stuck
+from ..._engine.actions import CHANGED, MISSING
 from ..._ray.pods import Pod
 from ..._ray.serve import ServeRefused
 from ..._ray.serve_state import (
@@ -20,8 +21,7 @@ from ..._ray.serve_state import (
     head_takes_traffic,
     obstacle,
 )
-from ..._reconcile.actions import CHANGED, MISSING
-from ..._render.service_endpoints import render_stable_services, stable_service_names
+from ..._render.objects.service_endpoints import render_stable_services, stable_service_names
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..owner import steps

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ..._common.errors import RayOpsError
 from ..._diagnose.diagnoser import Diagnoser, Stuck
 from ..._diagnose.queue_reasons import QueueReasons
+from ..._engine.context import Context, Superseded, Wait, read_again
 from ..._kube.resources import POD
 from ..._manifest.raycluster.model import HEAD_GROUP
 from ..._manifest.rayservice.spec import CLUSTER_CONFIG
@@ -16,7 +17,6 @@ from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import read_pod
 from ..._ray.serve import put_config
 from ..._ray.serve_state import complaints
-from ..._reconcile.contract import Context, Superseded, Wait, read_again
 from ..._render.labels import SERVE
 from ..._store.rayservice import ServiceRecord
 from ..owner.paths import nested_at

@@ -9,8 +9,8 @@ from ..._common.clock import timestamp
 from ..._common.objects import Json
 from ..._ray.serve_state import RUNNING, ServeState, ready_workers
 from ..._store.rayservice import ServiceRecord, ServiceState
-from ..raycluster.snapshot import Snapshot
-from ..raycluster.status import Condition, condition_json
+from ..raycluster.observe.snapshot import Snapshot
+from ..raycluster.status.compute import Condition, condition_json
 
 
 class ClusterView(NamedTuple):

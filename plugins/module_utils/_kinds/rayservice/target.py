@@ -13,7 +13,7 @@ from ..._manifest.raycluster.kueue import QUEUE
 from ..._manifest.raycluster.model import ClusterSpec, Settings, cluster_spec
 from ..._manifest.rayservice.serve_config import serve_config
 from ..._ray.pods import Pod
-from ..._render.service_cluster import private_cluster
+from ..._render.objects.service_cluster import private_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord, ServiceState
 from ..raycluster.kueue.members import living_pod_group, misfits

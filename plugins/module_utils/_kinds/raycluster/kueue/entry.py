@@ -12,17 +12,17 @@ from ...._kube.resources import POD
 from ...._manifest.raycluster.kueue import API_VERSIONS, FOR_PODS, PREFIX, QUEUE, template_with_a_queue
 from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec
 from ...._ray.pods import PodIndex
-from ...._render.kueue import MANAGED, MOST_ROLES, marked, wanted_pod_group
 from ...._render.names import pod_prefix
-from ...._render.replica import place_pod
+from ...._render.pod.replica import place_pod
 from ...._render.revision import revision
+from ...._render.schedulers.kueue import MANAGED, MOST_ROLES, marked, wanted_pod_group
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import IN_RAYCLUSTER
 from ...._store.records import write_record
-from ..head import is_live
-from ..holder import with_record_kind
-from ..metadata import stamped_pod
-from ..snapshot import Snapshot
+from ..edit.holder import with_record_kind
+from ..observe.snapshot import Snapshot
+from ..plan.head import is_live
+from ..plan.metadata import stamped_pod
 from .members import living_pod_group, misfits
 
 _OUTSIDE = "so its Pods start at once, outside the queue's quota"

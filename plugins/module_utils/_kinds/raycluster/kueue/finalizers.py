@@ -11,7 +11,7 @@ from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD
 from ...._ray.pod_cache import PodCache
 from ...._ray.pods import Pod, read_pod
-from ...._render.kueue import MANAGED
+from ...._render.schedulers.kueue import MANAGED
 
 _TRIES = 8
 

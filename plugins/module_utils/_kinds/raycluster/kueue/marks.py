@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...._common.objects import Json
-from ...._render.kueue import REQUEUES, as_member, marked, pod_group_name, queued_alone
+from ...._render.schedulers.kueue import REQUEUES, as_member, marked, pod_group_name, queued_alone
 from ...._store.raycluster import ClusterRecord
-from ..model import NewReplica, Plan
+from ..plan.model import NewReplica, Plan
 
 
 def for_the_queue(pod: Json, record: ClusterRecord, plan: Plan, replica: NewReplica, replica_name: str) -> Json:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ...._manifest.raycluster.kueue import FOR_PODS
 from ...._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
 from ...._ray.pods import Pod
-from ...._render.kueue import PodGroup, wanted_pod_group
+from ...._render.schedulers.kueue import PodGroup, wanted_pod_group
 
 
 def pod_group_of(pods: Iterable[Pod]) -> PodGroup | None:

@@ -6,12 +6,12 @@ from collections import Counter
 
 from ...._manifest.raycluster.model import HEAD_GROUP, ClusterSpec, GroupSpec
 from ...._ray.pods import Pod
-from ...._render.kueue import PodGroup, role_of, wanted_pod_group
-from .. import model
-from ..head import stays_down
-from ..model import NewReplica, Plan, Policy, Removal
-from ..replicas import replicas_of
-from ..snapshot import STUCK_AFTER, Snapshot
+from ...._render.schedulers.kueue import PodGroup, role_of, wanted_pod_group
+from ..observe.replicas import replicas_of
+from ..observe.snapshot import STUCK_AFTER, Snapshot
+from ..plan import model
+from ..plan.head import stays_down
+from ..plan.model import NewReplica, Plan, Policy, Removal
 from .members import evicted_head, misfits, pod_group_of
 
 #: For Kueue to make a new member one of the Workload's owners, of which a gated Pod shows nothing.

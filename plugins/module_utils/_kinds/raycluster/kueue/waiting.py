@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from ...._common.words import plural
 from ...._diagnose.queue_reasons import has_to_wait
 from ...._diagnose.trouble import trouble_of
+from ...._engine.queue_clock import QueueClock
 from ...._ray.pods import Pod
-from ...._reconcile.queue_clock import QueueClock
 
 
 def describe_queue(pods: Iterable[Pod]) -> str:

@@ -1,0 +1,387 @@
+"""The start of a run: work out the new record, check everything, and only then store it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from ...._common.errors import RayOpsError
+from ...._common.objects import Json, Ref
+from ...._common.words import listed
+from ...._engine.actions import ActionLog
+from ...._engine.context import no_changes, no_cluster_to_change
+from ...._engine.diff import describe_edit
+from ...._engine.objects.live import needs_admin, try_object, write_objects
+from ...._engine.objects.others import created, plan_others, refuse_taken_names, with_others
+from ...._engine.objects.plan import ObjectChange
+from ...._engine.proposal import RecordEdit, lacks_namespace
+from ...._engine.revisions import Cause, with_revision
+from ...._kube.parallel import in_parallel
+from ...._kube.resources import POD
+from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL
+from ...._manifest.raycluster.validate import validate_cluster
+from ...._ray.pods import PodIndex
+from ...._render.objects.keeper_rights import rights_name
+from ...._store.placeholders import with_credentials_of
+from ...._store.raycluster import ClusterRecord
+from ...._store.record import IN_RAYCLUSTER
+from ...._store.records import read_despite_damage, write_record
+from ..kueue.entry import mentions_kueue, with_queue, with_requeue, with_safe_record_kind
+from ..observe.config import config_stamps, describe_stale, with_config
+from ..observe.lost_token import TokenLost, running_token
+from ..observe.snapshot import Snapshot
+from ..plan import model
+from ..plan.desired import OPTIONAL, desired_objects, generated_refs, is_marked
+from ..plan.head import may_restart, outdated_head, workers_go_with
+from ..plan.model import Policy
+from ..plan.objects import refuse_clashes
+from ..plan.shortfall import required_replicas
+from ..status.compute import compute_status
+from ..status.disturbance import warn_of_disturbance
+from ..status.progress import log_forecast, restart_cause, with_causes
+from ..steps.apply import with_head_name
+from ..steps.idle import leaves_more_than_objects
+from ..steps.image_trial import Unproven, new_head_image
+from ..steps.one_pass import Pass, Reconciler
+from .carry_over import hold_bounds, keep_proven_templates
+from .changes import Edit, Editor, NoSuchCluster
+from .exposure import with_exposure_noted, with_guarded_dashboard
+from .owned import refuse_if_a_service_owns
+from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
+from .surroundings import gang_warnings, with_namesake_secret, with_platform
+from .suspension import StillBusy, work_in_the_way
+
+_OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
+
+
+@dataclass(frozen=True)
+class Request:
+    edit: Editor
+    policy: Policy = dataclasses.field(default_factory=Policy)
+    #: The manifest's other documents.
+    others: tuple[Json, ...] = ()
+    #: Whether the edit replaces the whole spec.
+    has_manifest: bool = False
+    allow_head_restart: bool = False
+    wait: bool = True
+    wait_timeout: float = 600
+    drain_timeout: float = 300
+    #: False where an owner's passes decide for how long to wait for Kueue.
+    ends_in_queue: bool = True
+    check_mode: bool = False
+    #: auto, configmap or custom_resource.
+    record: str = "auto"
+    #: The RayJob's or RayService's record, for a cluster that belongs to one.
+    owner: Json | None = None
+    #: What that owner's edit is about to create.
+    coming: frozenset[Ref] = frozenset()
+    #: False where that owner removes another cluster first, whose quota is not free yet.
+    checks_quota: bool = True
+    restart_on_config_change: bool = False
+    cause: Cause = dataclasses.field(default_factory=Cause)
+    #: The head's image, once a trial has shown that it works.
+    proven_image: str = ""
+    #: Set once a forced suspension has waited for drain_timeout.
+    ends_work: bool = False
+
+
+class Begun(NamedTuple):
+    #: Of the whole run, with the record as it is now stored or, in check mode, would be.
+    forecast: Pass
+    #: For the passes to come.
+    policy: Policy
+    #: What the keeper's own objects need.
+    keeper: Sequence[ObjectChange]
+    #: As it was stored before.
+    live: ClusterRecord | None
+
+
+def begin(reconciler: Reconciler, name: str, request: Request) -> Begun:
+    client = reconciler.context.client
+    live, damage = read_despite_damage(client, name)
+    if damage and not request.has_manifest:
+        raise damage
+    try:
+        return _Attempt(reconciler, name, request, live).run()
+    except RayOpsError as error:
+        # What looks like a clash, or a full quota, may be the work of a run that started with this one.
+        now = read_despite_damage(client, name)[0]
+        if (live and live.metadata) != (now and now.metadata):
+            error.patience = max(error.patience, _OVERTAKEN_SECONDS)
+        elif now and isinstance(error, QuotaExceeded):
+            error.patience = _CROWDED_SECONDS
+        raise
+
+
+class _Attempt:
+    def __init__(self, reconciler: Reconciler, name: str, request: Request, live: ClusterRecord | None) -> None:
+        self._reconciler = reconciler
+        self._context = reconciler.context
+        self._client = reconciler.context.client
+        self._name = name
+        self._request = request
+        self._live = live
+
+    def run(self) -> Begun:
+        request, context, live, client = self._request, self._context, self._live, self._client
+        edit = self._edit()
+        validate_cluster(edit.record.spec)
+        policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
+        context.warnings += [*edit.warnings, *validate_cluster(target.spec), *gang_warnings(target)]
+        snapshot = self._observe(target, policy)
+        policy = dataclasses.replace(policy, required=required_replicas(snapshot, policy))
+        forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
+        target = self._with_bookkeeping(snapshot.record, forecast)
+        renews = bool(request.owner) or not (context.plan_keeper is no_changes or target.is_kept_with_its_owner)
+        record_edit = RecordEdit(live, target, plan_others(client, request.others), renews_keeper=renews)
+        keeper = context.plan_keeper(client, target) if target.has_keeper or (live and live.has_keeper) else ()
+        generated = {*generated_refs(target), *(change.ref for change in keeper)}
+        refuse_taken_names(generated, request.coming | record_edit.written(client))
+        coming = request.coming | created([*record_edit.others, *keeper])
+        would_be = self._check(forecast, policy, keeper, coming)
+        is_suspension = self._check_suspension(forecast)
+        self._warn_of_stale_pods(forecast, policy)
+        self._prove_head(forecast, record_edit)
+        foreseen = ActionLog()
+        record_edit.preview(client, foreseen, check_mode=request.check_mode and not lacks_namespace(client, coming))
+        for change in keeper:
+            foreseen.add_object(change)
+        log_forecast(foreseen, forecast.plan)
+        actions = with_causes(foreseen.to_json(), live, target, forecast.plan)
+        context.diff = describe_edit(record_edit, client.namespace, actions)
+        if request.check_mode:
+            context.log.extend(foreseen)
+            if not request.owner and not is_suspension:
+                warn_of_disturbance(context, forecast, policy)
+            target = dataclasses.replace(target, status=compute_status(forecast.spec, snapshot, acted=False))
+            snapshot = dataclasses.replace(snapshot, objects={**snapshot.objects, **would_be})
+        else:
+            target = record_edit.store(client, context.log, partial(self._check_again, forecast, policy, record_edit))
+            self._reconciler.note_write(target)
+        return Begun(forecast._replace(snapshot=dataclasses.replace(snapshot, record=target)), policy, keeper, live)
+
+    def _policy(self, edit: Edit) -> Policy:
+        live, policy = self._live, self._request.policy
+        caught_up = bool(live and live.status.get("observedGeneration") == live.generation)
+        groups = frozenset([edit.group]) if edit.group else policy.groups
+        return dataclasses.replace(policy, groups=groups, acts=caught_up or policy.scope == model.CLUSTER)
+
+    def _as_stored(self, target: ClusterRecord) -> ClusterRecord:
+        """The edited record with its kind, its generation, and whatever the API server would fill in."""
+        live = self._live
+        target = with_safe_record_kind(self._client, live, target, self._request.record)
+        target = self._with_guarded_dashboard(self._with_queue(with_platform(self._client, target)))
+        if self._request.owner and not target.metadata.get("ownerReferences"):
+            target = dataclasses.replace(target, metadata={**target.metadata, "ownerReferences": [self._request.owner]})
+        if not live:
+            return dataclasses.replace(target, generation=1)
+        backends = {
+            record.spec.raw.get("gcsFaultToleranceOptions", {}).get("backend", "redis") for record in (live, target)
+        }
+        if len(backends) > 1 and live.spec.fault_tolerant and target.spec.fault_tolerant:
+            raise RayOpsError(
+                "spec.gcsFaultToleranceOptions.backend: cannot change, since GCS would not find its data. "
+                "Tear the cluster down and deploy it again."
+            )
+        target = hold_bounds(live, target, self._reconciler.snapshot(live).pods)
+        if target.holder == IN_RAYCLUSTER and target.document["spec"] != live.document["spec"]:
+            # A CRD's defaults would otherwise look like a change on every run.
+            target = dataclasses.replace(target, document=write_record(self._client.dry_run(), target).document)
+        return dataclasses.replace(
+            target, generation=live.generation + (target.document["spec"] != live.document["spec"])
+        )
+
+    def _with_guarded_dashboard(self, target: ClusterRecord) -> ClusterRecord:
+        if self._request.has_manifest:
+            target = target.with_settings(exposed_by="")
+        target = with_exposure_noted(target, self._request.others)
+        has_pods = bool(target.state.takeover or self._context.pods(self._name).pods)
+        return with_guarded_dashboard(self._live, target, self._context.warnings, has_pods=has_pods)
+
+    def _check_suspension(self, forecast: Pass) -> bool:
+        """Whether this edit suspends the cluster. Raises StillBusy until it may."""
+        live, request = self._live, self._request
+        if not live or live.spec.suspended or not forecast.spec.suspended:
+            return False
+        refuse_if_a_service_owns(self._client, live, "suspended")
+        work = work_in_the_way(forecast.snapshot, forecast.ray, force=request.policy.force)
+        if work and request.check_mode:
+            end = "ends it by force" if request.policy.force else "fails"
+            self._context.warnings.append(f"As things are, a real run waits for {work}, and {end} at drain_timeout.")
+        elif work and request.ends_work:
+            self._context.warnings.append(f"Running now, and ended with the head: {work}.")
+        elif work:
+            raise StillBusy(work)
+        return True
+
+    def _with_queue(self, target: ClusterRecord) -> ClusterRecord:
+        policy, warnings = self._request.policy, self._context.warnings
+        if policy.scope != model.CLUSTER or not policy.rolls or not mentions_kueue(target):
+            return target
+        target = with_queue(self._client, self._live, target, self._reconciler.snapshot(target).pods, warnings)
+        if target.spec.settings.kueue and policy.bounds(1)[1]:
+            warnings.append("max_surge is not used: Kueue has no room for one more Pod in what it has admitted.")
+        return target
+
+    def _observe(self, target: ClusterRecord, policy: Policy) -> Snapshot:
+        snapshot = self._reconciler.observe(target, policy, afresh=True)
+        target = with_namesake_secret(snapshot, self._request.others)
+        if target != snapshot.record:
+            snapshot = self._reconciler.observe(target, policy, afresh=True)
+        snapshot = self._despite_lost_token(snapshot, policy)
+        if policy.scope == model.CLUSTER:
+            # A task for one group never touches the head, whatever the manifest allows.
+            recreates = target.spec.upgrade_strategy == "Recreate" and policy.groups is None
+            consent = self._request.allow_head_restart or recreates
+            snapshot = with_requeue(self._live, snapshot, self._context.warnings, consent=consent)
+        snapshot = self._with_consent(snapshot, policy)
+        for obj in desired_objects(target):
+            ref = Ref.of(obj)
+            if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):
+                raise needs_admin(self._client, ref)
+        role = Ref("rbac.authorization.k8s.io/v1", "Role", rights_name(target.spec))
+        if self._live and role in self._reconciler.forbidden and _needs_more_rights(self._live, target):
+            raise needs_admin(self._client, role)
+        refuse_clashes(self._reconciler.desired(snapshot), snapshot)
+        if not self._live:
+            return snapshot
+        return dataclasses.replace(snapshot, record=keep_proven_templates(self._live, snapshot, self._context.warnings))
+
+    def _check(
+        self, forecast: Pass, policy: Policy, keeper: Sequence[ObjectChange], coming: frozenset[Ref]
+    ) -> dict[Ref, Json]:
+        if lacks_namespace(self._client, coming):
+            return {}
+        for change in keeper:
+            if change.verb == "create":
+                try_object(self._client, change, coming)
+        try:
+            return preflight(self._client, forecast, policy, coming) if forecast.plan.has_work else {}
+        except QuotaExceeded:
+            if self._request.checks_quota:
+                raise
+            return {}
+
+    def _check_again(self, forecast: Pass, policy: Policy, edit: RecordEdit[ClusterRecord]) -> ClusterRecord:
+        """Only once the other documents exist can the server say whether it takes the Pods that replace these."""
+        if forecast.plan.delete and any(ref.kind in POD_PREREQUISITES for ref in created(edit.others)):
+            preflight(self._client, forecast, policy, ())
+        return with_config(self._client, edit.target) if edit.others else edit.target
+
+    def _with_config(self, target: ClusterRecord) -> ClusterRecord:
+        request = self._request
+        if request.policy.scope != model.CLUSTER:
+            return target
+        target = with_config(self._client, target, request.others)
+        if not (self._live and request.restart_on_config_change):
+            return target
+        with_head = request.allow_head_restart or target.spec.upgrade_strategy == "Recreate"
+        stamps = config_stamps(target, self._reconciler.snapshot(self._live).pods, with_head=with_head)
+        return target.with_state(settings={**target.state.settings, **stamps})
+
+    def _warn_of_stale_pods(self, forecast: Pass, policy: Policy) -> None:
+        going = {pod.uid for pod, _ in forecast.plan.delete}
+        stale = describe_stale(
+            forecast.snapshot.record, (pod for pod in forecast.snapshot.pods if pod.uid not in going)
+        )
+        if stale and policy.scope == model.CLUSTER:
+            option = "allow_head_restart" if self._request.restart_on_config_change else "restart_on_config_change"
+            self._context.warnings.append(f"{stale}. To replace such Pods, deploy with {option}.")
+
+    def _prove_head(self, forecast: Pass, edit: RecordEdit[ClusterRecord]) -> None:
+        image = new_head_image(self._live, forecast)
+        if image and self._request.check_mode:
+            self._context.notes.append("A real run first tries the head's new image in a small Pod.")
+        elif image and image != self._request.proven_image:
+            # The trial may need a new pull secret or ServiceAccount.
+            write_objects(self._client, [one for one in edit.others if one.verb == "create"], self._context.log)
+            raise Unproven(edit.target)
+
+    def _edit(self) -> Edit:
+        live, name = self._live, self._name
+        if live and live.deleting:
+            raise RayOpsError(f"RayCluster {name} is being torn down. Run the teardown to its end, then deploy again.")
+        try:
+            edit = self._request.edit(
+                live and live.wanted(), self._reconciler.snapshot(live).pods if live else PodIndex({})
+            )
+        except NoSuchCluster:
+            raise no_cluster_to_change(self._client, name) from None
+        found = in_parallel(
+            lambda pod: self._client.get(POD, pod), [pod for pod in edit.unknown_names if _is_name(pod)]
+        )
+        strangers = [pod["metadata"]["name"] for pod in found if pod]
+        if strangers:
+            raise RayOpsError(
+                f"Pod {listed(strangers)} does not belong to RayCluster {name}. Take it out of the workers to delete."
+            )
+        return edit._replace(record=with_credentials_of(live, edit.record))
+
+    def _despite_lost_token(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
+        """The head restarts only where its token cannot be read."""
+        record, head = snapshot.record, snapshot.pods.head
+        if not head or record.spec.suspended or policy.scope != model.CLUSTER:
+            return snapshot
+        try:
+            running_token(self._client, snapshot)
+        except TokenLost:
+            is_going = outdated_head(record.spec, snapshot) and may_restart(record.spec, snapshot, head)
+            if not (self._request.allow_head_restart or is_going):
+                raise
+            return dataclasses.replace(snapshot, record=record.with_state(head_restart=head.uid))
+        return snapshot
+
+    def _with_consent(self, snapshot: Snapshot, policy: Policy) -> Snapshot:
+        spec, request = snapshot.record.spec, self._request
+        if snapshot.pods.head and snapshot.pods.head.requeues < snapshot.record.state.requeues:
+            return snapshot
+        head = outdated_head(spec, snapshot)
+        if not head and snapshot.pods.head and snapshot.pods.head.ended_sidecars and request.allow_head_restart:
+            head = snapshot.pods.head
+        if not head and snapshot.pods.head and snapshot.record.state.head_restart:
+            # The edit was taken back before the restart, and the consent was for that edit only.
+            return dataclasses.replace(snapshot, record=snapshot.record.with_state(head_restart=""))
+        if not head or policy.scope != model.CLUSTER or policy.groups is not None:
+            return snapshot
+        if not request.allow_head_restart:
+            if may_restart(spec, snapshot, head):
+                return snapshot
+            why = workers_go_with(spec, head)
+            cost = f"every Pod is replaced and running work is lost, because {why}" if why else "the workers stay"
+            raise RayOpsError(
+                f"This change restarts the head of RayCluster {spec.name}, because of "
+                f"{restart_cause(head, self._live.spec if self._live else None, spec)}; {cost}. Nothing was "
+                "changed. To go ahead, set allow_head_restart, or upgradeStrategy.type: Recreate in the manifest."
+            )
+        return dataclasses.replace(snapshot, record=snapshot.record.with_state(head_restart=head.uid))
+
+    def _with_bookkeeping(self, record: ClusterRecord, forecast: Pass) -> ClusterRecord:
+        record = with_others(record, self._request.others)
+        if not record.metadata.get("ownerReferences") or ORIGIN_KIND_LABEL not in record.spec.labels:
+            record = with_revision(self._client, self._live, record, self._request.cause)
+        if self._live:
+            return record
+        # Known now, which saves the first pass a write.
+        made = tuple(change.ref for change in forecast.plan.objects)
+        return with_head_name(record, forecast.spec).with_state(objects=made)
+
+
+def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
+    """For the keeper, whose Role a caller with `edit` has to leave as it is."""
+    before, after = (
+        (
+            one.spec.settings.autoscaler_via_keeper,
+            one.spec.settings.kueue,
+            one.is_deleted_when_idle,
+            one.is_deleted_when_idle and leaves_more_than_objects(one.spec),
+        )
+        for one in (live, target)
+    )
+    return any(wanted and not had for had, wanted in zip(before, after))
+
+
+def _is_name(text: str) -> bool:
+    return bool(text.strip(".")) and not {"/", "%"} & set(text)

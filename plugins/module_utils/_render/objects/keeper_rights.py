@@ -1,0 +1,176 @@
+"""What the keeper may do: a little in the whole namespace, and the rest for the records that opted in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..._common.objects import MANAGED_BY, MANAGER, Json
+from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
+from ..auth import token_variable
+from ..autoscaler_link import credential_name
+from ..labels import object_metadata
+from ..names import head_service_name
+from ..pod.secret_names import secrets_read_by
+from .redis_cleanup import render_redis_cleanup
+from .tls import tls_secret_names
+
+KEEPER = "rayops-keeper"
+#: On its Deployment: the release that installed it.
+VERSION_KEY = "rayops.k8s/version"
+#: Objects that follow the Pods or their count, so they change between runs.
+KEPT_UP = {
+    "Certificate": ("cert-manager.io", "certificates"),
+    "PodDisruptionBudget": ("policy", "poddisruptionbudgets"),
+}
+_MANAGE = "get create update patch delete"
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def render_namespace_rights() -> list[Json]:
+    """RBAC cannot narrow these by name: Pod names are random, and lists and creates take none."""
+    rules = [
+        _rule("", "pods", "get list watch create delete"),
+        _rule("", "pods/proxy", "get"),
+        _rule("", "events", "list watch create"),
+        _rule("", "configmaps", "list watch"),
+        _rule("coordination.k8s.io", "leases", "create"),
+    ]
+    metadata = {"name": KEEPER, "labels": {MANAGED_BY: MANAGER}}
+    return [{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, *_granted(metadata, rules)]
+
+
+def render_cluster_rights(
+    spec: ClusterSpec, objects: Sequence[Json], *, is_raycluster: bool, deletes: bool
+) -> list[Json]:
+    """`deletes` says that the keeper is to delete the cluster once it is idle."""
+    record = f"{spec.name}-raycluster"
+    rules = [
+        _rule("coordination.k8s.io", "leases", "get update delete", record),
+        _rule("", "services", "get", head_service_name(spec)),
+        # Whether or not there is one yet, since a later run with `edit` cannot add the right.
+        _rule("", "secrets", "get patch", f"{record}-withheld"),
+    ]
+    if spec.settings.kueue:
+        # To take Kueue's finalizer off.
+        rules.append(_rule("", "pods", "patch"))
+    if is_raycluster:
+        rules += [
+            _rule("ray.io", "rayclusters", "list watch"),
+            _rule("ray.io", "rayclusters", "get update", spec.name),
+            _rule("ray.io", "rayclusters/status", "update", spec.name),
+        ]
+    else:
+        rules.append(_rule("", "configmaps", "get update", record))
+    secrets = _token_secret(spec) | ({credential_name(spec.name)} if spec.settings.autoscaler_via_keeper else set())
+    own_record = (
+        ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
+    )
+    if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
+        # To hide their values in the log that it stores.
+        secrets.update(secrets_read_by(spec))
+        job = f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"
+        rules += [
+            _rule("", "configmaps", "get update delete", job),
+            _rule("", "secrets", "get patch", f"{job}-withheld"),
+            _rule(*own_record),
+            # To stop the job at its deadline.
+            _rule("", "pods/proxy", "create"),
+        ]
+    elif deletes:
+        rules += [_rule(*own_record), *_rules_to_clean_up(spec, objects)]
+    rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
+    rules += [
+        _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
+    ]
+    return _granted(object_metadata(spec, rights_name(spec)), rules)
+
+
+def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
+    unique = [rule for position, rule in enumerate(rules) if rule not in rules[:position]]
+    return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
+
+
+def rules_to_submit(spec: ClusterSpec, *, is_raycluster: bool, resumes: bool) -> list[Json]:
+    """For jobs on a cluster that is not theirs."""
+    secrets = _token_secret(spec) | secrets_read_by(spec) | {f"{spec.name}-raycluster-withheld"}
+    # The update resumes a cluster that was suspended for being idle.
+    record = ("ray.io", "rayclusters", "get update" if resumes else "get", spec.name) if is_raycluster else ()
+    return [
+        _rule("", "pods/proxy", "create update delete"),
+        _rule(*record) if record else _rule("", "configmaps", "get update", f"{spec.name}-raycluster"),
+        *(_rule("", "secrets", "get", name) for name in sorted(secrets)),
+    ]
+
+
+def rules_for_one_job(config_maps: Sequence[str], secrets: Sequence[str]) -> list[Json]:
+    """For what is stored about it, which its task has made."""
+    return [
+        *(_rule("", "configmaps", "get update delete", name) for name in config_maps),
+        *(_rule("", "secrets", "get update patch delete", name) for name in secrets),
+    ]
+
+
+def rules_for_new_records() -> list[Json]:
+    """For what is stored about jobs and clusters whose names are not known yet."""
+    return [_rule("", "configmaps", _MANAGE), _rule("", "secrets", _MANAGE)]
+
+
+def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_raycluster: bool) -> list[Json]:
+    """For making and removing clusters with such objects. Their names are not known yet, so no rule has one."""
+    rules = [
+        _rule("", "pods", "patch"),
+        _rule("", "pods/proxy", "create update delete"),
+        _rule("", "pods/log", "get"),
+        *rules_for_new_records(),
+        _rule("", "services", _MANAGE),
+        _rule("", "resourcequotas", "list"),
+        _rule("", "limitranges", "list"),
+        _rule("coordination.k8s.io", "leases", "get update delete"),
+    ]
+    if is_raycluster:
+        rules += [
+            _rule("ray.io", "rayclusters", f"list watch {_MANAGE}"),
+            _rule("ray.io", "rayclusters/status", "update"),
+        ]
+    for obj in objects:
+        rules.append(_rule(obj["apiVersion"].rpartition("/")[0], plurals[obj["kind"]], _MANAGE))
+        # Nobody may grant a right that they lack.
+        rules += [{key: rule[key] for key in ("apiGroups", "resources", "verbs")} for rule in obj.get("rules", ())]
+    return rules
+
+
+def _rules_to_clean_up(spec: ClusterSpec, objects: Sequence[Json]) -> list[Json]:
+    """For what the garbage collector would leave: keys in Redis, and the Secrets that cert-manager has issued."""
+    job, certificates = render_redis_cleanup(spec), [obj for obj in objects if obj["kind"] == "Certificate"]
+    rules = (
+        [_rule("batch", "jobs", "create"), _rule("batch", "jobs", "get delete", job["metadata"]["name"])] if job else []
+    )
+    rules += [_rule(*KEPT_UP["Certificate"], "delete", obj["metadata"]["name"]) for obj in certificates]
+    return [*rules, *(_rule("", "secrets", "get delete", name) for name in tls_secret_names(spec))]
+
+
+def _token_secret(spec: ClusterSpec) -> set[str]:
+    token = (token_variable(spec) or {}).get("valueFrom", {}).get("secretKeyRef")
+    return {token["name"]} if token else set()
+
+
+def rights_name(spec: ClusterSpec) -> str:
+    return f"{spec.name}-keeper-rights"
+
+
+def _rule(group: str, resource: str, verbs: str, name: str = "") -> Json:
+    rule = {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}
+    return {**rule, "resourceNames": [name]} if name else rule
+
+
+def _granted(metadata: Json, rules: list[Json]) -> list[Json]:
+    head = {"apiVersion": f"{_RBAC}/v1", "metadata": metadata}
+    return [
+        {**head, "kind": "Role", "rules": rules},
+        {
+            **head,
+            "kind": "RoleBinding",
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": metadata["name"]},
+            "subjects": [{"kind": "ServiceAccount", "name": KEEPER}],
+        },
+    ]
