@@ -1,9 +1,8 @@
-"""One call of a module: its connection, its driver, and the one place where errors become failures."""
+"""One call of a module: its connection, its waits, and the one place where errors become failures."""
 
 from __future__ import annotations
 
 import base64
-import math
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,9 +13,6 @@ from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
 from .._common.terminal import printable
 from .._engine.context import Context, Wait
-from .._engine.queue_clock import QueueClock
-from .._keeper.assign import plan_assignment
-from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._kube.credentials import connect
 from .._kube.errors import ApiError, ConnectionFailed
@@ -29,9 +25,9 @@ from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
 from .._store.rayservice import ServiceRecord
 from .._store.records import read_record
-from .driver import Driver, Outcome
 from .garbage import rare_collections
 from .options import check_numbers, connection_options
+from .waiter import Outcome, Waiter
 
 _KINDS = (ClusterRecord, JobRecord, ServiceRecord, CronRecord)
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -74,22 +70,12 @@ class Session:
         def say(line: str) -> None:
             self._show(self._shown(f"{namespace}/{line}"))
 
-        self._driver = Driver(client, say, self._is_abandoned)
-        # One pass can make thousands of Pods.
-        client = client.fenced(self._driver.stop_if_abandoned)
-        self._context = Context(
-            client,
-            self._driver.pods,
-            plan_keeper=plan_keeper_with,
-            plan_assignment=plan_assignment,
-            say=say,
-            warnings=self.warnings,
-            queue_clock=QueueClock(self.params.get("queue_timeout", math.inf)),
-        )
+        self._waiter = Waiter(client, say, self._is_abandoned, self.warnings, self.params.get("queue_timeout"))
+        self._context = self._waiter.context
         return self._context
 
     def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
-        return self._driver.until_done(run_pass)
+        return self._waiter.until_done(run_pass)
 
     def _transport(self) -> Transport:
         options = connection_options(self.params)

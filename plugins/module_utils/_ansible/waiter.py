@@ -1,7 +1,8 @@
-"""The task's driver, which runs passes until one is done. It is the only code of a task that waits."""
+"""Repeats a task's pass until it is done. It is the only code of a task that waits."""
 
 from __future__ import annotations
 
+import math
 import random
 import threading
 import time
@@ -9,15 +10,25 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from .._common.errors import RayOpsError
-from .._engine.context import Patience, Wait
+from .._engine.context import Context, Patience, Wait
+from .._engine.queue_clock import QueueClock
+from .._keeper.assign import plan_assignment
+from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
 
 Outcome = TypeVar("Outcome")
 
 
-class Driver:
-    def __init__(self, client: Client, say: Callable[[str], None], is_abandoned: Callable[[], bool]) -> None:
+class Waiter:
+    def __init__(
+        self,
+        client: Client,
+        say: Callable[[str], None],
+        is_abandoned: Callable[[], bool],
+        warnings: list[str],
+        queue_timeout: float | None,
+    ) -> None:
         self._client = client
         self._say = say
         self._is_abandoned = is_abandoned
@@ -26,6 +37,16 @@ class Driver:
         self._used: set[str] = set()
         self._changed = threading.Event()
         self._last_line = ""
+        self.context = Context(
+            # One pass can make thousands of Pods.
+            client.fenced(self.stop_if_abandoned),
+            self.pods,
+            plan_keeper=plan_keeper_with,
+            plan_assignment=plan_assignment,
+            say=say,
+            warnings=warnings,
+            queue_clock=QueueClock(math.inf if queue_timeout is None else queue_timeout),
+        )
 
     def pods(self, cluster: str) -> PodCache:
         """Brought up to date once in each pass."""
