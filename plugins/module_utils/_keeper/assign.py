@@ -19,6 +19,7 @@ from .._ray.pods import PodIndex
 from .._render.objects.keeper_rights import (
     KEEPER,
     render_owner_rights,
+    rule_to_hold,
     rules_for_new_records,
     rules_for_one_job,
     rules_to_build,
@@ -113,14 +114,15 @@ def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Dut
 def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
     is_raycluster = cluster.holder == IN_RAYCLUSTER
     if owner.selected_cluster:
-        resumes = not isinstance(cluster, KubeRayCluster)
-        rules = rules_to_submit(cluster.spec, is_raycluster=is_raycluster, resumes=resumes)
+        resumes, withheld = not isinstance(cluster, KubeRayCluster), withheld_name(cluster.KIND, cluster.name)
+        rules = rules_to_submit(cluster.spec, withheld, is_raycluster=is_raycluster, resumes=resumes)
         if isinstance(owner, CronRecord):
             return [*rules, *rules_for_new_records()]
         # Earlier releases stored the code in a ConfigMap of the same name.
         code = code_ref(owner).name
         config_maps = [owner.ref.name, code, assignment_ref(owner.KIND, owner.name).name]
-        return [*rules, *rules_for_one_job(config_maps, [code, withheld_name(owner.KIND, owner.name)])]
+        secrets = [code, withheld_name(owner.KIND, owner.name)]
+        return [*rules, *rules_for_one_job(config_maps, secrets), rule_to_hold(owner.ref.name)]
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
     plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
     return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

@@ -46,9 +46,9 @@ _log = logging.getLogger("keeper")
 class Keeper:
     def __init__(self, client: Client) -> None:
         client.page_size, client.is_keeper = _PAGE_SIZE, True
-        use_pod_network(client)
         self._client = client
         self._pods = RayPods()
+        use_pod_network(client, self._pods.get)
         self._metrics = Metrics()
         #: By the UID of the cluster's record, which is also its Pods' owner.
         self._clusters: dict[str, ClusterUpkeep] = {}

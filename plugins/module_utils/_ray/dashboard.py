@@ -67,10 +67,12 @@ _ADDRESS, _PROXY, _EXEC = "the head's address", "the proxy to the dashboard", "e
 _UNTRIED_PROXY = "a short try of the proxy"
 #: The routes in the order in which to try them. A run, like the keeper, has one Transport.
 _routes: WeakKeyDictionary[Transport, list[str]] = WeakKeyDictionary()
+_pod_finders: WeakKeyDictionary[Transport, Callable[[str], Pod | None]] = WeakKeyDictionary()
 
 
-def use_pod_network(client: Client) -> None:
-    """For the keeper, which runs beside the heads and may not exec."""
+def use_pod_network(client: Client, find_pod: Callable[[str], Pod | None]) -> None:
+    """For the keeper, which runs beside the heads and may not exec. `find_pod` looks a UID up in its cache."""
+    _pod_finders[client.transport] = find_pod
     _routes[client.transport] = [_ADDRESS, _PROXY]
 
 
@@ -224,10 +226,13 @@ class Dashboard:
 
     def _by_address(self, request: _Request, headers: dict[str, str]) -> Answer:
         # The address of a Pod that has ended may be another's by now, and that one must not get the token.
-        found = self._client.get(POD, self._pod.name)
-        pod = read_pod(found) if found else None
+        pod = _pod_finders[self._client.transport](self._pod.uid)
+        if not pod:
+            # KubeRay's Pods are not cached.
+            found = self._client.get(POD, self._pod.name)
+            pod = read_pod(found) if found else None
         if not pod or pod.uid != self._pod.uid or not pod.ray_running or not pod.ip:
-            raise _RouteFailed(f"Pod {self._pod.name} does not run")
+            raise RayUnreachable(f"Pod {self._pod.name} does not run")
         deadlines = urllib3.Timeout(connect=_CONNECT_SECONDS, read=request.timeout)
         try:
             with urllib3.HTTPConnectionPool(pod.ip, self._port, timeout=deadlines, retries=False) as pool:

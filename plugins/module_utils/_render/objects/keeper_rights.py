@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..._common.objects import MANAGED_BY, MANAGER, Json
-from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec
+from ..._manifest.raycluster.model import ClusterSpec
 from ..auth import token_variable
 from ..autoscaler_link import credential_name
 from ..labels import object_metadata
@@ -40,15 +40,15 @@ def render_namespace_rights() -> list[Json]:
 
 
 def render_cluster_rights(
-    spec: ClusterSpec, objects: Sequence[Json], *, is_raycluster: bool, deletes: bool
+    spec: ClusterSpec, objects: Sequence[Json], withheld: str, *, is_raycluster: bool, ends_when_idle: bool
 ) -> list[Json]:
-    """`deletes` says that the keeper is to delete the cluster once it is idle."""
+    """`withheld` names the Secret with the record's credentials."""
     record = f"{spec.name}-raycluster"
     rules = [
-        _rule("coordination.k8s.io", "leases", "get update delete", record),
+        rule_to_hold(record),
         _rule("", "services", "get", head_service_name(spec)),
         # Whether or not there is one yet, since a later run with `edit` cannot add the right.
-        _rule("", "secrets", "get patch", f"{record}-withheld"),
+        _rule("", "secrets", "get patch", withheld),
     ]
     if spec.settings.kueue:
         # To take Kueue's finalizer off.
@@ -56,28 +56,17 @@ def render_cluster_rights(
     if is_raycluster:
         rules += [
             _rule("ray.io", "rayclusters", "list watch"),
-            _rule("ray.io", "rayclusters", "get update", spec.name),
+            _rule("ray.io", "rayclusters", "get update delete", spec.name),
             _rule("ray.io", "rayclusters/status", "update", spec.name),
         ]
     else:
-        rules.append(_rule("", "configmaps", "get update", record))
+        rules.append(_rule("", "configmaps", "get update delete", record))
     secrets = _token_secret(spec) | ({credential_name(spec.name)} if spec.settings.autoscaler_via_keeper else set())
-    own_record = (
-        ("ray.io", "rayclusters", "delete", spec.name) if is_raycluster else ("", "configmaps", "delete", record)
-    )
-    if spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob":
-        # To hide their values in the log that it stores.
-        secrets.update(secrets_read_by(spec))
-        job = f"{spec.labels.get(ORIGIN_NAME_LABEL, '')}-rayjob"
-        rules += [
-            _rule("", "configmaps", "get update delete", job),
-            _rule("", "secrets", "get patch", f"{job}-withheld"),
-            _rule(*own_record),
-            # To stop the job at its deadline.
-            _rule("", "pods/proxy", "create"),
-        ]
-    elif deletes:
-        rules += [_rule(*own_record), *_rules_to_clean_up(spec, objects)]
+    # It finishes a teardown whose run was killed.
+    rules += _rules_to_clean_up(spec, objects)
+    if ends_when_idle:
+        # It first stores the outcome and log of each job on the cluster, and their names are not known.
+        rules += [_rule("", "configmaps", "get update"), _rule("", "secrets", "get"), rule_to_hold()]
     rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
     rules += [
         _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
@@ -90,9 +79,14 @@ def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
     return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
 
 
-def rules_to_submit(spec: ClusterSpec, *, is_raycluster: bool, resumes: bool) -> list[Json]:
+def rule_to_hold(record: str = "") -> Json:
+    """For the Lease that has a record's name, or for any."""
+    return _rule("coordination.k8s.io", "leases", "get update delete", record)
+
+
+def rules_to_submit(spec: ClusterSpec, withheld: str, *, is_raycluster: bool, resumes: bool) -> list[Json]:
     """For jobs on a cluster that is not theirs."""
-    secrets = _token_secret(spec) | secrets_read_by(spec) | {f"{spec.name}-raycluster-withheld"}
+    secrets = _token_secret(spec) | secrets_read_by(spec) | {withheld}
     # The update resumes a cluster that was suspended for being idle.
     record = ("ray.io", "rayclusters", "get update" if resumes else "get", spec.name) if is_raycluster else ()
     return [
@@ -112,7 +106,7 @@ def rules_for_one_job(config_maps: Sequence[str], secrets: Sequence[str]) -> lis
 
 def rules_for_new_records() -> list[Json]:
     """For what is stored about jobs and clusters whose names are not known yet."""
-    return [_rule("", "configmaps", _MANAGE), _rule("", "secrets", _MANAGE)]
+    return [_rule("", "configmaps", _MANAGE), _rule("", "secrets", _MANAGE), rule_to_hold()]
 
 
 def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_raycluster: bool) -> list[Json]:
@@ -125,7 +119,6 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
         _rule("", "services", _MANAGE),
         _rule("", "resourcequotas", "list"),
         _rule("", "limitranges", "list"),
-        _rule("coordination.k8s.io", "leases", "get update delete"),
     ]
     if is_raycluster:
         rules += [

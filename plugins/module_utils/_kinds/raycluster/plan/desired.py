@@ -12,7 +12,7 @@ from ...._render.objects.keeper_rights import render_cluster_rights
 from ...._render.objects.redis_cleanup import render_redis_cleanup
 from ...._render.objects.tls import tls_secret_names
 from ...._store.raycluster import ClusterRecord
-from ...._store.record import IN_RAYCLUSTER, config_map_name
+from ...._store.record import IN_RAYCLUSTER, config_map_name, withheld_name
 
 #: On an object that is left out when the caller has no right to its kind.
 OPTIONAL = "rayops.k8s/optional"
@@ -33,7 +33,11 @@ def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Jso
     objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
     if record.has_keeper and not record.state.keeper.get("service_account") and not record.is_kept_with_its_owner:
         objects += render_cluster_rights(
-            spec, objects, is_raycluster=record.holder == IN_RAYCLUSTER, deletes=record.is_deleted_when_idle
+            spec,
+            objects,
+            withheld_name(record.KIND, record.name),
+            is_raycluster=record.holder == IN_RAYCLUSTER,
+            ends_when_idle=bool(record.idle_seconds),
         )
     return objects
 
