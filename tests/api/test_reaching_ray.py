@@ -4,12 +4,12 @@ import random
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Drain
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Dashboard
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.drain import drain_nodes
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Drain
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
 from tests.support.clusters import names, pods

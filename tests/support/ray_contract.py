@@ -2,7 +2,6 @@
 
 import pytest
 
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.plan.model import Drain
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.client import Client
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.credentials import connect
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import Transport
@@ -16,7 +15,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
     node_summary,
     parse_listing,
 )
-from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Actor, NodeWork
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Actor, Drain, NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_room import starting_deployments

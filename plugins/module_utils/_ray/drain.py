@@ -6,10 +6,10 @@ import json
 from collections.abc import Sequence
 
 from .._common.words import end_of
-from .._kinds.raycluster.plan.model import Drain
 from .._kube.client import Client
 from .._kube.exec import ExecFailed, ExecRefused, run_python
 from .._render.pod.python import find_python
+from .nodes import Drain
 from .pods import Pod
 
 _NODES_PER_EXEC = 200

@@ -1,4 +1,4 @@
-"""What Ray says about its nodes, as the planner needs it."""
+"""What Ray says about its nodes, as the planner needs it, and the drain that the planner asks for."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
+from .pods import Pod
 
 Answer = TypeVar("Answer")
 
@@ -30,6 +31,17 @@ class Nodes:
 class Actor(NamedTuple):
     namespace: str
     name: str
+
+
+class Drain(NamedTuple):
+    pod: Pod
+    reason: str
+    node_id: str
+    #: False where only the idle drain, which Ray refuses on a busy node, is safe.
+    may_preempt: bool = True
+    #: Actors to end once the node drains: Ray's own, and the Serve replicas that this Ray does not move.
+    leftovers: tuple[Actor, ...] = ()
+    restarts: tuple[Actor, ...] = ()
 
 
 class NodeWork(NamedTuple):

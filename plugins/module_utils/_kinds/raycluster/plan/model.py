@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...._common.objects import Json
 from ...._engine.objects.plan import ObjectChange
 from ...._manifest.raycluster.model import GroupSpec
-from ...._ray.nodes import Actor
+from ...._ray.nodes import Drain
 from ...._ray.pods import Pod
 from ...._render.schedulers.kueue import PodGroup
 
@@ -100,17 +100,6 @@ class NewReplica(NamedTuple):
 class Removal(NamedTuple):
     pod: Pod
     reason: str
-
-
-class Drain(NamedTuple):
-    pod: Pod
-    reason: str
-    node_id: str
-    #: False where only the idle drain, which Ray refuses on a busy node, is safe.
-    may_preempt: bool = True
-    #: Actors to end once the node drains: Ray's own, and the Serve replicas that this Ray does not move.
-    leftovers: tuple[Actor, ...] = ()
-    restarts: tuple[Actor, ...] = ()
 
 
 class Held(NamedTuple):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ...._common.errors import RayOpsError
 from ...._common.words import listed
 from ...._manifest.raycluster.model import ClusterSpec
-from ...._ray.nodes import RayView
+from ...._ray.nodes import Drain, RayView
 from ...._ray.pods import Pod
 from ..observe.replicas import Replica
 from ..observe.snapshot import Snapshot
-from .model import ROLLED, Drain, Held, Plan, Policy, Removal
+from .model import ROLLED, Held, Plan, Policy, Removal
 from .serve_moves import ServeMoves
 
 #: A Ray container this young is not asked about: the dashboard may not have heard of it yet.

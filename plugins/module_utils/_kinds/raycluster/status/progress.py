@@ -11,13 +11,14 @@ from ...._diagnose.trouble import trouble_of
 from ...._engine.actions import MISSING, ActionLog
 from ...._engine.changes import changes
 from ...._manifest.raycluster.model import ClusterSpec
+from ...._ray.nodes import Drain
 from ...._ray.pods import Pod
 from ...._render.revision import revision, revision_inputs
 from ...._store.raycluster import ClusterRecord
 from ..observe.snapshot import Snapshot
 from ..plan import model
 from ..plan.head import workers_go_with
-from ..plan.model import Drain, Plan
+from ..plan.model import Plan
 
 _MOST_GROUPS = 6
 

@@ -22,6 +22,7 @@ from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD
 from ...._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
 from ...._ray.drain import DrainUnavailable, drain_nodes
+from ...._ray.nodes import Drain
 from ...._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
 from ...._render.names import pod_prefix
 from ...._render.objects.keeper_rights import KEPT_UP
@@ -35,7 +36,7 @@ from ..observe.config import config_note
 from ..observe.lost_token import TokenLost, lost_secret, running_token
 from ..observe.snapshot import Snapshot
 from ..plan.metadata import stamped_pod
-from ..plan.model import Drain, NewReplica, Plan, Relabel, Removal
+from ..plan.model import NewReplica, Plan, Relabel, Removal
 from ..plan.objects import owners_of
 from ..plan.token import NEW_TOKEN
 from ..status.progress import log_drain
