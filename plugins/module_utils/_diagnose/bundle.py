@@ -6,14 +6,12 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._engine.context import no_such
-from .._kinds.raycluster.status.read import read_clusters
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._kube.resources import EVENT, POD
@@ -41,8 +39,8 @@ _PODS_AT_ONCE = 4
 
 
 class Bundle:
-    def __init__(self, client: Client, name: str) -> None:
-        """Reads the cluster and its Pods, and fails only if it finds neither."""
+    def __init__(self, client: Client, name: str, read_cluster: Callable[[], ClusterRecord | None]) -> None:
+        """Reads the cluster and its Pods, and fails only if it has neither and could not look for one of them."""
         self._client = client
         self._name = name
         self._deadline = time.monotonic() + _SECONDS
@@ -51,16 +49,12 @@ class Bundle:
         self._record: ClusterRecord | None = None
         self._pods: list[Json] = []
         with self._noting("cluster.json"):
-            self._record = next((snapshot.record for snapshot in read_clusters(client, name, with_kuberay=True)), None)
+            self._record = read_cluster()
         with self._noting("pods"):
             labelled = client.list_all(POD, _without_managed_fields, labelSelector=f"{CLUSTER}={name}")[0]
             self._pods = [pod for pod in labelled if not self._record or self._record.owns(pod["metadata"])]
-        if not self._record and not self._pods:
-            raise (
-                RayOpsError(self._gaps[0].partition(": ")[2])
-                if self._gaps
-                else no_such(ClusterRecord.KIND, client, name)
-            )
+        if self.is_empty and self._gaps:
+            raise RayOpsError(self._gaps[0].partition(": ")[2])
         if not self._record and not self._gaps:
             self._gaps.append("cluster.json: the cluster has no record")
         self._secrets = PodSecrets(client, self._pods)
@@ -70,6 +64,10 @@ class Bundle:
                     stored_code(client, record) if isinstance(record, JobRecord) and record.state.stored_code else None
                 )
                 self._secrets.add(credentials_in(record) | (LocalCode.unpack(code).credentials() if code else set()))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._record and not self._pods
 
     @property
     def knows_all_secrets(self) -> bool:
