@@ -36,7 +36,7 @@ from .._store.raycronjob import CronRecord
 from .._store.record import IN_RAYCLUSTER, Record, withheld_name
 from .._store.records import list_records
 from .deployment import like_head
-from .install import keeper_owners, plan_keeper, refuse_another_account
+from .install import keeper_owners, plan_keeper, read_installation, refuse_another_account
 
 
 def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[ObjectChange] | None:
@@ -50,10 +50,11 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
         raise RayOpsError(f"ConfigMap {ref.name} was not made by {MANAGER}, whose keeper needs that name. Remove it.")
     forbidden: set[Ref] = set()
     rights = read_objects(client, map(Ref.of, render_owner_rights(ref.name, ())), forbidden=forbidden)
+    installation = read_installation(client)
     clusters = list_records(client, ClusterRecord)
     others = [one for one in list_assignments(client) if one.ref != ref]
     if not duty:
-        shared = plan_keeper(client, keeper_owners(clusters, others))
+        shared = plan_keeper(client, keeper_owners(clusters, others), installation)
         return [*shared, *plan_objects((), {ref: live or {}, **rights})]
     cluster, has_account = _cluster_of(client, owner, duty), bool(owner.state.keeper.get("service_account"))
     if not cluster or (forbidden and not live and not has_account):
@@ -72,7 +73,8 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
         with_owners(config_map, owner.owner_references()),
         *(with_owners(role, [ref.as_owner(live["metadata"]["uid"])] if live else []) for role in roles),
     ]
-    return [*plan_objects(desired, {**({ref: live} if live else {}), **rights}), *plan_keeper(client, owners)]
+    own = plan_objects(desired, {**({ref: live} if live else {}), **rights})
+    return [*own, *plan_keeper(client, owners, installation)]
 
 
 def _cluster_of(client: Client, owner: Record, duty: Duty) -> ClusterRecord | None:

@@ -41,7 +41,8 @@ def render_config_map(code: str) -> Json:
 def render_api() -> list[Json]:
     """The Secret, without its certificate, and the Service through which autoscalers ask the keeper."""
     metadata = {"name": KEEPER_API, "labels": LABELS}
-    port = {"name": "https", "port": 443, "targetPort": KEEPER_API_PORT, "protocol": "TCP"}
+    # By name, which leaves out a keeper that has no such port and waits for its successor.
+    port = {"name": "https", "port": 443, "targetPort": "api", "protocol": "TCP"}
     return [
         {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": "Opaque"},
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"selector": LABELS, "ports": [port]}},
@@ -94,7 +95,8 @@ def render_deployment(
     if serves_api:
         container["ports"].append({"name": "api", "containerPort": KEEPER_API_PORT})
         container["volumeMounts"].append({"name": "tls", "mountPath": str(TLS_FOLDER), "readOnly": True})
-        volumes.append({"name": "tls", "secret": {"secretName": KEEPER_API}})
+        # The Secret goes with the last autoscaler, and this Pod has to be able to start until it has a successor.
+        volumes.append({"name": "tls", "secret": {"secretName": KEEPER_API, "optional": True}})
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -102,7 +104,7 @@ def render_deployment(
         "spec": {
             "replicas": 1,
             "revisionHistoryLimit": 0,
-            "strategy": {"type": "Recreate"},
+            "strategy": strategy(makes_way=False),
             "selector": {"matchLabels": LABELS},
             "template": {
                 "metadata": {"labels": LABELS, "annotations": {CODE_KEY: code}},
@@ -116,6 +118,14 @@ def render_deployment(
                 },
             },
         },
+    }
+
+
+def strategy(*, makes_way: bool) -> Json:
+    """Leases make it safe for two keepers to overlap."""
+    return {
+        "type": "RollingUpdate",
+        "rollingUpdate": {"maxSurge": int(not makes_way), "maxUnavailable": int(makes_way)},
     }
 
 

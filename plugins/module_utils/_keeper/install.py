@@ -16,8 +16,8 @@ from .._engine.objects.live import changes_nothing, needs_admin, read_objects
 from .._engine.objects.plan import ObjectChange, plan_object, plan_objects, with_owners
 from .._kinds.raycluster.edit.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
-from .._kube.resources import DEPLOYMENT, POD
-from .._ray.pods import PodIndex, read_pod
+from .._kube.resources import DEPLOYMENT
+from .._ray.pods import Pod, PodIndex, read_pod
 from .._render.autoscaler_link import keeper_host
 from .._render.objects.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
@@ -28,7 +28,6 @@ from . import program
 from .certificate import fresh_certificate
 from .deployment import (
     CODE_KEY,
-    LABELS,
     PROGRAM,
     VERSION,
     like_head,
@@ -36,8 +35,10 @@ from .deployment import (
     render_config_map,
     render_deployment,
 )
+from .succession import keeper_pods, refusal_of, with_strategy
 
 _CODE, _DEPLOYMENT = Ref("v1", "ConfigMap", KEEPER), Ref(DEPLOYMENT.api_version, DEPLOYMENT.kind, KEEPER)
+_ACCOUNT = Ref("v1", "ServiceAccount", KEEPER)
 _REFS = [*map(Ref.of, [*render_namespace_rights(), *render_api()]), _CODE, _DEPLOYMENT]
 #: A Deployment that no controller has noticed by then never will be.
 _NOTICED_WITHIN = 3.0
@@ -53,6 +54,27 @@ class KeeperOwner(NamedTuple):
     like_head: Json
     #: Whether an autoscaler of its asks the keeper.
     needs_api: bool
+
+
+class Installation(NamedTuple):
+    """The keeper's objects.
+
+    They are read before its owners are listed. A claim that is made in between is then either in the list, or makes
+    the writes fail.
+    """
+
+    live: dict[Ref, Json]
+    #: The Roles and RoleBindings that the caller may not read.
+    forbidden: set[Ref]
+
+
+def read_installation(client: Client) -> Installation:
+    forbidden: set[Ref] = set()
+    live = read_objects(client, _REFS, forbidden=forbidden)
+    # A claim cannot save one that is going. Its create fails, and is planned again, until it has gone.
+    return Installation(
+        {ref: obj for ref, obj in live.items() if "deletionTimestamp" not in obj["metadata"]}, forbidden
+    )
 
 
 def keeper_owners(clusters: Iterable[ClusterRecord], assignments: Sequence[Assignment]) -> list[KeeperOwner]:
@@ -81,10 +103,11 @@ def plan_keeper_with(client: Client, record: Record) -> list[ObjectChange]:
     """For when a cluster's record is about to be stored, or deleted."""
     if record.is_kept_with_its_owner:
         return []
+    installation = read_installation(client)
     others = [other for other in list_records(client, ClusterRecord) if other.name != record.name]
     owners = keeper_owners([*others, cast(ClusterRecord, record)], list_assignments(client))
     refuse_another_account(record.ref, owners)
-    return plan_keeper(client, owners)
+    return plan_keeper(client, owners, installation)
 
 
 def refuse_another_account(newcomer: Ref, owners: Sequence[KeeperOwner]) -> None:
@@ -98,9 +121,10 @@ def refuse_another_account(newcomer: Ref, owners: Sequence[KeeperOwner]) -> None
             )
 
 
-def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectChange]:
-    forbidden: set[Ref] = set()
-    live = read_objects(client, _REFS, forbidden=forbidden)
+def plan_keeper(
+    client: Client, owners: Sequence[KeeperOwner], installation: Installation | None = None
+) -> list[ObjectChange]:
+    live, forbidden = installation or read_installation(client)
     ours = {ref: obj for ref, obj in live.items() if obj["metadata"].get("labels", {}).get(MANAGED_BY) == MANAGER}
     desired = {Ref.of(obj): obj for obj in _render(client, owners)} if owners else {}
     for ref in desired:
@@ -119,7 +143,11 @@ def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectCha
         # The keeper stays as it is; only its owners change.
         changes = [_update(ref, {}, obj, owners) for ref, obj in ours.items()]
     else:
-        changes = [
+        changes = []
+        if _ACCOUNT in desired and _ACCOUNT not in ours and _account_of(ours.get(_DEPLOYMENT)) == KEEPER:
+            # The garbage collector takes them in any order, and the Pod's token has ended with its account.
+            changes.append(ObjectChange("delete", _DEPLOYMENT, {}, ours.pop(_DEPLOYMENT)))
+        changes += [
             _converge(client, obj, ours.get(ref), owners) for ref, obj in desired.items() if ref not in forbidden
         ]
         changes += plan_objects((), {ref: obj for ref, obj in ours.items() if ref not in desired})
@@ -131,7 +159,9 @@ def plan_keeper(client: Client, owners: Sequence[KeeperOwner]) -> list[ObjectCha
 class KeeperStart:
     """Passes that end once the keeper is Ready, or say why it is not."""
 
-    def __init__(self, context: Context, timeout: float) -> None:
+    def __init__(self, context: Context, timeout: float, *, is_asked_for: bool = False) -> None:
+        """Unless the task `is_asked_for` this very keeper, an earlier one that works is enough, with a warning."""
+        self._is_asked_for = is_asked_for
         self._context = context
         self._timeout = timeout
         self._since = time.monotonic()
@@ -148,17 +178,36 @@ class KeeperStart:
             warning = f"No controller has started Deployment {KEEPER}, so nothing heals between runs yet."
             self._context.warnings.append(warning)
             return None
-        refusal = next((c["message"] for c in status.get("conditions", ()) if c["type"] == "ReplicaFailure"), "")
-        selector = ",".join(f"{key}={value}" for key, value in LABELS.items())
-        pods = [pod for pod in client.list_all(POD, read_pod, labelSelector=selector)[0] if not pod.terminating]
-        self._diagnoser.fail_if_hopeless(PodIndex({}), pods if current else [])
-        if waited > self._timeout or (refusal and waited > 10):
-            if pods:
-                raise self._diagnoser.explain(pods, f"is not Ready after {self._timeout:.0f} s")
-            raise Stuck(
-                f"Deployment {KEEPER} has no Pod: {refusal or 'no reason given'}. Correct that, or set keeper: false."
-            )
+        pods = list(map(read_pod, keeper_pods(client)))
+        unready, refusal = [pod for pod in pods if not pod.is_ready], refusal_of(live or {})
+        try:
+            # The Pod of an earlier, wrong image may be there until the controller has caught up.
+            is_newest = current and status.get("updatedReplicas") and len(unready) == 1
+            self._diagnoser.fail_if_hopeless(PodIndex({}), unready if is_newest else [])
+            if waited > self._timeout or (refusal and waited > 10):
+                raise self._why_not(unready, refusal)
+        except Stuck as error:
+            if len(unready) == len(pods):
+                raise
+            self._go_on_with_the_earlier(error)
+            return None
         return Wait(0.5, f"{KEEPER}: waiting for the keeper to start" if waited > 1 else "")
+
+    def _why_not(self, unready: Sequence[Pod], refusal: str) -> Stuck:
+        if unready:
+            return self._diagnoser.explain(unready, f"is not Ready after {self._timeout:.0f} s")
+        return Stuck(
+            f"Deployment {KEEPER} gets no new Pod: {refusal or 'no reason given'}. Correct that, or set keeper: false."
+        )
+
+    def _go_on_with_the_earlier(self, error: Stuck) -> None:
+        message = (
+            f"{error}\nThe earlier keeper goes on until a successor is Ready. Set keeper_image to an image that works "
+            f"or, if there is no room for both, delete that Deployment, {KEEPER}, and run again."
+        )
+        if self._is_asked_for:
+            raise Stuck(message) from error
+        self._context.warnings.append(message)
 
 
 def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
@@ -189,7 +238,7 @@ def _content(client: Client, desired: Json, live: Json) -> Json:
 
 def _converge(client: Client, desired: Json, live: Json | None, owners: Sequence[KeeperOwner]) -> ObjectChange | None:
     ref, data = Ref.of(desired), _content(client, desired, live or {})
-    change = plan_object(desired, live)
+    change = plan_object(with_strategy(client, desired, live) if live and ref == _DEPLOYMENT else desired, live)
     body = {**(change.body if change else {}), **data}
     if live:
         return _update(ref, body, live, owners)
@@ -212,6 +261,10 @@ def _references(owners: Sequence[KeeperOwner]) -> list[Json]:
         for owner in owners
         if owner.metadata.get("uid")
     ]
+
+
+def _account_of(deployment: Json | None) -> str:
+    return str(deployment["spec"]["template"]["spec"].get("serviceAccountName", "")) if deployment else ""
 
 
 def _release(deployment: Json | None) -> list[int]:
