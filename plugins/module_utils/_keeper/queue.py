@@ -1,15 +1,21 @@
-"""The keeper's driver: a fixed number of workers, which take the pass that has been due the longest."""
+"""The keeper's driver: a few passes at a time, first the one that has been due the longest."""
 
 from __future__ import annotations
 
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .upkeep import Upkeep
 
-_WORKERS = 8
+_PASSES = 8
+#: With those that only wait for Ray.
+_MOST_PASSES = 128
+_LOOK_SECONDS = 0.05
+#: Until the next pass, after one that could not even report its error.
+_BROKEN_SECONDS = 5.0
 
 
 @dataclass
@@ -24,10 +30,13 @@ class _Entry:
 class WorkQueue:
     """By the UID of a record. No record has two passes at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, stalled: Callable[[], int] = lambda: 0) -> None:
+        """`stalled` counts the passes that only wait for Ray. Others start in their place."""
+        self._stalled = stalled
+        self._running = 0
         self._entries: dict[str, _Entry] = {}
         self._changed = threading.Condition()
-        self.workers = [threading.Thread(target=self._work, daemon=True) for _ in range(_WORKERS)]
+        self.workers = [threading.Thread(target=self._dispatch, daemon=True)]
 
     def add(self, uid: str, upkeep: Upkeep) -> None:
         with self._changed:
@@ -47,14 +56,21 @@ class WorkQueue:
                 entry.due = min(entry.due, max(time.monotonic(), entry.earliest))
                 self._changed.notify()
 
-    def _work(self) -> None:
+    def _dispatch(self) -> None:
         while True:
-            entry = self._take()
+            threading.Thread(target=self._run, args=(self._take(),), daemon=True).start()
+
+    def _run(self, entry: _Entry) -> None:
+        shortest = longest = _BROKEN_SECONDS
+        try:
             shortest, longest = entry.upkeep.run()
+        finally:
             with self._changed:
                 entry.is_running, entry.earliest = False, time.monotonic() + shortest
                 # A wake-up during the pass has already brought `due` forward.
                 entry.due = max(entry.earliest, min(entry.due, time.monotonic() + longest))
+                self._running -= 1
+                self._changed.notify()
 
     def _take(self) -> _Entry:
         with self._changed:
@@ -62,9 +78,12 @@ class WorkQueue:
                 idle = (entry for entry in self._entries.values() if not entry.is_running)
                 entry = min(idle, key=lambda one: one.due, default=None)
                 left = entry.due - time.monotonic() if entry else None
-                if entry and left is not None and left <= 0:
+                if not entry or left is None or left > 0:
+                    self._changed.wait(left)
+                elif self._running >= min(_PASSES + self._stalled(), _MOST_PASSES):
+                    # Nothing tells when a request stalls.
+                    self._changed.wait(_LOOK_SECONDS)
+                else:
                     entry.is_running, entry.due = True, math.inf
-                    # Another worker takes over the watch for the next one.
-                    self._changed.notify()
+                    self._running += 1
                     return entry
-                self._changed.wait(left)

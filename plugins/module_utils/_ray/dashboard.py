@@ -21,6 +21,7 @@ from .._kube.resources import POD, SECRET
 from .._kube.transport import Transport
 from .._render.pod.python import find_python
 from .nodes import RayUnreachable
+from .pod_network import PodNetwork
 from .pods import Pod, ray_container, read_pod
 
 # Transport reports it if it is missing.
@@ -67,13 +68,13 @@ _ADDRESS, _PROXY, _EXEC = "the head's address", "the proxy to the dashboard", "e
 _UNTRIED_PROXY = "a short try of the proxy"
 #: The routes in the order in which to try them. A run, like the keeper, has one Transport.
 _routes: WeakKeyDictionary[Transport, list[str]] = WeakKeyDictionary()
-_pod_finders: WeakKeyDictionary[Transport, Callable[[str], Pod | None]] = WeakKeyDictionary()
+_networks: WeakKeyDictionary[Transport, PodNetwork] = WeakKeyDictionary()
 
 
-def use_pod_network(client: Client, find_pod: Callable[[str], Pod | None]) -> None:
+def use_pod_network(client: Client, find_pod: Callable[[str], Pod | None]) -> PodNetwork:
     """For the keeper, which runs beside the heads and may not exec. `find_pod` looks a UID up in its cache."""
-    _pod_finders[client.transport] = find_pod
     _routes[client.transport] = [_ADDRESS, _PROXY]
+    return _networks.setdefault(client.transport, PodNetwork(find_pod))
 
 
 class Answer(NamedTuple):
@@ -152,7 +153,12 @@ class Dashboard:
         byte_range: str = "",
     ) -> Answer:
         """A request that fails on one route is sent again on the next, so it must be safe to repeat."""
-        request, transport = _Request(method, path, body, timeout, read, byte_range), self._client.transport
+        network = _networks.get(self._client.transport)
+        with network.turn(self._pod, self._port) if network else contextlib.nullcontext():
+            return self._by_any_route(_Request(method, path, body, timeout, read, byte_range))
+
+    def _by_any_route(self, request: _Request) -> Answer:
+        transport = self._client.transport
         pending = list(self._routes.get(transport, (_UNTRIED_PROXY, _EXEC)))
         failures: dict[str, Exception] = {}
         proxy_is_silent = False
@@ -226,7 +232,7 @@ class Dashboard:
 
     def _by_address(self, request: _Request, headers: dict[str, str]) -> Answer:
         # The address of a Pod that has ended may be another's by now, and that one must not get the token.
-        pod = _pod_finders[self._client.transport](self._pod.uid)
+        pod = _networks[self._client.transport].find_pod(self._pod.uid)
         if not pod:
             # KubeRay's Pods are not cached.
             found = self._client.get(POD, self._pod.name)
