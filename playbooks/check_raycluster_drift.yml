@@ -29,10 +29,7 @@
 
         - name: Fail if the cluster has drifted
           ansible.builtin.fail:
-            msg: >-
-              RayCluster {{ raycluster_result.cluster.metadata.name }} has drifted. A deploy would
-              {% for action in raycluster_result.actions %}{{ action.verb }} {{ action.count }} {{ action.kind }}
-              ({{ action.reason }}){{ '.' if loop.last else ', ' }}{% endfor %}
+            msg: RayCluster {{ raycluster_result.cluster.metadata.name }} has drifted. A deploy would {{ raycluster_result.actions_text }}.
           register: _ray_drift
           when: raycluster_result.actions is truthy
       always:

@@ -19,11 +19,9 @@
             tasks_from: evacuate
 
         - name: Publish the result
-          ansible.builtin.import_tasks: tasks/publish.yml
+          ansible.builtin.import_tasks: tasks/publish_result.yml
           vars:
-            _ray_artifacts:
-              ray_evacuation: "{{ raycluster_result.clusters }}"
-              ray_actions: "{{ raycluster_result.actions }}"
+            _ray_result: "{{ raycluster_result }}"
       always:
         - name: Publish a failure
           ansible.builtin.import_tasks: tasks/publish_failure.yml

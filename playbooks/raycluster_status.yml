@@ -17,16 +17,15 @@
             tasks_from: status
 
         - name: Publish the named cluster
-          ansible.builtin.import_tasks: tasks/publish_cluster.yml
+          ansible.builtin.import_tasks: tasks/publish_result.yml
+          vars:
+            _ray_result: "{{ raycluster_result }}"
           when: raycluster_result is not skipped
 
         - name: Publish the list of clusters
           ansible.builtin.import_tasks: tasks/publish.yml
           vars:
-            _ray_artifacts:
-              ray_clusters: >-
-                {{ lookup('ansible.builtin.template', 'cluster_summaries.json.j2', template_vars={'clusters': raycluster_listing.clusters})
-                   | from_json }}
+            _ray_artifacts: "{{ raycluster_listing.summary }}"
           when: raycluster_result is skipped
       always:
         - name: Publish a failure

@@ -19,7 +19,9 @@
             tasks_from: release
 
         - name: Publish the result
-          ansible.builtin.import_tasks: tasks/publish_cluster.yml
+          ansible.builtin.import_tasks: tasks/publish_result.yml
+          vars:
+            _ray_result: "{{ raycluster_result }}"
       always:
         - name: Publish a failure
           ansible.builtin.import_tasks: tasks/publish_failure.yml

@@ -20,7 +20,13 @@
             rolespec_validate: false
       always:
         - name: Publish the job's result
-          ansible.builtin.import_tasks: tasks/publish_job.yml
+          ansible.builtin.import_tasks: tasks/publish_result.yml
+          vars:
+            _ray_result: "{{ _ray_no_job | combine(rayjob_result | default({})) }}"
+            # A run that was refused or gave up waiting has no summary of its own.
+            _ray_no_job:
+              summary:
+                ray_job: {name: null, namespace: null, succeeded: false, status: {}, error: "{{ rayjob_result.msg | default('') }}"}
 
         - name: Publish a failure
           ansible.builtin.import_tasks: tasks/publish_failure.yml

@@ -19,15 +19,9 @@
             tasks_from: schedule
 
         - name: Publish the cron job's status
-          ansible.builtin.import_tasks: tasks/publish.yml
+          ansible.builtin.import_tasks: tasks/publish_result.yml
           vars:
-            _ray_artifacts:
-              ray_cron_job: >-
-                {{ {'name': _cron_job.metadata.name | default(none),
-                    'namespace': _cron_job.metadata.namespace | default(none),
-                    'status': _cron_job.status | default({})} }}
-              ray_actions: "{{ rayjob_result.actions }}"
-            _cron_job: "{{ rayjob_result.cron_job | default({}, true) }}"
+            _ray_result: "{{ rayjob_result }}"
       always:
         - name: Publish a failure
           ansible.builtin.import_tasks: tasks/publish_failure.yml

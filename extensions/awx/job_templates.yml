@@ -209,7 +209,7 @@
     - *namespace
     - variable: raycluster_revision
       question_name: Revision
-      question_description: The number of a revision. By default, the previous one.
+      question_description: The number of a revision. By default, the last earlier one that succeeded.
       type: text
       required: false
     - *cause
@@ -500,7 +500,7 @@
       required: true
     - variable: rayservice_revision
       question_name: Revision
-      question_description: The number of a revision. By default, the previous one.
+      question_description: The number of a revision. By default, the last earlier one that succeeded.
       type: text
       required: false
     - *service_cause

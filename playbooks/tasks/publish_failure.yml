@@ -6,4 +6,6 @@
     _ray_artifacts:
       ray_actions: "{{ _ray_result.actions | default([]) }}"
       ray_error: "{{ _ray_result.msg | default('') }}"
+    _ray_joined:
+      ray_error: "{{ inventory_hostname }}: {{ _ray_result.msg | default('') }} "
   when: _ray_result is failed

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._compiled import JobAction
+from ..plugin_utils._compiled import RayAction
 
 
-class ActionModule(JobAction):
+class ActionModule(RayAction):
     module = "ray_cron_job"

@@ -37,9 +37,19 @@ options:
   image:
     description: With O(src) or O(definition), the image of every container that runs Ray. It wins over O(patches).
     type: str
-  _src_content:
-    description: Internal. The action plugin passes the content of O(src) in it.
-    type: str
+"""
+
+    SEARCH_PATH = r"""
+options:
+  search_path:
+    description:
+      - The folders, on the host that runs the module, in which a relative path of the runtime environment is looked
+        for if O(working_dir) does not have it.
+      - By default, those of the playbook and of your role, their C(files) folders and the current folder. A task on
+        another host has none.
+    type: list
+    elements: path
+    version_added: 0.3.0
 """
 
     WAIT = r"""
@@ -137,6 +147,7 @@ options:
   revision:
     description:
       - Roll back to this revision of the stored history, a number or V(previous). Give O(name), and no manifest.
+      - V(previous) is the last earlier revision that succeeded.
       - The live counts stay, and so do the manifest's other documents.
     type: raw
   change_cause:

@@ -39,7 +39,6 @@ description:
     C(ray_cluster_name), C(ray_node_type), C(ray_group), C(ray_pod), C(ray_container), C(ray_image),
     C(ray_ready), C(ray_draining), C(ray_pod_ip), C(ray_kubernetes_node) and C(ray_labels).
   - KubeRay's Pods are listed too. C(ray_managed_by) is V(kuberay) for them, and V(rayops.k8s) for the others.
-  - C(ray_cluster) is the cluster's name too, but in an AWX workflow the artifact of that name hides it.
   - No token, password or inline kubeconfig is put in a host variable or in the cache.
   - The source is a file whose name ends in C(ray.yml) or C(ray.yaml). Namespaces and connection options in it may
     be templates.
@@ -86,6 +85,8 @@ cache_connection: ~/.cache/ray-inventory
 cache_timeout: 60
 """
 
+#: Raise it when a key of `_describe` changes, so that a cache from before is not read.
+_CACHE_FORMAT = 2
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
@@ -138,7 +139,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         if not self.get_option("cache"):
             return _list_pods(connection, namespaces)
         # The environment can point one file at another server, whose Pods these are not.
-        scope = hashlib.sha256(json.dumps([connection.host, namespaces]).encode()).hexdigest()[:16]
+        scope = hashlib.sha256(json.dumps([_CACHE_FORMAT, connection.host, namespaces]).encode()).hexdigest()[:16]
         key = f"{self.get_cache_key(path)}_{scope}"
         pods: list[Json] | None = self.cache.get(key) if may_reuse else None
         if pods is None:
@@ -147,7 +148,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
 
     def _add(self, pod: Json, reach: Json) -> None:
         host = self.inventory.add_host(f"{pod['ray_pod']}.{pod['ray_namespace']}")
-        cluster = [pod["ray_namespace"], pod["ray_cluster"]]
+        cluster = [pod["ray_namespace"], pod["ray_cluster_name"]]
         is_head = pod["ray_node_type"] == "head"
         place = [*cluster, "head"] if is_head else [*cluster, "workers", pod["ray_group"]]
         self._nest(*(_group_name(place[:depth]) for depth in range(len(place) + 1)))
@@ -155,7 +156,6 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):  # type: i
         self.inventory.add_host(host, "ray_heads" if is_head else "ray_workers")
         variables = {
             **pod,
-            "ray_cluster_name": pod["ray_cluster"],
             **reach,
             "ansible_kubectl_namespace": pod["ray_namespace"],
             "ansible_kubectl_pod": pod["ray_pod"],
@@ -192,7 +192,7 @@ def _describe(raw: Json) -> Json | None:
         return None
     return {
         "ray_namespace": raw["metadata"]["namespace"],
-        "ray_cluster": pod.cluster,
+        "ray_cluster_name": pod.cluster,
         "ray_node_type": "head" if pod.is_head else "worker",
         "ray_group": pod.group,
         "ray_pod": pod.name,

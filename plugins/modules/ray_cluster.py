@@ -140,6 +140,24 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_cluster:
+      description: The cluster's C(name), C(namespace), C(generation) and C(status). Null where RV(cluster) is.
+      type: dict
+    ray_endpoints:
+      description: RV(access) without its instructions. Null where that is.
+      type: dict
+actions_text:
+  description: RV(actions) in one line.
+  returned: success
+  type: str
+  version_added: 0.3.0
+  sample: create 2 Pod (missing), delete 1 Pod (outdated)
 """
 
 from ..module_utils._ansible.clusters import ray_cluster
@@ -154,6 +172,7 @@ from ..module_utils._ansible.options import (
     SETTINGS,
     WAIT,
 )
+from ..module_utils._ansible.summaries import of_deploy
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
@@ -174,7 +193,7 @@ ARGUMENTS = {
     "suspend_when_idle": {"type": "int"},
     "replicas_from": {"type": "str", "choices": ["auto", "manifest", "live"], "default": "auto"},
 }
-TASK = Task(ray_cluster, ARGUMENTS, MANIFEST_RULES)
+TASK = Task(ray_cluster, ARGUMENTS, MANIFEST_RULES, summarise=of_deploy)
 
 
 def main() -> None:

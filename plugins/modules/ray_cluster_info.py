@@ -50,7 +50,8 @@ RETURN = r"""
 clusters:
   description:
     - The clusters, each shaped like a RayCluster, with credentials hidden. Empty if there is none of that name.
-    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause) and C(changes).
+    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause), C(changes) and C(outcome),
+      which is V(running), V(succeeded) or V(failed).
     - Each has C(pods), with C(name), C(uid), C(group), C(node_type), C(phase), C(ready), C(terminating),
       C(draining), C(node), C(ip) and C(restarts).
     - With O(usage), each has C(usage), with C(cpus) and C(gpus), each as C(used) and C(total), C(running_jobs),
@@ -59,10 +60,22 @@ clusters:
   returned: success
   type: list
   elements: dict
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_clusters:
+      description:
+        - Each cluster's C(name), C(namespace), C(generation), C(status) and C(pods). KubeRay's also have C(managed_by).
+      type: list
+      elements: dict
 """
 
 from ..module_utils._ansible.clusters import ray_cluster_info
 from ..module_utils._ansible.options import CONNECTION
+from ..module_utils._ansible.summaries import of_clusters
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
@@ -71,7 +84,7 @@ ARGUMENTS = {
     "namespaces": {"type": "list", "elements": "str"},
     "usage": {"type": "bool", "default": False},
 }
-TASK = Task(ray_cluster_info, ARGUMENTS, writes=False)
+TASK = Task(ray_cluster_info, ARGUMENTS, writes=False, summarise=of_clusters)
 
 
 def main() -> None:

@@ -46,10 +46,20 @@ cluster:
     - The cluster, shaped like a RayCluster, with C(metadata.generation) and C(status). Credentials in it are hidden.
   returned: success
   type: dict
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_cluster:
+      description: The cluster's C(name), C(namespace), C(generation) and C(status).
+      type: dict
 """
 
 from ..module_utils._ansible.clusters import ray_cluster_status
 from ..module_utils._ansible.options import CONNECTION, WAIT
+from ..module_utils._ansible.summaries import of_cluster
 from ..module_utils._ansible.task import Task
 from ..module_utils._kinds.raycluster.status.compute import AWAITABLE
 
@@ -59,7 +69,7 @@ ARGUMENTS = {
     "wait_for": {"type": "str", "choices": list(AWAITABLE)},
     "wait_timeout": WAIT["wait_timeout"],
 }
-TASK = Task(ray_cluster_status, ARGUMENTS, writes=False)
+TASK = Task(ray_cluster_status, ARGUMENTS, writes=False, summarise=of_cluster)
 
 
 def main() -> None:

@@ -35,11 +35,6 @@ options:
       - How many finished jobs are kept. Older ones are removed with their clusters.
       - A new cron job keeps 3. If omitted, the stored number stays.
     type: int
-  _search_path:
-    description: Internal. The action plugin passes the folders in which local paths are looked for.
-    type: list
-    elements: str
-    default: ["."]
   working_dir:
     description:
       - A folder or a zip file on the control node, of which each job gets a copy. It must pack to 1 MB at most.
@@ -58,6 +53,7 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.search_path
   - rayops.k8s.lifecycle.settings
 """
 
@@ -100,15 +96,26 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_cron_job:
+      description: The cron job's C(name), C(namespace) and C(status).
+      type: dict
 """
 
 from ..module_utils._ansible.cron_jobs import ray_cron_job
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.options import CONNECTION, KEEPER, LOCAL_CODE, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.summaries import of_cron_job
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **KEEPER,
+    **LOCAL_CODE,
     **MANIFEST,
     **SETTINGS,
     **WAIT,
@@ -116,10 +123,8 @@ ARGUMENTS = {
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
     "concurrency": {"type": "str", "choices": ["forbid", "replace", "allow"]},
     "history_limit": {"type": "int"},
-    "working_dir": {"type": "path"},
-    "_search_path": {"type": "list", "elements": "str", "default": ["."]},
 }
-TASK = Task(ray_cron_job, ARGUMENTS, MANIFEST_RULES)
+TASK = Task(ray_cron_job, ARGUMENTS, MANIFEST_RULES, summarise=of_cron_job)
 
 
 def main() -> None:

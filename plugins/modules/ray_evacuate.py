@@ -83,10 +83,21 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_evacuation:
+      description: The same as RV(clusters).
+      type: list
+      elements: dict
 """
 
 from ..module_utils._ansible.evacuate import ray_evacuate
 from ..module_utils._ansible.options import CONNECTION, QUEUE, ROLLOUT, WAIT
+from ..module_utils._ansible.summaries import of_evacuation
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
@@ -99,7 +110,7 @@ ARGUMENTS = {
     "cluster": {"type": "str"},
     "allow_head_restart": {"type": "bool", "default": False},
 }
-TASK = Task(ray_evacuate, ARGUMENTS, {"required_one_of": [("nodes", "free_nodes")]})
+TASK = Task(ray_evacuate, ARGUMENTS, {"required_one_of": [("nodes", "free_nodes")]}, summarise=of_evacuation)
 
 
 def main() -> None:

@@ -27,14 +27,9 @@ options:
   runtime_env:
     description:
       - Ray's runtime environment, as a mapping or as YAML text. Each of its keys replaces the manifest's.
-      - Local paths under C(pip), C(uv), C(conda) and C(py_modules) are looked for in O(working_dir), beside the
-        playbook, and in the current folder.
+      - Local paths under C(pip), C(uv), C(conda) and C(py_modules) are looked for in O(working_dir), then in
+        O(search_path).
     type: raw
-  _search_path:
-    description: Internal. The action plugin passes the folders in which local paths are looked for.
-    type: list
-    elements: str
-    default: ["."]
   working_dir:
     description:
       - A folder or a zip file on the control node, which is uploaded. Each attempt runs in a copy of its own.
@@ -89,6 +84,7 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.search_path
   - rayops.k8s.lifecycle.settings
 """
 
@@ -155,24 +151,42 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success, and when the job has failed
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_job:
+      description: The job's C(name), C(namespace) and C(status), whether it has C(succeeded), and the task's C(error).
+      type: dict
 """
 
 from ..module_utils._ansible.jobs import ray_job
-from ..module_utils._ansible.options import CONNECTION, KEEPER, MANIFEST, MANIFEST_RULES, QUEUE, SETTINGS, WAIT
+from ..module_utils._ansible.options import (
+    CONNECTION,
+    KEEPER,
+    LOCAL_CODE,
+    MANIFEST,
+    MANIFEST_RULES,
+    QUEUE,
+    SETTINGS,
+    WAIT,
+)
+from ..module_utils._ansible.summaries import of_job
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     **QUEUE,
     **KEEPER,
+    **LOCAL_CODE,
     **MANIFEST,
     **SETTINGS,
     "name": {"type": "str"},
     "cluster": {"type": "str"},
     "entrypoint": {"type": "str"},
     "runtime_env": {"type": "raw"},
-    "working_dir": {"type": "path"},
-    "_search_path": {"type": "list", "elements": "str", "default": ["."]},
     "state": {"type": "str", "choices": ["present", "suspended", "stopped", "absent"]},
     "rerun": {"type": "bool", "default": False},
     "allow_restart": {"type": "bool", "default": False},
@@ -183,7 +197,7 @@ ARGUMENTS = {
     "artifacts": {"type": "list", "elements": "str"},
     "artifacts_dest": {"type": "path"},
 }
-TASK = Task(ray_job, ARGUMENTS, MANIFEST_RULES)
+TASK = Task(ray_job, ARGUMENTS, MANIFEST_RULES, summarise=of_job)
 
 
 def main() -> None:

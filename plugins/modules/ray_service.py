@@ -89,6 +89,15 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_service:
+      description: Its C(name), C(namespace), C(generation), C(url) and C(status). Null with O(state=absent).
+      type: dict
 """
 
 from ..module_utils._ansible.options import (
@@ -102,6 +111,7 @@ from ..module_utils._ansible.options import (
     WAIT,
 )
 from ..module_utils._ansible.services import ray_service
+from ..module_utils._ansible.summaries import of_service
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
@@ -115,7 +125,7 @@ ARGUMENTS = {
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
 }
-TASK = Task(ray_service, ARGUMENTS, MANIFEST_RULES)
+TASK = Task(ray_service, ARGUMENTS, MANIFEST_RULES, summarise=of_service)
 
 
 def main() -> None:

@@ -39,7 +39,8 @@ RETURN = r"""
 services:
   description:
     - The services, each shaped like a RayService, with credentials hidden. Empty if none has that name.
-    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause) and C(changes).
+    - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause), C(changes) and C(outcome),
+      which is V(running), V(succeeded) or V(failed).
   returned: success
   type: list
   elements: dict

@@ -87,10 +87,20 @@ notes:
   returned: always
   type: list
   elements: str
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_cluster:
+      description: The cluster's C(name), C(namespace), C(generation) and C(status).
+      type: dict
 """
 
 from ..module_utils._ansible.clusters import ray_worker_group
 from ..module_utils._ansible.options import CONNECTION, QUEUE, ROLLOUT, WAIT
+from ..module_utils._ansible.summaries import of_cluster
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
@@ -107,7 +117,7 @@ ARGUMENTS = {
     "definition": {"type": "dict"},
     "state": {"type": "str", "choices": ["present", "suspended", "restarted", "absent"]},
 }
-TASK = Task(ray_worker_group, ARGUMENTS)
+TASK = Task(ray_worker_group, ARGUMENTS, summarise=of_cluster)
 
 
 def main() -> None:

@@ -1,8 +1,7 @@
-"""The control node's side of a module: reads `src` there, and runs the engine there too where it can."""
+"""The control node's side of a module: finds its files there, and runs the engine there too where it can."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import importlib
 import importlib.util
@@ -16,11 +15,12 @@ from ansible.utils.display import Display
 
 from ..module_utils._ansible.garbage import rare_collections
 from ..module_utils._ansible.session import Session
+from ..module_utils._ansible.task import Task
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
+from ..module_utils._ray.package import pack
 from ._plain import plain
-from ._roles import with_role_variables
-from ._source import locate, read_source
+from ._source import locate, locate_folder, read_source, users_folders
 
 _DEPENDENCIES = ("kubernetes", "urllib3", "websocket")
 
@@ -33,16 +33,24 @@ class RayAction(ActionBase):  # type: ignore[misc]
         self._supports_async = True
         super().run(tmp, task_vars)
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
+        result: Json = {}
         try:
             # Compiling the engine would otherwise set off collections of all that Ansible has loaded.
             with rare_collections():
                 variables = task_vars or {}
-                arguments = self.prepare(with_role_variables(self._task.args, self.module, variables, self._templar))
-                result = self._run_here(arguments, variables) or self._run_module(arguments, task_vars, is_async)
+                module, arguments = self.call(variables)
+                arguments, src_content = self._with_local_files(module, arguments)
+                result = self._run_here(module, arguments, src_content, variables) or self._execute_module(
+                    module_name=f"rayops.k8s.{module}",
+                    module_args=self._with_copies(arguments, src_content),
+                    task_vars=task_vars,
+                    wrap_async=is_async,
+                )
         except RayOpsError as error:
             return {"failed": True, "changed": False, "msg": str(error)}
         finally:
-            if not is_async:
+            # An async module that has started still needs its files, and Ansible removes them when it ends.
+            if not (is_async and result):
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         # ansible-core 2.19 echoes the arguments at -vvv, and a manifest may hold credentials.
         result["invocation"] = {}
@@ -51,26 +59,51 @@ class RayAction(ActionBase):  # type: ignore[misc]
             result["warnings"] = ["no_log hides this task's warnings."]
         return result
 
-    def prepare(self, arguments: Json) -> Json:
-        if arguments.get("src"):
-            path = locate(self._loader, self._task.get_search_path(), str(arguments["src"]))
-            content = read_source(self._loader, path)
-            arguments["_src_content"] = base64.b64encode(content).decode()
+    def call(self, _variables: Json) -> tuple[str, Json]:
+        """The module to run, and its arguments."""
+        return self.module, dict(self._task.args)
+
+    @property
+    def _is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
+    def _with_local_files(self, module: str, given: Json) -> tuple[Json, bytes | None]:
+        """The arguments with the paths as the control node finds them, and the content of `src`."""
+        arguments, folders, src_content = dict(given), self._task.get_search_path(), None
+        if given.get("src"):
+            src_content = read_source(self._loader, locate(self._loader, folders, str(given["src"])))
+        if "working_dir" in task_of(module).arguments:
+            if given.get("search_path") is None:
+                arguments["search_path"] = users_folders(folders) if self._is_local else []
+            folder = None if given.get("state") in ("absent", "stopped") else given.get("working_dir")
+            arguments["working_dir"] = locate_folder(self._loader, folders, str(folder)) if folder else None
+        return arguments, src_content
+
+    def _with_copies(self, given: Json, src_content: bytes | None) -> Json:
+        """For a module's own process, which has no Vault password and may be another user's or another host's."""
+        arguments = dict(given)
+        if given.get("working_dir") and not self._is_local:
+            runtime_env = given.get("runtime_env")
+            excludes = runtime_env.get("excludes", ()) if isinstance(runtime_env, dict) else ()
+            arguments["working_dir"] = self._copy("working_dir.zip", pack(given["working_dir"], excludes))
+        if src_content is not None:
+            arguments["src"] = self._copy("src", src_content)
         return arguments
 
-    def _run_module(self, arguments: Json, task_vars: Json | None, is_async: bool) -> Json:
-        result: Json = self._execute_module(
-            module_name=f"rayops.k8s.{self.module}", module_args=arguments, task_vars=task_vars, wrap_async=is_async
-        )
-        return result
+    def _copy(self, name: str, content: bytes) -> str:
+        shell = self._connection._shell
+        path: str = shell.join_path(shell.tmpdir or self._make_tmp_path(), name)
+        self._transfer_data(path, content)
+        self._fixup_perms2((shell.tmpdir, path))
+        return path
 
-    def _run_here(self, arguments: Json, task_vars: Json) -> Json | None:
+    def _run_here(self, module: str, arguments: Json, src_content: bytes | None, task_vars: Json) -> Json | None:
         """A module prints nothing until it ends, and Ansible packs it anew on each run. None if it has to be used."""
-        is_elsewhere = self._connection.transport != "local" or self._connection.become or self._task.async_val
+        is_elsewhere = not self._is_local or self._connection.become or self._task.async_val
         needed = [*_DEPENDENCIES, *(["pathspec"] if arguments.get("working_dir") else [])]
         if is_elsewhere or not all(map(importlib.util.find_spec, needed)):
             return None
-        task, playbook = importlib.import_module(f"..modules.{self.module}", __package__).TASK, os.getppid()
+        task, playbook = task_of(module), os.getppid()
         with self._as_a_module_would_run():
             validated = ArgumentSpecValidator(task.arguments, **task.rules).validate(plain(arguments))
             if validated.error_messages:
@@ -82,8 +115,9 @@ class RayAction(ActionBase):  # type: ignore[misc]
                 diff=self._task.diff,
                 show=self._printer(task_vars),
                 is_abandoned=lambda: os.getppid() != playbook,
+                src_content=src_content,
             )
-            return session.run(task.work, writes=task.writes)
+            return task.run(session)
 
     @contextlib.contextmanager
     def _as_a_module_would_run(self) -> Iterator[None]:
@@ -106,3 +140,8 @@ class RayAction(ActionBase):  # type: ignore[misc]
         # A program reads what such a callback writes to standard output.
         is_parsed = "json" in constants.DEFAULT_STDOUT_CALLBACK
         return lambda line: Display().display(host + line, stderr=is_parsed)
+
+
+def task_of(module: str) -> Task:
+    task: Task = importlib.import_module(f"..modules.{module}", __package__).TASK
+    return task

@@ -18,13 +18,13 @@ _NAME = "_rayops_k8s_plugins"
 
 if TYPE_CHECKING:
     from ._action import RayAction
-    from ._job_action import JobAction
+    from ._roles import RoleAction
 else:
     _spec = importlib.machinery.ModuleSpec(_NAME, None, is_package=True)
     _spec.submodule_search_locations = [str(Path(__file__).resolve().parents[1])]
     sys.modules.setdefault(_NAME, importlib.util.module_from_spec(_spec))
     with importlib.import_module(f"{_NAME}.module_utils._ansible.garbage").rare_collections():
         RayAction = importlib.import_module(f"{_NAME}.plugin_utils._action").RayAction
-        JobAction = importlib.import_module(f"{_NAME}.plugin_utils._job_action").JobAction
+        RoleAction = importlib.import_module(f"{_NAME}.plugin_utils._roles").RoleAction
 
-__all__ = ["JobAction", "RayAction"]
+__all__ = ["RayAction", "RoleAction"]

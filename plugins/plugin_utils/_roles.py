@@ -1,111 +1,99 @@
-"""The one place where a role's variables become a module's options: `raycluster_force` gives `force`.
-
-A role's task names its row of STEPS in the argument `_step`, which the action plugin takes out. In
-`_refusal` it can say what is wrong with the variables, which spares each run the worker process of an `assert` task.
-"""
+"""The one place where a role's variables become a module's options. plugins/modules/role_step.py documents it."""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import yaml
 from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.options import CONNECTION
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
+from ._action import RayAction, task_of
 from ._doubtful import TARGETS, doubtful_variables
 
-
-class Step(NamedTuple):
-    title: str
-    #: Variables that the step's tasks read themselves.
-    reads: tuple[str, ...] = ()
-    #: The options that variables may set. None means all of the module's but those in `withheld`.
-    options: tuple[str, ...] | None = None
-    withheld: tuple[str, ...] = ()
-    #: Whether it removes things, whatever its `state`.
-    removes: bool = False
-
-
-_IDENTITY = ("name", "src", "definition", "patches")
-_WAIT = ("wait", "wait_timeout", "queue_timeout")
-_ROLLOUT = (*_WAIT, "max_unavailable", "max_surge", "drain_timeout", "force")
-_BUILT_IN_MANIFEST = (
-    *("image", "ray_version", "workers", "min_workers", "max_workers"),
-    *(f"{node}_{resource}" for node in ("head", "worker") for resource in ("cpu", "memory", "gpus")),
-)
-STEPS = {
-    "raycluster.main": Step("a deploy", (*_BUILT_IN_MANIFEST, "patches"), withheld=("initial_definition",)),
-    "raycluster.scale": Step(
-        "a scale", (*_IDENTITY, "group", "workers_to_delete"), withheld=("cluster", "state"), removes=True
-    ),
-    "raycluster.status": Step("a status", (*_IDENTITY, "usage"), ("wait_for", "wait_timeout", "namespaces")),
-    "raycluster.set_state": Step(
-        "a suspension or a resumption", (*_IDENTITY, "group"), (*_WAIT, "drain_timeout", "force")
-    ),
-    "raycluster.restart": Step("a restart", (*_IDENTITY, "group"), (*_ROLLOUT, "allow_head_restart")),
-    "raycluster.rollback": Step(
-        "a rollback", (*_IDENTITY, "revision"), (*_ROLLOUT, "allow_head_restart", "change_cause"), removes=True
-    ),
-    "raycluster.evacuate": Step(
-        "an evacuation", (*_IDENTITY, "nodes"), (*_ROLLOUT, "allow_head_restart", "free_nodes"), removes=True
-    ),
-    "raycluster.logs": Step("a log collection", (*_IDENTITY, "dest"), ()),
-    "raycluster.release": Step("a handback", _IDENTITY, (*_WAIT, "allow_head_restart")),
-    "raycluster.teardown": Step("a teardown", _IDENTITY, _WAIT),
-    "rayjob.main": Step("a job", ("image", "workers", "log_dest", "artifacts_dest")),
-    "rayjob.schedule": Step("a schedule"),
-    "rayservice.main": Step("a deploy"),
-    "rayservice.rollback": Step("a rollback", ("revision",), ("name", *_WAIT, "change_cause"), removes=True),
-    "rayservice.teardown": Step("a teardown", options=(*_IDENTITY, "wait_timeout")),
-}
+_ROLES = Path(__file__).resolve().parents[2] / "roles"
 # The other connection options have no variable, so that a play's own `raycluster_host` cannot redirect a run.
 _WHERE = ("namespace", "kubeconfig", "context")
 _RESULTS = ("result", "listing")
 _REMOVING_STATES = ("absent", "released", "restarted", "stopped", "suspended")
 
 
-def with_role_variables(given: Mapping[str, Any], module: str, variables: Mapping[str, Any], templar: Any) -> Json:
-    """A task's arguments. Variables win over them, and so over a play's `module_defaults`."""
-    arguments = dict(given)
-    if refusal := arguments.pop("_refusal", None):
-        raise RayOpsError(refusal.strip())
-    if key := arguments.pop("_step", None):
-        arguments.update(_step_options(key, _arguments_of(module), variables, templar))
-        _check_unused(key, _arguments_of(module), arguments, variables, templar)
-    return arguments
+class Step(NamedTuple):
+    """The arguments of a `role_step` task."""
+
+    step: str
+    title: str
+    module: str
+    from_variables: str | Sequence[str]
+    except_for: Sequence[str] = ()
+    options: Mapping[str, Any] = {}
+    removes: bool = False
+    #: In place of an `assert` task, which would cost every run a worker process.
+    refusal: str | None = None
+
+    @property
+    def role(self) -> str:
+        return self.step.partition(".")[0]
+
+    @property
+    def short_module(self) -> str:
+        return self.module.removeprefix("rayops.k8s.")
+
+    @property
+    def passed(self) -> set[str]:
+        """The options that variables may set."""
+        if self.from_variables == "all":
+            return _all_options(self.short_module) - set(self.except_for)
+        return set(self.from_variables)
 
 
-def _arguments_of(module: str) -> dict[str, Json]:
-    arguments: dict[str, Json] = importlib.import_module(f"..modules.{module}", __package__).ARGUMENTS
-    return arguments
+class RoleAction(RayAction):
+    def call(self, variables: Json) -> tuple[str, Json]:
+        step = Step(**self._task.args)
+        return step.short_module, arguments_of(step, self._task.module_defaults or [], variables, self._templar)
 
 
-def _options_of(step: Step, arguments: Mapping[str, Json]) -> set[str]:
-    public = [name for name in arguments if not name.startswith("_") and name not in CONNECTION]
-    return {*_WHERE, *(public if step.options is None else step.options)} - {*step.withheld, *step.reads}
-
-
-def _step_options(key: str, arguments: Mapping[str, Json], variables: Mapping[str, Any], templar: Any) -> Json:
-    """The options that the variables give to a module that takes `arguments`."""
-    prefix, taken = f"{key.partition('.')[0]}_", _options_of(STEPS[key], arguments) & arguments.keys()
-    written = {name: variables[prefix + name] for name in taken if prefix + name in variables}
-    given = _evaluated(written, variables, templar)
-    return {name: value for name, value in given.items() if _is_answer(value, arguments[name]["type"])}
-
-
-def _check_unused(
-    key: str, arguments: Mapping[str, Json], options: Json, variables: Mapping[str, Any], templar: Any
-) -> None:
-    """Warns of the variables that have no effect, and refuses those by which a removal could take the wrong thing."""
-    role, step = key.partition(".")[0], STEPS[key]
-    deploy, advice = (
-        STEPS[f"{role}.main"],
-        f"To see which step takes which variable, run: ansible-doc -t role rayops.k8s.{role}",
+def arguments_of(step: Step, module_defaults: Iterable[Json], variables: Mapping[str, Any], templar: Any) -> Json:
+    if refusal := (step.refusal or "").strip():
+        raise RayOpsError(refusal)
+    # Ansible applies only the defaults of a task's own action. As there, an inner entry replaces an outer one whole.
+    entries = {key: entry for layer in module_defaults for key, entry in layer.items()}
+    group, own = (
+        _evaluated({"entry": entries.get(key)}, variables, templar).get("entry") or {}
+        for key in ("group/rayops.k8s.ray", step.module)
     )
+    arguments = {**group, **own, **step.options, **_from_variables(step, variables, templar)}
+    _check_unused(step, arguments, variables, templar)
+    return arguments
+
+
+def _all_options(module: str) -> set[str]:
+    return {*_WHERE, *(task_of(module).arguments.keys() - CONNECTION.keys())}
+
+
+def _from_variables(step: Step, variables: Mapping[str, Any], templar: Any) -> Json:
+    prefix, options = f"{step.role}_", task_of(step.short_module).arguments
+    written = {name: variables[prefix + name] for name in step.passed if prefix + name in variables}
+    given = _evaluated(written, variables, templar)
+    return {name: value for name, value in given.items() if _is_answer(value, options[name]["type"])}
+
+
+def _documented(role: str) -> dict[str, set[str]]:
+    """The variables of each entry point, which include those that its tasks read themselves."""
+    text = (_ROLES / role / "meta/argument_specs.yml").read_bytes()
+    specs = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["argument_specs"]
+    return {f"{role}.{name}": set(spec["options"]) for name, spec in specs.items()}
+
+
+def _check_unused(step: Step, arguments: Json, variables: Mapping[str, Any], templar: Any) -> None:
+    """Warns of the variables that have no effect, and refuses those by which a removal could take the wrong thing."""
+    role, documented = step.role, _documented(step.role)
+    advice = f"To see which step takes which variable, run: ansible-doc -t role rayops.k8s.{role}"
 
     def are_set(names: Iterable[str]) -> list[str]:
         return [name for name in sorted(names) if name in variables and _is_set(variables[name], variables, templar)]
@@ -113,10 +101,10 @@ def _check_unused(
     def of_role(names: Iterable[str]) -> set[str]:
         return {f"{role}_{name}" for name in names}
 
-    used = of_role([*_options_of(step, arguments), *step.reads, *_RESULTS])
+    used = documented[step.step] | of_role([*step.passed, *_RESULTS])
     unused = {name for name in variables if name.startswith(f"{role}_")} - used
-    of_deploy = of_role([*_options_of(deploy, _arguments_of(role.replace("ray", "ray_"))), *deploy.reads])
-    if step.removes or options.get("state") in _REMOVING_STATES:
+    of_deploy = documented[f"{role}.main"] | of_role(_all_options(role.replace("ray", "ray_")))
+    if step.removes or arguments.get("state") in _REMOVING_STATES:
         unset = [target for target in TARGETS if not are_set(of_role([target]))]
         has_manifest = bool(are_set(of_role(["src", "definition", "patches"])))
         doubtful = are_set(doubtful_variables(role, unused - of_deploy, unset, variables, has_manifest=has_manifest))

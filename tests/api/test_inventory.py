@@ -92,7 +92,7 @@ def test_a_viewer_gets_connection_variables_and_constructed_groups(inventory, ru
     listing = inventory(
         kubeconfig=viewer.kubeconfig,
         strict=True,
-        compose={"title": "ray_cluster ~ '/' ~ ray_group"},
+        compose={"title": "ray_cluster_name ~ '/' ~ ray_group"},
         groups={"ready_workers": "ray_ready and ray_node_type == 'worker'"},
         keyed_groups=[{"key": "ray_kubernetes_node", "prefix": "node"}],
     )
@@ -108,6 +108,7 @@ def test_a_viewer_gets_connection_variables_and_constructed_groups(inventory, ru
         "title": "demo/workers",
     }
     assert expected.items() <= listing.hosts[worker].items()
+    assert "ray_cluster" not in listing.hosts[worker]
     assert listing.members("ready_workers") == {worker}
     assert listing.members("node_stand_in") == hosts_of(kube)
 

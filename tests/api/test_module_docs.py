@@ -6,6 +6,8 @@ import json
 import pytest
 import yaml
 
+from ansible_collections.rayops.k8s.plugins.modules import role_step
+from ansible_collections.rayops.k8s.plugins.plugin_utils._roles import Step
 from tests.support.commands import run_in
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_cron_job, ray_job
@@ -83,6 +85,20 @@ def assert_described(values, described):
 def test_the_documented_options_are_the_real_ones(pages):
     documented = {module: comparable(pages[module]["doc"]["options"], "suboptions") for module in MODULES}
     assert documented == {module: comparable(arguments_of(module), "options") for module in MODULES}
+
+
+def test_no_module_has_a_private_option(pages):
+    options = [
+        (module, name) for module in MODULES for name in {*arguments_of(module), *pages[module]["doc"]["options"]}
+    ]
+    assert [(module, name) for module, name in options if name.startswith("_")] == []
+
+
+def test_the_roles_action_documents_its_arguments():
+    documented = yaml.safe_load(role_step.DOCUMENTATION)["options"]
+    assert {name: option.get("required", False) for name, option in documented.items()} == {
+        name: name not in Step._field_defaults for name in Step._fields
+    }
 
 
 def test_every_page_has_examples_that_use_only_real_options(pages):

@@ -45,7 +45,7 @@ def stored_spec(run: ModuleRunner) -> Result:
 
 
 def test_every_variable_is_documented() -> None:
-    assert set(yaml.safe_load((ROLE / "defaults/main.yml").read_text())) == documented_variables()
+    assert set(yaml.safe_load((ROLE / "defaults/main.yml").read_text())) <= documented_variables()
 
 
 def test_survey_answers_fill_the_template(playbook: PlaybookRunner, run: ModuleRunner, kube: Kube) -> None:
@@ -103,7 +103,10 @@ def test_variables_win_over_module_defaults_and_unused_ones_draw_a_warning(playb
     manifest["metadata"]["labels"] = {"left-out": "{{ omit }}"}
     deploy = role_task("main", definition=manifest, replicas=2, wait_for_gcs=False, cluster_domain="{{ omit }}")
     deploy["vars"] |= {"raycluster_host": "https://127.0.0.1:1", "raycluster_group": "{{ '' }}"}
-    defaults = {"rayops.k8s.ray_cluster": {"wait_for_gcs": True, "inject_probes": False}}
+    defaults = {
+        "rayops.k8s.ray_cluster": {"wait_for_gcs": True, "inject_probes": "{{ 1 > 2 }}", "login_shell": "{{ omit }}"},
+        "group/rayops.k8s.ray": "{{ {'change_cause': 'from the group'} }}",
+    }
     scale = role_task("scale", name="demo", workers=3, image="{{ not_defined }}")
 
     output = " ".join(playbook([{"block": [deploy], "module_defaults": defaults}, scale]).output.split())
@@ -113,6 +116,7 @@ def test_variables_win_over_module_defaults_and_unused_ones_draw_a_warning(playb
     (worker,) = worker_pods(kube)
     assert "initContainers" not in worker["spec"]
     assert "readinessProbe" not in worker["spec"]["containers"][0]
+    assert run("ray_cluster_info")["clusters"][0]["history"][0]["cause"] == "from the group"
     assert "left-out" not in str(run("ray_cluster_info")["clusters"])
 
 

@@ -1,5 +1,6 @@
 """Whatever was written against an earlier release keeps working: its interface, read from git, is part of today's."""
 
+import importlib
 import json
 import re
 from pathlib import Path
@@ -13,6 +14,13 @@ from tests.support.playbooks import PROJECT_ROOT
 
 PLUGIN_FOLDERS = {"module": "modules", "filter": "filter", "lookup": "lookup", "inventory": "inventory"}
 RESULT = re.compile(r"(?m)(?:register: |^ +)(ray\w+_(?:result|listing))\b")
+#: Names in files that earlier playbooks shared, and which of them ever published each. `clusters` was an argument.
+SHARED_TEXT = {
+    "clusters": "none",
+    "pods": "raycluster_status",
+    "managed_by": "raycluster_status",
+    "ray_endpoints": "(?!raycluster_status|scale)",
+}
 TODAY = PROJECT_ROOT / "playbooks/collections"
 
 
@@ -75,8 +83,10 @@ def test_the_action_group_keeps_its_members(earlier_release):
 @pytest.mark.parametrize("role", ["raycluster", "rayjob", "rayservice"])
 def test_roles_keep_their_steps_variables_and_results(earlier_release, role):
     old, new = (root / "roles" / role for root in (earlier_release, PROJECT_ROOT))
-    assert load(old / "defaults/main.yml").items() <= load(new / "defaults/main.yml").items()
     steps = load(new / "meta/argument_specs.yml")["argument_specs"]
+    # A blank default may go, as the changelog says, since it means the same to the role as none. Its variable stays.
+    blank = {name: "" for step in steps.values() for name in step["options"]}
+    assert load(old / "defaults/main.yml").items() <= (blank | load(new / "defaults/main.yml")).items()
     for step, was in load(old / "meta/argument_specs.yml")["argument_specs"].items():
         assert list(narrowed_options(was["options"], steps[step]["options"], f"{step}: ")) == []
         registered = [set(RESULT.findall(with_imports(root / f"tasks/{step}.yml"))) for root in (old, new)]
@@ -102,6 +112,18 @@ def keys_under(value, parent, inside=False):
     return set(value if inside else ()).union(*below)
 
 
+def summarised_by(playbook):
+    """The names in the documented `summary` of each module that a playbook's text runs through a role."""
+    names = set()
+    for role, step in re.findall(r"name: rayops\.k8s\.(\w+)(?:\s+tasks_from: (\w+))?", playbook):
+        tasks = with_imports(PROJECT_ROOT / f"roles/{role}/tasks/{step or 'main'}.yml")
+        for module in re.findall(r"module: rayops\.k8s\.(\w+)", tasks):
+            page = importlib.import_module(f"ansible_collections.rayops.k8s.plugins.modules.{module}").RETURN
+            artifacts = yaml.safe_load(page)["summary"]["contains"]
+            names |= {*artifacts, *re.findall(r"C\((\w+)\)", str(artifacts))}
+    return names if re.search(r"\.summary\b", playbook) else set()
+
+
 def test_playbooks_keep_their_steps_variables_and_artifacts(earlier_release):
     """test_awx_jobs.py holds the artifacts' values."""
     playbooks = sorted((earlier_release / "playbooks").glob("*_*.yml"))
@@ -112,6 +134,7 @@ def test_playbooks_keep_their_steps_variables_and_artifacts(earlier_release):
         tasks = [load(old), *imports]
         artifacts = keys_under(tasks, "data") | keys_under(tasks, "_summary") | set(re.findall(r"'(\w+)': ", was))
         assert any(name.startswith("ray_") for name in artifacts), old.name
-        assert artifacts <= set(re.findall(r"(\w+)'?:\s", now)), old.name
+        artifacts -= {name for name, only_from in SHARED_TEXT.items() if not re.match(only_from, old.name)}
+        assert artifacts <= {*re.findall(r"(\w+)(?:'?:\s|=)", now), *summarised_by(now)}, old.name
         for pattern in (r"name: rayops\.k8s\.\w+", r"tasks_from: \w+", r"\bray_(?:crd|logs)_\w+"):
             assert set(re.findall(pattern, was)) <= set(re.findall(pattern, now)), old.name

@@ -83,7 +83,7 @@ def test_a_cron_job_keeps_its_code_through_runs_that_give_none(run, server, kube
 
 def test_a_cron_job_finds_the_folder_in_its_runtime_environment(run, server, kube, ray, admin, folder, tmp_path):
     manifest = ray_cron_job("@yearly", runtimeEnvYAML="working_dir: ./code", **ON_DEMO)
-    run("ray_cron_job", definition=manifest, _search_path=[str(folder.parent)], **admin)
+    run("ray_cron_job", definition=manifest, search_path=[str(folder.parent)], **admin)
     miss_a_tick(kube, 5)
     with running_keeper(server, kube, tmp_path):
         assert ray.job().files == FILES
@@ -143,7 +143,7 @@ def test_a_cron_job_with_a_module_beside_its_folder_is_suspended_and_resumed_wit
 
 def test_a_cron_jobs_lost_code_is_stored_again_by_a_run_that_has_all_of_it(run, kube, admin, folder):
     manifest = ray_cron_job("@yearly", runtimeEnvYAML="pip: requirements.txt", **ON_DEMO)
-    options = {"definition": manifest, "_search_path": [str(folder)], **admin}
+    options = {"definition": manifest, "search_path": [str(folder)], **admin}
     run("ray_cron_job", **options)
     kube.delete("secrets", "nightly-raycronjob-code")
     run("ray_cron_job", **options)

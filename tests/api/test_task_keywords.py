@@ -1,5 +1,6 @@
 """The engine runs in Ansible's own process where it can. A task's keywords hold there as they do for a module."""
 
+import getpass
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from ansible_collections.rayops.k8s.plugins.module_utils._kube.parallel import MAX_PARALLEL
 from tests.support.ansible_core import VENV_BIN
 from tests.support.clusters import names, pods
+from tests.support.commands import run_in
 from tests.support.manifests import ray_cluster
 from tests.support.objects import ray_job
 from tests.support.playbooks import is_any_alive
@@ -57,6 +59,50 @@ def test_an_async_task_goes_on_beside_the_play(playbook, kube, kubelet, tmp_path
     kubelet.start_pods = True
 
     assert "state ready" in running.wait().output
+
+
+def test_an_async_step_of_a_role_has_the_vaults_file_and_the_playbooks_folder(playbook, ray, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train.py").write_text("print(1)")
+    manifest = ray_job(rayClusterSpec=ray_cluster()["spec"], runtimeEnvYAML="working_dir: code")
+    (tmp_path / "job.yaml").write_text(json.dumps(manifest), encoding="utf-16")
+    (tmp_path / "password").write_text("open")
+    run_in(tmp_path, "ansible-vault", "encrypt", "--vault-password-file=password", "job.yaml")
+    step = {"step": "rayjob.main", "title": "a job", "module": "rayops.k8s.ray_job", "from_variables": "all"}
+    tasks = [{"rayops.k8s.role_step": step, "async": 120, "poll": 1}]
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
+    ray.on_submit = lambda job: job.finish("done\n")
+    env = {"ANSIBLE_ASYNC_DIR": str(tmp_path), "ANSIBLE_REMOTE_TMP": str(tmp_path / "remote")}
+
+    playbook(tmp_path / "play.yml", f"--vault-password-file={tmp_path}/password", env=env, rayjob_src="job.yaml")
+
+    assert ray.job().files == {"train.py": "print(1)"}
+    eventually(lambda: not list((tmp_path / "remote").rglob("src")))
+
+
+def test_a_role_under_become_gets_a_copy_of_src_that_does_not_stay(playbook, kube, editor, tmp_path):
+    (tmp_path / "cluster.json").write_text(json.dumps(ray_cluster()))
+    # Ansible runs no sudo for the same user, but the module still gets a process of its own.
+    role = {"ansible.builtin.import_role": {"name": "rayops.k8s.raycluster"}}
+    role |= {"become": True, "become_user": getpass.getuser()}
+    variables = {"raycluster_src": tmp_path / "cluster.json", "raycluster_kubeconfig": editor.kubeconfig}
+
+    output = playbook([role], "-vvv", env={"ANSIBLE_REMOTE_TMP": str(tmp_path / "remote")}, **variables).output
+
+    assert re.search(r"PUT \S+ TO \S+/src\n", output)
+    assert len(pods(kube)) == 2
+    assert list((tmp_path / "remote").iterdir()) == []
+
+
+def test_search_path_takes_the_place_of_the_playbooks_folder(playbook, ray, tmp_path):
+    (tmp_path / "elsewhere/code").mkdir(parents=True)
+    (tmp_path / "elsewhere/code/train.py").write_text("print(1)")
+    manifest = ray_job(rayClusterSpec=ray_cluster()["spec"], runtimeEnvYAML="working_dir: code")
+    ray.on_submit = lambda job: job.finish("done\n")
+
+    playbook("run_rayjob", rayjob_definition=manifest, rayjob_search_path=tmp_path / "elsewhere")
+
+    assert ray.job().files == {"train.py": "print(1)"}
 
 
 def test_environment_holds_for_its_own_task_and_item(playbook, kube, server, editor, account, audit):

@@ -12,43 +12,101 @@ from ansible.template import Templar
 from ansible.utils.display import Display
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
-from ansible_collections.rayops.k8s.plugins.plugin_utils._roles import with_role_variables
+from ansible_collections.rayops.k8s.plugins.plugin_utils._action import task_of
+from ansible_collections.rayops.k8s.plugins.plugin_utils._roles import Step, arguments_of
 
 ROLES = Path(__file__).parents[2] / "roles"
 
 
-def calls_in(path):
-    text = path.read_text()
-    imported = [call for name in re.findall(r"import_tasks: (\S+)", text) for call in calls_in(path.parent / name)]
-    return re.findall(r"rayops\.k8s\.(\w+):\s+_step: (\S+)", text) + imported
+def calls_in(tasks, folder):
+    """The arguments of each role_step."""
+    for task in tasks:
+        if imported := task.get("ansible.builtin.import_tasks"):
+            yield from calls_in(load(folder / imported), folder)
+        yield from calls_in(task.get("block", ()), folder)
+        yield from filter(None, [task.get("rayops.k8s.role_step")])
 
 
-ENTRY_POINTS = [
-    pytest.param(module, key, set(entry["options"]), id=f"{role.name}-{name}-{module}")
+def load(path):
+    return yaml.safe_load(path.read_text())
+
+
+def expressions_in(*paths):
+    return " ".join(re.findall(r"(?s){{.*?}}|{%.*?%}|when: [^\n]*", "".join(path.read_text() for path in paths)))
+
+
+DOCUMENTED = {
+    f"{role.name}.{name}": set(entry["options"])
     for role in sorted(ROLES.iterdir())
-    for name, entry in yaml.safe_load((role / "meta/argument_specs.yml").read_text())["argument_specs"].items()
-    for module, key in calls_in(role / f"tasks/{name}.yml")
-]
+    for name, entry in load(role / "meta/argument_specs.yml")["argument_specs"].items()
+}
+#: By step and module. An expression among the options is left as text.
+STEPS = {
+    (key, call["module"].removeprefix("rayops.k8s.")): Step(**{**call, "step": key, "refusal": None})
+    for key in DOCUMENTED
+    for folder in [ROLES / key.partition(".")[0] / "tasks"]
+    for call in calls_in(load(folder / f"{key.partition('.')[2]}.yml"), folder)
+}
 
 
-def options_from(module, key, variables):
-    return with_role_variables({"_step": key}, module, variables, Templar(DataLoader(), variables))
+def options_from(module, key, variables, module_defaults=(), **options):
+    step = STEPS[key, module]._replace(options=options)
+    return arguments_of(step, module_defaults, variables, Templar(DataLoader(), variables))
 
 
-@pytest.mark.parametrize(("module", "key", "documented"), ENTRY_POINTS)
-def test_exactly_the_variables_that_a_step_does_not_document_are_reported(module, key, documented, monkeypatch):
+def read_by(role, tasks):
+    """The variables in the expressions of these task files, and of the role's own variables and templates."""
+    shared = [*(ROLES / role).glob("vars/*"), *(ROLES / role).glob("templates/*")]
+    return set(re.findall(rf"\b{role}_\w+", expressions_in(*tasks, *shared)))
+
+
+@pytest.mark.parametrize("key", sorted({key for key, _ in STEPS}))
+def test_every_variable_that_a_step_documents_is_passed_on_or_read(key):
+    role, _, name = key.partition(".")
+    passed = {f"{role}_{option}" for (one, _), step in STEPS.items() if one == key for option in step.passed}
+    tasks = ROLES / role / f"tasks/{'set_state' if name in ('suspend', 'resume') else name}.yml"
+    assert DOCUMENTED[key] - passed - read_by(role, [tasks]) == set()
+
+
+@pytest.mark.parametrize("role", ["raycluster", "rayjob", "rayservice"])
+def test_exactly_the_variables_that_a_role_reads_have_defaults(role):
+    read = read_by(role, (ROLES / role).glob("tasks/*")) - {f"{role}_result", f"{role}_listing"}
+    assert set(load(ROLES / role / "defaults/main.yml")) == read
+
+
+@pytest.mark.parametrize(("key", "module"), STEPS)
+def test_a_step_names_only_options_of_its_module(key, module):
+    step = STEPS[key, module]
+    assert {*step.options, *step.passed, *step.except_for} <= task_of(module).arguments.keys()
+
+
+@pytest.mark.parametrize(("key", "module"), STEPS)
+def test_exactly_the_variables_that_a_step_does_not_document_are_reported(key, module, monkeypatch):
     warnings = []
     monkeypatch.setattr(Display(), "warning", warnings.append)
     role = key.partition(".")[0]
-    everything = set(yaml.safe_load((ROLES / role / "defaults/main.yml").read_text()))
+    everything = {name for one, names in DOCUMENTED.items() if one.startswith(role) for name in names}
 
-    for variable in everything | documented:
+    for variable in everything:
         try:
             options_from(module, key, {variable: "1"})
         except RayOpsError as refusal:
             warnings.append(str(refusal))
 
-    assert set(re.findall(rf"{role}_\w+", " ".join(warnings))) == everything - documented
+    assert set(re.findall(rf"{role}_\w+", " ".join(warnings))) == everything - DOCUMENTED[key]
+
+
+def test_variables_win_over_the_tasks_options_and_those_over_module_defaults():
+    outer = {"group/rayops.k8s.ray": {"host": "outer"}, "rayops.k8s.ray_job": {"rerun": True}}
+    inner = {
+        "group/rayops.k8s.ray": dict.fromkeys(("context", "image", "name", "namespace"), "group"),
+        "rayops.k8s.ray_cluster": dict.fromkeys(("image", "name", "namespace"), "module"),
+    }
+    variables = {"raycluster_namespace": "variable"}
+
+    options = options_from("ray_cluster", "raycluster.main", variables, [outer, inner], name="task", namespace="task")
+
+    assert options == {"context": "group", "image": "module", "name": "task", "namespace": "variable"}
 
 
 @pytest.mark.parametrize(
@@ -63,7 +121,7 @@ def test_exactly_the_variables_that_a_step_does_not_document_are_reported(module
         ("definition", {}, False),
         ("kubeconfig", [], False),
         ("api_key", "token", False),
-        ("_src_content", "text", False),
+        ("initial_definition", "text", False),
     ],
 )
 def test_false_and_zero_are_answers_and_empty_text_is_none(option, value, is_passed):
@@ -104,8 +162,8 @@ TEARDOWN = ("ray_cluster", "raycluster.teardown", "absent")
         (TEARDOWN, {"inventory_hostname": "training", "raycluster_group": "gpu"}, "raycluster_group"),
         (TEARDOWN, {"namespace": "ml", "raycluster_namespace": "ml"}, None),
         (TEARDOWN, {"raycluster_image": "ray", "raycluster_group": "", "raycluster_info": {"changed": False}}, None),
-        (("ray_cluster", "raycluster.set_state", "suspended"), {"raycluster_groups": "gpu"}, "raycluster_groups"),
-        (("ray_cluster", "raycluster.set_state", "present"), {"raycluster_groups": "gpu"}, None),
+        (("ray_cluster", "raycluster.suspend", "suspended"), {"raycluster_groups": "gpu"}, "raycluster_groups"),
+        (("ray_cluster", "raycluster.resume", "present"), {"raycluster_groups": "gpu"}, None),
         (("ray_cluster", "raycluster.restart", "restarted"), {"raycluster_nodes": "a"}, "raycluster_nodes"),
         (("ray_cluster", "raycluster.rollback", None), {"raycluster_group": "gpu"}, "raycluster_group"),
         (("ray_worker_group", "raycluster.scale", None), {"raycluster_worker": "a"}, "raycluster_worker"),
@@ -122,6 +180,5 @@ TEARDOWN = ("ray_cluster", "raycluster.teardown", "absent")
 )
 def test_a_removal_refuses_what_may_have_been_meant_to_narrow_or_redirect_it(step, variables, refused):
     module, key, state = step
-    task = {"_step": key, **({"state": state} if state else {})}
     with pytest.raises(RayOpsError, match=f"^{refused} has no effect") if refused else nullcontext():
-        with_role_variables(task, module, variables, Templar(DataLoader(), variables))
+        options_from(module, key, variables, state=state)

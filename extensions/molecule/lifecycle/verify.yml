@@ -11,7 +11,7 @@
           - groups.ray_heads | length == 1
           - groups.ray_workers | length == 2
           - groups.ray | map('extract', hostvars, 'ray_ready') is all
-          - hostvars[groups.ray_heads[0]].ray_cluster == raycluster_name
+          - hostvars[groups.ray_heads[0]].ray_cluster_name == raycluster_name
 
     - name: List the nodes
       ansible.builtin.command: kubectl get nodes --output=jsonpath={.items[*].metadata.name}

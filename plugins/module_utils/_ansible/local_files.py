@@ -22,7 +22,7 @@ def with_local_folder(session: Session, spec: Json) -> tuple[Json, str | None]:
     runtime_env, folder = runtime_env_of(spec), session.params["working_dir"]
     written = runtime_env.get("working_dir", "")
     if not folder and written and not written.startswith("/"):
-        found = find(written, session.params["_search_path"])
+        found = find(written, _search_path(session))
         folder = os.path.abspath(found) if found else None
     if folder:
         runtime_env.pop("working_dir", None)
@@ -48,6 +48,11 @@ def read_local_code(
                 "artifacts_dest is the working_dir, so the job's files would count as new code. Give another folder."
             )
         excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
-    code = local_code(runtime_env, folder, excludes, session.params["_search_path"], session.warnings)
+    code = local_code(runtime_env, folder, excludes, _search_path(session), session.warnings)
     session.scrubber.add(secrets_in(code.runtime_env) if code else ())
     return code
+
+
+def _search_path(session: Session) -> list[str]:
+    folders: list[str] | None = session.params["search_path"]
+    return ["."] if folders is None else folders

@@ -45,11 +45,14 @@ MANIFEST: dict[str, Json] = {
     # As a list, Ansible would split YAML text at its commas.
     "patches": {"type": "raw"},
     "image": {"type": "str"},
-    "_src_content": {"type": "str", "no_log": True},
 }
 MANIFEST_RULES: Json = {
     "mutually_exclusive": [("definition", "src")],
     "required_one_of": [("definition", "src", "name")],
+}
+LOCAL_CODE: dict[str, Json] = {
+    "working_dir": {"type": "path"},
+    "search_path": {"type": "list", "elements": "path"},
 }
 WAIT: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},

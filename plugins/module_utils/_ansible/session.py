@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -45,8 +44,9 @@ class Session:
         diff: bool,
         show: Callable[[str], None] = lambda _line: None,
         is_abandoned: Callable[[], bool] = lambda: False,
+        src_content: bytes | None = None,
     ) -> None:
-        """`show` prints a line of progress."""
+        """`show` prints a line of progress. `src_content` is the file `src`, where the caller has read it."""
         self.params = params
         self.check_mode = check_mode
         self.scrubber = Scrubber()
@@ -54,6 +54,7 @@ class Session:
         self._shows_diff = diff
         self._show = show
         self._is_abandoned = is_abandoned
+        self._src_content = src_content
         self._name = ""
         self._context: Context | None = None
 
@@ -89,17 +90,13 @@ class Session:
 
     @property
     def has_manifest(self) -> bool:
-        return (
-            self.params["definition"] is not None or self.params["_src_content"] is not None or bool(self.params["src"])
-        )
+        return self.params["definition"] is not None or bool(self.params["src"])
 
     def manifest(self, kind: str, otherwise: Any = None) -> Manifest | None:
         """`otherwise` is read where the options give none."""
         source = self.params["definition"] if self.has_manifest else otherwise
-        if self.params["_src_content"] is not None:
-            source = base64.b64decode(self.params["_src_content"])
-        elif self.params["src"]:
-            source = _read(self.params["src"])
+        if self.params["src"]:
+            source = _read(self.params["src"]) if self._src_content is None else self._src_content
         name, patches, image = self.params["name"], self.params["patches"], self.params["image"]
         if self.params.get("state") in ("absent", "released") and source is not None:
             # A mistake in the file must not stand in the way of a teardown.

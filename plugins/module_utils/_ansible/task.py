@@ -20,11 +20,18 @@ class Task:
     rules: Json = field(default_factory=dict)
     #: Whether the result has `actions` and `notes`.
     writes: bool = True
+    #: Makes further return values from those of `work`, once secrets are hidden in them.
+    summarise: Callable[[Json], Json] = field(default=lambda _result: {})
+
+    def run(self, session: Session) -> Json:
+        result = session.run(self.work, writes=self.writes)
+        # Of the failures, only a job's still has the module's own return values.
+        has_values = not result.get("failed") or "job" in result
+        return {**result, **self.summarise(result)} if has_values else result
 
     def run_as_module(self) -> None:
         module = AnsibleModule(argument_spec=self.arguments, supports_check_mode=True, **self.rules)
-        session = Session(module.params, check_mode=module.check_mode, diff=module._diff)
-        result = session.run(self.work, writes=self.writes)
+        result = self.run(Session(module.params, check_mode=module.check_mode, diff=module._diff))
         for warning in result.pop("warnings", ()):
             module.warn(warning)
         (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

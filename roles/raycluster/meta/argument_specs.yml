@@ -65,7 +65,7 @@ argument_specs:
         description: Why, for the history.
       raycluster_revision: &revision
         type: raw
-        description: The number of the revision to go back to, or C(previous).
+        description: The number of the revision to go back to, or C(previous) for the last earlier one that succeeded.
       raycluster_allow_head_restart: &allow_head_restart
         type: raw
         description: Whether a change may restart the running head.
@@ -212,7 +212,7 @@ argument_specs:
 
   rollback:
     short_description: Go back to an earlier revision of a cluster
-    description: By default, to the previous one. A manifest only supplies the cluster's name and namespace.
+    description: By default, to the last earlier one that succeeded. A manifest only supplies the cluster's name and namespace.
     options:
       <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
       raycluster_revision: *revision

@@ -1,11 +1,17 @@
 ---
 - name: Deploy the cluster
-  rayops.k8s.ray_cluster:
-    _step: raycluster.main
-    _refusal: "{{ _raycluster_refusal }}"
-    initial_definition: "{{ lookup('ansible.builtin.template', 'raycluster.yaml.j2') if _raycluster_is_built_in else omit }}"
-    image: "{{ raycluster_image or omit }}"
-    patches: "{{ ([lookup('ansible.builtin.template', 'sizes.yaml.j2')] + _raycluster_patches if _raycluster_template_only else raycluster_patches) or omit }}"
+  rayops.k8s.role_step:
+    step: raycluster.main
+    title: a deploy
+    module: rayops.k8s.ray_cluster
+    options:
+      initial_definition: "{{ lookup('ansible.builtin.template', 'raycluster.yaml.j2') if _raycluster_is_built_in else omit }}"
+      patches: >-
+        {{ ([lookup('ansible.builtin.template', 'sizes.yaml.j2')] + _raycluster_patches if _raycluster_template_only
+            else raycluster_patches) or omit }}
+    from_variables: all
+    except_for: [initial_definition, patches]
+    refusal: "{{ _raycluster_refusal }}"
   register: raycluster_result
 
 - name: Show how to use the cluster

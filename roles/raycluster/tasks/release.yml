@@ -1,10 +1,14 @@
 ---
 - name: Hand the cluster back
-  rayops.k8s.ray_cluster:
-    _step: raycluster.release
-    name: "{{ _raycluster_required_name }}"
-    namespace: "{{ _raycluster_namespace or omit }}"
-    state: released
+  rayops.k8s.role_step:
+    step: raycluster.release
+    title: a handback
+    module: rayops.k8s.ray_cluster
+    options:
+      name: "{{ _raycluster_required_name }}"
+      namespace: "{{ _raycluster_namespace or omit }}"
+      state: released
+    from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, allow_head_restart]
   register: raycluster_result
 
 - name: Show how to go on

@@ -1,10 +1,16 @@
 ---
 - name: Roll the cluster back
-  rayops.k8s.ray_cluster:
-    _step: raycluster.rollback
-    name: "{{ _raycluster_required_name }}"
-    namespace: "{{ _raycluster_namespace or omit }}"
-    revision: "{{ raycluster_revision | string if raycluster_revision not in ['', none] else 'previous' }}"
+  rayops.k8s.role_step:
+    step: raycluster.rollback
+    title: a rollback
+    module: rayops.k8s.ray_cluster
+    options:
+      name: "{{ _raycluster_required_name }}"
+      namespace: "{{ _raycluster_namespace or omit }}"
+      revision: previous
+    from_variables: [revision, change_cause, kubeconfig, context, wait, wait_timeout, queue_timeout,
+                     max_unavailable, max_surge, drain_timeout, force, allow_head_restart]
+    removes: true
   register: raycluster_result
 
 - name: Show the remarks

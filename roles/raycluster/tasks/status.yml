@@ -1,19 +1,27 @@
 ---
 - name: Refresh the cluster's status
-  rayops.k8s.ray_cluster_status:
-    _step: raycluster.status
-    name: "{{ _raycluster_required_name }}"
-    namespace: "{{ _raycluster_namespace or omit }}"
+  rayops.k8s.role_step:
+    step: raycluster.status
+    title: a status
+    module: rayops.k8s.ray_cluster_status
+    options:
+      name: "{{ _raycluster_required_name }}"
+      namespace: "{{ _raycluster_namespace or omit }}"
+    from_variables: [kubeconfig, context, wait_for, wait_timeout]
   register: raycluster_result
   # Waiting needs a name: listing instead would pass for a wait that succeeded.
   when: _raycluster_name is truthy or raycluster_wait_for is truthy
 
 - name: List the clusters
-  rayops.k8s.ray_cluster_info:
-    _step: raycluster.status
-    name: "{{ _raycluster_name or omit }}"
-    namespace: "{{ _raycluster_namespace or omit }}"
-    usage: "{{ _raycluster_usage }}"
+  rayops.k8s.role_step:
+    step: raycluster.status
+    title: a status
+    module: rayops.k8s.ray_cluster_info
+    options:
+      name: "{{ _raycluster_name or omit }}"
+      namespace: "{{ _raycluster_namespace or omit }}"
+      usage: "{{ _raycluster_usage }}"
+    from_variables: [kubeconfig, context, namespaces]
   register: raycluster_listing
   when: raycluster_result is skipped or _raycluster_usage | bool
 

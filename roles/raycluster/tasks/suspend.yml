@@ -2,4 +2,5 @@
 - name: Suspend the cluster, or one worker group
   ansible.builtin.import_tasks: set_state.yml
   vars:
+    _raycluster_step: suspend
     _raycluster_wanted_state: suspended

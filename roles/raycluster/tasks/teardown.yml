@@ -1,10 +1,14 @@
 ---
 - name: Tear down the cluster
-  rayops.k8s.ray_cluster:
-    _step: raycluster.teardown
-    name: "{{ _raycluster_required_name }}"
-    namespace: "{{ _raycluster_namespace or omit }}"
-    state: absent
+  rayops.k8s.role_step:
+    step: raycluster.teardown
+    title: a teardown
+    module: rayops.k8s.ray_cluster
+    options:
+      name: "{{ _raycluster_required_name }}"
+      namespace: "{{ _raycluster_namespace or omit }}"
+      state: absent
+    from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout]
   register: raycluster_result
 
 - name: Show what was left in place

@@ -1,7 +1,10 @@
 ---
 - name: Schedule the job
-  rayops.k8s.ray_cron_job:
-    _step: rayjob.schedule
+  rayops.k8s.role_step:
+    step: rayjob.schedule
+    title: a schedule
+    module: rayops.k8s.ray_cron_job
+    from_variables: all
   register: rayjob_result
 
 - name: Show when it runs

@@ -82,7 +82,7 @@ argument_specs:
         description: Whether C(enableIngress) makes an Ingress on OpenShift too, in place of a Route.
       rayservice_revision: &revision
         type: raw
-        description: The number of the revision to go back to, or C(previous).
+        description: The number of the revision to go back to, or C(previous) for the last earlier one that succeeded.
       rayservice_record:
         type: str
         description: Where the cluster is recorded, C(auto), C(configmap) or C(custom_resource).
@@ -98,7 +98,7 @@ argument_specs:
 
   rollback:
     short_description: Go back to an earlier revision of a service
-    description: By default, to the previous one. It is deployed as any change is.
+    description: By default, to the last earlier one that succeeded. It is deployed as any change is.
     options:
       rayservice_name: *name
       rayservice_namespace: *namespace

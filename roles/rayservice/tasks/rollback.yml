@@ -1,9 +1,14 @@
 ---
 - name: Roll the service back
-  rayops.k8s.ray_service:
-    _step: rayservice.rollback
-    _refusal: "{{ omit if rayservice_name else 'Name the service with rayservice_name.' }}"
-    revision: "{{ rayservice_revision | string if rayservice_revision not in ['', none] else 'previous' }}"
+  rayops.k8s.role_step:
+    step: rayservice.rollback
+    title: a rollback
+    module: rayops.k8s.ray_service
+    options:
+      revision: previous
+    from_variables: [name, revision, change_cause, namespace, kubeconfig, context, wait, wait_timeout, queue_timeout]
+    removes: true
+    refusal: "{{ omit if rayservice_name else 'Name the service with rayservice_name.' }}"
   register: rayservice_result
 
 - name: Show the remarks

@@ -1,9 +1,13 @@
 ---
 - name: Tear down the service
-  rayops.k8s.ray_service:
-    _step: rayservice.teardown
-    _refusal: "{{ omit if rayservice_name or rayservice_src or rayservice_definition else 'Name the service with rayservice_name or rayservice_src.' }}"
-    state: absent
+  rayops.k8s.role_step:
+    step: rayservice.teardown
+    title: a teardown
+    module: rayops.k8s.ray_service
+    options:
+      state: absent
+    from_variables: [name, src, definition, patches, namespace, kubeconfig, context, wait_timeout]
+    refusal: "{{ omit if rayservice_name or rayservice_src or rayservice_definition else 'Name the service with rayservice_name or rayservice_src.' }}"
   register: rayservice_result
 
 - name: Show what was left in place
