@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-from .._common.errors import RayOpsError
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
-from .._engine.actions import ActionLog
 from .._engine.context import Context, no_changes, no_cluster_to_change
 from .._keeper.install import KeeperStart
-from .._kinds.raycluster.edit.changes import ClusterChange, Edit, Editor, GroupChange, ServiceChange, as_manifest
+from .._kinds.raycluster.begin import Beginning
+from .._kinds.raycluster.edit.changes import ClusterChange, Editor, GroupChange, ServiceChange, as_manifest
 from .._kinds.raycluster.edit.owned import refuse_if_a_service_owns
 from .._kinds.raycluster.edit.propose import Request
-from .._kinds.raycluster.edit.restart import restarted, with_new_token
+from .._kinds.raycluster.edit.restart import Restart
+from .._kinds.raycluster.kind import DepartingCluster
 from .._kinds.raycluster.observe.snapshot import Snapshot
 from .._kinds.raycluster.plan import model
 from .._kinds.raycluster.status.access import describe_access
 from .._kinds.raycluster.status.read import StatusRefresh, describe_pod, describe_usage, read_clusters
-from .._kinds.raycluster.steps.converge import Convergence
-from .._kinds.raycluster.steps.one_pass import half_handed_back
-from .._kinds.raycluster.steps.teardown import Teardown, free_leftovers, warn_of_orphans
+from .._kinds.raycluster.steps.reconcile import half_handed_back
+from .._kinds.raycluster.steps.teardown import TearDown, free_leftovers, warn_of_orphans
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest, identify
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
-from .._ray.pods import PodIndex
 from .._render.names import head_service_name
 from .._store.history import Revision
 from .._store.kuberay import managed_by_kuberay, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
 from .._store.records import read_despite_damage, read_record
-from .kuberay import adopting, finish_takeover, preview_takeover, release
+from .drive import drive
+from .kuberay import adopting, finish_takeover, preview, release
 from .options import given_keeper, given_settings, policy_from
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session, check_label
@@ -56,7 +55,7 @@ def ray_cluster(session: Session) -> Json:
         document, settings, state, params["replicas_from"], given_keeper(params), params["suspend_when_idle"]
     )
     request = Request(
-        _with_actions(adopting(session, context, name, change) if params["adopt"] else change.apply, params),
+        _restart(params, adopting(session, context, name, change) if params["adopt"] else change.apply),
         policy_from(params, sets_counts=params["replicas_from"] == "manifest"),
         record=params["record"],
         others=other_documents(manifest, namespace),
@@ -66,7 +65,7 @@ def ray_cluster(session: Session) -> Json:
         cause=cause_of(session, revision),
         **waiting(session),
     )
-    snapshot = _converged(session, context, name, request)
+    snapshot = converged(session, context, name, request)
     record = snapshot.record
     if record.has_keeper and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
@@ -119,32 +118,9 @@ def _rollback(session: Session, context: Context, name: str, wanted: str) -> Rev
     return revision
 
 
-def _with_actions(apply: Editor, params: Json) -> Editor:
-    """Adds a restart and a new token to an edit. Each happens once, however often the edit is tried."""
-    done: dict[str, Json] = {}
-
-    def edit(live: ClusterRecord | None, pods: PodIndex) -> Edit:
-        edited = apply(live, pods)
-        if not (params["state"] == "restarted" or params.get("rotate_token")):
-            return edited
-        if not live and edited.record.state.takeover:
-            raise RayOpsError(
-                f"RayCluster {edited.record.name} cannot be restarted or get a new token in the run that takes it "
-                "over. Take it over first, then run again."
-            )
-        if not live:
-            return edited
-        if not done:
-            if params["state"] == "restarted":
-                edited = restarted(edited, pods, with_head=bool(params.get("allow_head_restart")))
-            edited = with_new_token(edited, pods) if params.get("rotate_token") else edited
-            stamps = edited.record.state.settings
-            done["stamps"] = {key: stamps[key] for key in ("restarts", "token_rotations") if key in stamps}
-        return edited._replace(
-            record=edited.record.with_state(settings={**edited.record.state.settings, **done["stamps"]})
-        )
-
-    return edit
+def _restart(params: Json, edit: Editor) -> Editor:
+    restarts, with_head = params["state"] == "restarted", bool(params.get("allow_head_restart"))
+    return Restart(edit, restarts, with_head, bool(params.get("rotate_token"))).apply
 
 
 def _tear_down(session: Session, context: Context, name: str) -> None:
@@ -159,11 +135,11 @@ def _tear_down(session: Session, context: Context, name: str) -> None:
     else:
         refuse_if_a_service_owns(context.client, record, "absent")
         record = finish_takeover(session, context, record)
-        teardown = Teardown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
-        session.until_done(lambda: teardown.preview(context.log if session.check_mode else ActionLog()))
+        teardown = TearDown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
+        preview(session, context, record, teardown)
         teardown.warn_of_lost_work()
         if not session.check_mode:
-            session.until_done(teardown.run_pass)
+            drive(session, DepartingCluster(context, record, [teardown]))
 
 
 def ray_worker_group(session: Session) -> Json:
@@ -179,12 +155,13 @@ def ray_worker_group(session: Session) -> Json:
         state=params["state"],
     )
     request = Request(
-        _with_actions(change.apply, params),
+        _restart(params, change.apply),
         policy_from(
             params,
             rolls=bool(params["definition"]) or params["state"] == "restarted",
             sets_counts=params["replicas"] is not None,
         ),
+        inherits=True,
         **waiting(session),
     )
     return {"cluster": _cluster(session, _converge(session, params["cluster"], request))}
@@ -253,14 +230,15 @@ def _converge(session: Session, name: str, request: Request) -> Snapshot:
     """For the modules that leave the keeper's installation as it is."""
     context = session.connect(name)
     context.plan_keeper = no_changes
-    return _converged(session, context, name, request)
+    return converged(session, context, name, request)
 
 
-def _converged(session: Session, context: Context, name: str, request: Request) -> Snapshot:
-    snapshot = session.until_done(Convergence(context, name, request).run_pass)
-    if snapshot.record.state.takeover:
-        preview_takeover(context, snapshot.record)
-    return snapshot
+def converged(session: Session, context: Context, name: str, request: Request) -> Snapshot:
+    begun = session.until_done(Beginning(context, name, request).run_pass)
+    if isinstance(begun, Snapshot):
+        return begun
+    drive(session, begun.kind)
+    return begun.convergence.snapshot
 
 
 def _cluster(session: Session, snapshot: Snapshot) -> Json:

@@ -12,14 +12,11 @@ from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._common.words import listed
 from .._engine.context import Context, no_such
-from .._engine.objects.others import plan_others
-from .._engine.proposal import RecordEdit
 from .._keeper.install import KeeperStart
-from .._kinds.owner.reconcile import begin
-from .._kinds.raycronjob.edit import edit_cron_job
+from .._kinds.owner.kind import Terms
+from .._kinds.raycronjob.edit import propose_cron_job
+from .._kinds.raycronjob.kind import CronKind, CronSetup, own_jobs
 from .._kinds.raycronjob.plan import with_fresh_status
-from .._kinds.raycronjob.reconcile import CronReconciler, own_jobs
-from .._kinds.rayjob.plan import JobPolicy
 from .._manifest.raycluster.model import Settings
 from .._manifest.raycronjob.spec import validate_cron_job
 from .._manifest.rayjob.spec import runtime_env_of
@@ -27,6 +24,8 @@ from .._ray.jobs import LocalCode
 from .._store.code import MOST_CODE_BYTES, read_code, stored_code
 from .._store.raycronjob import CronRecord
 from .._store.records import list_records, read_record
+from .._store.withheld import completed
+from .drive import change
 from .local_files import note_local_folder, read_local_code, with_local_folder
 from .options import given_keeper, given_settings
 from .owners import owner_change, tear_down
@@ -39,9 +38,9 @@ def ray_cron_job(session: Session) -> Json:
     params, manifest = session.params, session.manifest(CronRecord.KIND)
     metadata = manifest.document["metadata"] if manifest else {"name": params["name"]}
     name, context = metadata["name"], session.connect(metadata["name"], metadata.get("namespace"))
-    client, policy = context.client, JobPolicy(timeout=params["wait_timeout"], record=params["record"])
+    client, terms = context.client, Terms(timeout=params["wait_timeout"], record=params["record"])
     if params["state"] == "absent":
-        tear_down(session, context, CronRecord, name, partial(CronReconciler, policy=policy))
+        tear_down(session, context, CronRecord, name, partial(CronKind, terms=terms))
         return {"cron_job": None, "jobs": []}
     if given_keeper(params).get("enabled") is False:
         raise RayOpsError("keeper is false, but only the keeper starts a cron job's jobs. Leave the option out.")
@@ -57,24 +56,10 @@ def ray_cron_job(session: Session) -> Json:
     first = stored or CronRecord(document or {})
     code = _code(session, context, stored, document or first.document, folder) if folder or document else None
     package = _package(code)
-    change, reconciler = (
-        owner_change(session, document, manifest, client.namespace),
-        partial(CronReconciler, policy=policy, package=package),
-    )
+    asked = owner_change(session, document, manifest, client.namespace)
     options = {option: params[option] for option in ("concurrency", "history_limit") if params[option] is not None}
-
-    def store() -> CronRecord:
-        live = read_record(client, CronRecord, name)
-        digest = code.digest if code else ""
-        cron = edit_cron_job(live or CronRecord(document or first.document), change, digest, options, client.now())
-        if code or not cron.state.package:
-            cron = cron.with_state(code_has_credentials=bool(code and code.has_credentials()))
-        edit = RecordEdit(live, cron, plan_others(client, change.others))
-        return begin(context, edit, reconciler, check_mode=session.check_mode)
-
-    cron = session.until_done(store)
-    if not session.check_mode:
-        session.until_done(reconciler(context, cron).run_pass)
+    propose = partial(propose_cron_job, client, name, asked, code, options)
+    cron = change(session, context, propose, partial(CronSetup, terms=terms, package=package)).record
     if params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     result = _shown(session, context, cron)
@@ -138,7 +123,7 @@ def _package(code: LocalCode | None) -> Callable[[], bytes] | None:
 
 
 def _shown(session: Session, context: Context, cron: CronRecord) -> Json:
-    jobs = own_jobs(context.client, cron)
+    jobs = [completed(context.client, job) for job in own_jobs(context, cron)]
     cron = with_fresh_status(cron, jobs).with_status(nextScheduleTimes=_next_times(cron, context.client.now()))
     session.scrubber.add(secrets_in([record.readable() for record in (cron, *jobs)]))
     return {"cron_job": redacted(cron.as_object()), "jobs": [redacted(job.as_object()) for job in jobs]}

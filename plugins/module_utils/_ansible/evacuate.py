@@ -14,8 +14,7 @@ from .._kinds.raycluster.edit.restart import Evacuation
 from .._kinds.raycluster.edit.surroundings import has_karpenter
 from .._kinds.raycluster.observe.snapshot import Snapshot
 from .._kinds.raycluster.status.read import read_clusters
-from .._kinds.raycluster.steps.converge import Convergence
-from .clusters import waiting
+from .clusters import converged, waiting
 from .options import policy_from
 from .session import Session
 
@@ -77,9 +76,9 @@ def _evacuate(session: Session, context: Context, cluster: Snapshot, evacuation:
     if not moves_head:
         policy = dataclasses.replace(policy, groups=frozenset(group.name for group in record.spec.groups))
     edit = dataclasses.replace(evacuation, moves_head=moves_head).apply
-    request = Request(edit, policy, allow_head_restart=moves_head, **waiting(session))
+    request = Request(edit, policy, allow_head_restart=moves_head, inherits=True, **waiting(session))
     workers = sorted(pod.name for pod in cluster.pods if pod.node in nodes and not pod.is_head)
     if not workers and not moves_head:
         request = dataclasses.replace(request, wait=False)
-    session.until_done(Convergence(context, record.name, request).run_pass)
+    converged(session, context, record.name, request)
     return {"name": record.name, "workers": workers, "head": head_there and head_there.name, "head_moved": moves_head}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 from functools import cache, partial
@@ -13,16 +12,15 @@ from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context
-from .._kinds.raycluster.steps.idle import leaves_more_than_objects
+from .._kinds.owner.kind import Terms
 from .._kinds.rayjob import rules
-from .._kinds.rayjob.edit import JobChange
+from .._kinds.rayjob.edit import JobChange, propose_job
 from .._kinds.rayjob.failure import describe_failure
+from .._kinds.rayjob.kind import JobKind
 from .._kinds.rayjob.log_dest import PART
 from .._kinds.rayjob.observe import JobObserver
-from .._kinds.rayjob.plan import JobPolicy
-from .._kinds.rayjob.reconcile import JobReconciler
 from .._kinds.rayjob.status import as_ray_has_it
-from .._kinds.rayjob.task import JobTask, begin_job
+from .._kinds.rayjob.task import JobTask, Outputs
 from .._manifest.findings import Findings
 from .._manifest.load import Manifest
 from .._manifest.raycluster.model import Settings
@@ -30,9 +28,9 @@ from .._manifest.rayjob.spec import JOB_SPEC, SELECTOR_KEY, runtime_env_of, vali
 from .._ray.artifacts import check_patterns
 from .._ray.jobs import LocalCode
 from .._store.code import MOST_CODE_BYTES
-from .._store.raycluster import ClusterRecord
 from .._store.rayjob import JobRecord
 from .._store.records import list_records, read_record
+from .drive import change
 from .local_files import note_local_folder, read_local_code, with_local_folder
 from .options import given_settings
 from .owners import owner_change, tear_down
@@ -50,39 +48,27 @@ def ray_job(session: Session) -> Json:
     metadata = manifest.document["metadata"] if manifest else {"name": params["name"]}
     name, context = metadata["name"], session.connect(metadata["name"], metadata.get("namespace"))
     namespace = context.client.namespace
-    policy = JobPolicy(wait=params["wait"], timeout=params["cluster_timeout"], record=params["record"])
+    terms = Terms(wait=params["wait"], timeout=params["cluster_timeout"], record=params["record"])
     if params["state"] == "absent":
-        tear_down(session, context, JobRecord, name, partial(JobReconciler, policy=policy))
+        tear_down(session, context, JobRecord, name, partial(JobKind, terms=terms))
         return {"job": None, "logs": "", "cleanup": None, "artifacts": []}
     document, folder = _document(session, manifest, {**metadata, "namespace": namespace})
-    change = owner_change(session, document, manifest, namespace)
+    asked = owner_change(session, document, manifest, namespace)
     stored = read_record(context.client, JobRecord, name)
     code, digest = _code(session, context, stored, document, folder)
     package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])
     edit = JobChange(
-        change, digest, patterns, params["rerun"], params["allow_restart"], code.has_credentials() if code else None
+        asked, digest, patterns, params["rerun"], params["allow_restart"], code.has_credentials() if code else None
     )
-    stores_code = bool(package and len(package()) <= MOST_CODE_BYTES)
-    make_task = partial(
-        JobTask,
-        policy=dataclasses.replace(
-            policy, stops=params["state"] == "stopped", has_package=bool(package), stores_code=stores_code
-        ),
-        package=package,
-        wait_timeout=params["wait_timeout"],
-        log_dest=params["log_dest"] or "",
-        artifacts_dest=params["artifacts_dest"] or "",
-    )
-    job = session.until_done(lambda: begin_job(context, name, edit, make_task, check_mode=session.check_mode))
-    task = make_task(context, job)
-    if not session.check_mode:
-        session.until_done(task.run_pass)
+    outputs = Outputs(params["log_dest"] or "", params["artifacts_dest"] or "", params["state"] != "stopped")
+    make_task = partial(JobTask, terms=terms, package=package, wait_timeout=params["wait_timeout"], outputs=outputs)
+    task = change(session, context, partial(propose_job, context, name, edit, terms.timeout), make_task)
     job = task.record.with_state(cleaned="DeleteSelf") if task.is_deleted else task.record
-    is_assigned = job.has_keeper if session.check_mode else bool(task.assigner.is_assigned)
+    is_assigned = job.has_keeper if session.check_mode else bool(task.is_assigned)
     if not rules.is_finished(job) and job.spec.get("backoffLimit"):
-        context.notes += _who_retries(job, is_assigned=is_assigned, has_code=stores_code)
+        context.notes += _who_retries(job, is_assigned=is_assigned, has_code=task.files.stores_code)
     cleanup = _cleanup(context, job, is_assigned=is_assigned)
     result = {
         **_shown(session, job, task.observer.log_so_far(job).text),
@@ -187,10 +173,7 @@ def _cleanup(context: Context, job: JobRecord, *, is_assigned: bool) -> Json | N
     if not pending:
         return {"policy": job.state.cleaned, "by": "done", "due": None} if job.state.cleaned else None
     policy, due = pending[0]["policy"], pending[0]["due"] and timestamp(pending[0]["due"])
-    cluster = read_record(context.client, ClusterRecord, job.status["rayClusterName"])
-    kept = cluster and job.owns(cluster.metadata) and cluster.has_keeper
-    kept = cluster and kept and (policy == "DeleteWorkers" or not leaves_more_than_objects(cluster.spec))
-    kept = (kept or is_assigned) and not rules.awaits_fetch(job)
+    kept = is_assigned and not rules.awaits_fetch(job)
     when = f"at {due}" if due else "once the job has ended"
     who = "The keeper will do it." if kept else "Only the next run of this task after that will do it."
     who += " It needs artifacts_dest, since the artifacts come first." if rules.awaits_fetch(job) else ""

@@ -16,11 +16,11 @@ from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
 from .._kinds.raycluster.edit.changes import ClusterChange
 from .._kinds.raycluster.edit.propose import Request
 from .._kinds.raycluster.plan.model import KEEPER_RIGHTS, Policy
-from .._kinds.raycluster.steps.converge import Convergence
 from .._kube.client import Client
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
 from .._store.records import list_records
+from .clusters import converged
 from .session import Session
 
 
@@ -51,7 +51,7 @@ def ray_keeper(session: Session) -> Json:
         choice = {} if record.has_keeper == present else {"enabled": present, "with_owner": None}
         change = ClusterChange(keeper={**options, **choice})
         request = Request(change.apply, Policy(KEEPER_RIGHTS), wait=False, check_mode=session.check_mode)
-        targets[record.name] = session.until_done(Convergence(context, record.name, request).run_pass).record
+        targets[record.name] = converged(session, context, record.name, request).record
     owners = {owner_in(record.metadata) for record in chosen} if params["clusters"] else None
 
     def install() -> bool:

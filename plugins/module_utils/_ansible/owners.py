@@ -6,13 +6,15 @@ from collections.abc import Callable
 
 from .._common.objects import Json
 from .._engine.context import Context
-from .._engine.proposal import RecordEdit
+from .._engine.driver import begin
+from .._engine.kind import Kind
+from .._engine.proposal import Proposal
 from .._kinds.owner.edit import OwnerChange
-from .._kinds.owner.reconcile import OwnerReconciler, begin
 from .._manifest.load import Manifest
 from .._store.record import AnyRecord
 from .._store.records import read_record
 from .clusters import other_documents
+from .drive import drive
 from .options import given_keeper, given_settings
 from .session import Session
 
@@ -25,20 +27,18 @@ def owner_change(session: Session, document: Json | None, manifest: Manifest | N
 def tear_down(
     session: Session,
     context: Context,
-    kind: type[AnyRecord],
+    of: type[AnyRecord],
     name: str,
-    reconciler: Callable[[Context, AnyRecord], OwnerReconciler[AnyRecord]],
+    make_kind: Callable[[Context, AnyRecord], Kind[AnyRecord]],
 ) -> AnyRecord | None:
     """Returns the record that there was."""
 
-    def mark() -> AnyRecord | None:
-        live = read_record(context.client, kind, name)
-        if not live:
-            return None
-        edit = RecordEdit(live, live.with_state(deleting=True))
-        return begin(context, edit, reconciler, check_mode=session.check_mode)
+    def mark() -> Kind[AnyRecord] | None:
+        live = read_record(context.client, of, name)
+        proposal = Proposal(live, live.with_state(deleting=True)) if live else None
+        return begin(context, proposal, make_kind, check_mode=session.check_mode) if proposal else None
 
-    record = session.until_done(mark)
-    if record and not session.check_mode:
-        session.until_done(reconciler(context, record).run_pass)
-    return record
+    kind = session.until_done(mark)
+    if kind and not session.check_mode:
+        drive(session, kind)
+    return kind.record if kind else None

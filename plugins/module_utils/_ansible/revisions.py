@@ -12,7 +12,7 @@ from .._store.history import Revision, read_history
 from .._store.record import Record
 from .session import Session
 
-_SHOWN = ("revision", "time", "user", "cause", "changes")
+_SHOWN = ("revision", "time", "user", "cause", "changes", "outcome")
 
 
 def wanted_revision(session: Session, *, has_manifest: bool) -> str:

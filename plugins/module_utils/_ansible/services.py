@@ -9,16 +9,17 @@ from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._engine.context import no_such
 from .._keeper.install import KeeperStart
+from .._kinds.owner.kind import Terms
 from .._kinds.raycluster.status.compute import holds
 from .._kinds.rayservice.edit import ServiceEdit, begin_service
+from .._kinds.rayservice.kind import ServiceKind
 from .._kinds.rayservice.observe import ServiceObserver
-from .._kinds.rayservice.plan import ServicePolicy
-from .._kinds.rayservice.reconcile import ServiceReconciler
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.objects.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
+from .drive import drive
 from .owners import owner_change, tear_down
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session
@@ -32,9 +33,9 @@ def ray_service(session: Session) -> Json:
     name = metadata.get("name") or params["name"]
     context = session.connect(name, metadata.get("namespace"))
     namespace = context.client.namespace
-    policy = ServicePolicy(wait=params["wait"], timeout=params["wait_timeout"], record=params["record"], retries=True)
+    terms = Terms(wait=params["wait"], timeout=params["wait_timeout"], record=params["record"])
     if params["state"] == "absent":
-        removed = tear_down(session, context, ServiceRecord, name, partial(ServiceReconciler, policy=policy))
+        removed = tear_down(session, context, ServiceRecord, name, partial(ServiceKind, terms=terms))
         if removed and removed.state.others:
             context.notes.append(
                 f"Left in place, since the service does not own them: {', '.join(removed.state.others)}."
@@ -44,7 +45,7 @@ def ray_service(session: Session) -> Json:
     stored = read_record(context.client, ServiceRecord, name)
     for known in filter(None, [document, stored.document if stored else None]):
         session.scrubber.add(secrets_in(with_readable_config(known)))
-    change, revision = owner_change(session, document, manifest, namespace), None
+    asked, revision = owner_change(session, document, manifest, namespace), None
     if wanted := wanted_revision(session, has_manifest=bool(manifest)):
         if not stored:
             raise no_such(KIND, context.client, name)
@@ -53,15 +54,14 @@ def ray_service(session: Session) -> Json:
         settings = {
             key: value for key, value in revision.settings.items() if value is not None or key in stored.state.settings
         }
-        change = dataclasses.replace(change, document=revision.document, settings={**settings, **change.settings})
-    edit = ServiceEdit(change, cause_of(session, revision), params["restart_on_config_change"])
-    service = session.until_done(lambda: begin_service(context, name, edit, policy, check_mode=session.check_mode))
+        asked = dataclasses.replace(asked, document=revision.document, settings={**settings, **asked.settings})
+    edit = ServiceEdit(asked, cause_of(session, revision), params["restart_on_config_change"])
+    kind = session.until_done(lambda: begin_service(context, name, edit, terms, check_mode=session.check_mode))
     if not session.check_mode:
-        reconciler = ServiceReconciler(context, service, policy)
-        session.until_done(reconciler.run_pass)
-        service = reconciler.record
-        if reconciler.assigner.is_assigned and params["wait"]:
+        drive(session, kind)
+        if kind.is_assigned and params["wait"]:
             session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+    service = kind.record
     if not service.spec.get("suspend"):
         context.notes.append(f"Requests go to {serve_url(service.document)}.")
         if not service.has_keeper:

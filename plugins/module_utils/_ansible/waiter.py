@@ -9,9 +9,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._common.errors import RayOpsError
+from .._common.errors import Interrupted, RayOpsError
 from .._engine.context import Context, Patience, Wait
+from .._engine.lock import TaskLocks
 from .._engine.queue_clock import QueueClock
+from .._engine.reader import Reader
 from .._keeper.assign import plan_assignment
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
@@ -37,10 +39,13 @@ class Waiter:
         self._used: set[str] = set()
         self._changed = threading.Event()
         self._last_line = ""
+        # One pass can make thousands of Pods.
+        client = client.fenced(self.stop_if_abandoned)
         self.context = Context(
-            # One pass can make thousands of Pods.
-            client.fenced(self.stop_if_abandoned),
+            client,
             self.pods,
+            TaskLocks(client),
+            Reader(client),
             plan_keeper=plan_keeper_with,
             plan_assignment=plan_assignment,
             say=say,
@@ -80,7 +85,7 @@ class Waiter:
 
     def stop_if_abandoned(self) -> None:
         if self._is_abandoned():
-            raise RayOpsError("The playbook has ended. Run it again to finish the change.")
+            raise Interrupted("The playbook has ended. Run it again to finish the change.")
 
     def _wait(self, wait: Wait) -> None:
         if wait.line and wait.line != self._last_line:

@@ -12,6 +12,16 @@ class RayOpsError(Exception):
 
     #: Seconds for which another pass is worth trying; 0 for a failure that is final.
     patience = 0.0
+    #: Whether it shows that a change does not work, so that not even the keeper tries again.
+    is_verdict = False
+    #: Whether it says nothing about the change, which another driver may go on with.
+    is_interruption = False
+
+
+class Interrupted(RayOpsError):
+    """The run ends, and what it has stored goes on."""
+
+    is_interruption = True
 
 
 class ManifestError(RayOpsError):

@@ -27,6 +27,8 @@ _KINDS_LOOKED_AT = 4
 class Stuck(RayOpsError):
     """Pods did not become Ready."""
 
+    is_verdict = True
+
 
 class Diagnoser:
     def __init__(self, client: Client, subject: str, role: str = "") -> None:

@@ -11,16 +11,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .._common.errors import RayOpsError
+from .._common.errors import Interrupted, RayOpsError
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
 from .._store.kuberay import managed_by_kuberay, read_kuberay
 from .._store.raycluster import ClusterRecord
-from .._store.record import AnyRecord, Record
-from .._store.records import read_record
+from .._store.record import Record
 from .actions import ActionLog
+from .lock import Locks
 from .objects.plan import ObjectChange
 from .queue_clock import QueueClock
+from .reader import Reader
 
 
 class Wait(NamedTuple):
@@ -43,11 +44,23 @@ def no_changes(_client: Client, _record: Record) -> Sequence[ObjectChange]:
     return ()
 
 
+class Rights(NamedTuple):
+    """What a driver can do. A plan leaves the rest to one that can."""
+
+    #: Drain, roll and repair a cluster that runs. Without it, the driver only heals, in passes of its own.
+    converges: bool = True
+    #: Reach the control node, where code comes from and where logs and artifacts go.
+    has_files: bool = True
+
+
 @dataclass
 class Context:
     client: Client
     #: The driver's cache of a cluster's Pods.
     pods: Callable[[str], PodCache]
+    locks: Locks
+    records: Reader
+    rights: Rights = field(default_factory=Rights)
     log: ActionLog = field(default_factory=ActionLog)
     #: What the keeper's own objects need, given a record as it is about to be.
     plan_keeper: Callable[[Client, Record], Sequence[ObjectChange]] = no_changes
@@ -72,20 +85,15 @@ class Patience:
         return isinstance(error, RayOpsError) and now - self._since.setdefault(type(error), now) < error.patience
 
 
-class Superseded(RayOpsError):
-    """Another run has changed or removed what this one was working towards."""
+class Superseded(Interrupted):
+    """Another run has removed the record, or stored something that contradicts what this one asked for."""
 
-
-def read_again(client: Client, stored: AnyRecord) -> AnyRecord:
-    """The record as it is now, provided that it still asks for what `stored` did."""
-    live = read_record(client, type(stored), stored.name, stored.holder)
-    exists = live and (live.uid, live.deleting) == (stored.uid, stored.deleting)
-    if live and exists and live.intent() == stored.intent():
-        return live
-    raise Superseded(
-        f"This run was superseded: another run has {'stored another spec for' if exists else 'removed'} {stored.KIND} "
-        f"{stored.name}, and that one finishes the change. Run again only if this run's spec is the one you want."
-    )
+    def __init__(self, record: Record, *, is_removed: bool) -> None:
+        super().__init__(
+            f"This run was superseded: another run has {'removed' if is_removed else 'stored another spec for'} "
+            f"{record.KIND} {record.name}, and that one finishes the change. Run again only if this run's spec is the "
+            "one you want."
+        )
 
 
 def no_such(kind: str, client: Client, name: str) -> RayOpsError:

@@ -13,13 +13,13 @@ from .._common.words import plural, start_of
 from .._store.record import AnyRecord, Record
 from .changes import changes
 from .objects.fields import FIELDS
-from .proposal import RecordEdit
+from .proposal import Proposal
 
 _MOST_FIELDS, _MOST_LINES, _WIDTH = 40, 40, 120
 _SIGNS = {"create": "+", "submit": "+", "stop": "-", "delete": "-", "drain": "-"}
 
 
-def describe_edit(edit: RecordEdit[AnyRecord], namespace: str, actions: Sequence[Json]) -> str:
+def describe_edit(edit: Proposal[AnyRecord], namespace: str, actions: Sequence[Json]) -> str:
     live, target = edit.live, edit.target
     title = f"{target.KIND} {target.name} in namespace {namespace}"
     if live and live.generation != target.generation:

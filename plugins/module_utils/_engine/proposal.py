@@ -1,4 +1,4 @@
-"""A task's edit of a record, of any kind: shown first, and then stored together with the file's other documents."""
+"""A Proposal: the record that an edit would store, and the file's other documents. It is shown before it is stored."""
 
 from __future__ import annotations
 
@@ -24,12 +24,16 @@ from .objects.plan import ObjectChange
 
 
 @dataclass(frozen=True)
-class RecordEdit(Generic[AnyRecord]):
+class Proposal(Generic[AnyRecord]):
     live: AnyRecord | None
     target: AnyRecord
     others: Sequence[ObjectChange] = ()
     #: Whether the run goes on to bring the record's keeper, and its Role, up to date.
     renews_keeper: bool = True
+
+    @property
+    def is_an_edit(self) -> bool:
+        return self._differs(self.target)
 
     def written(self, client: Client) -> frozenset[Ref]:
         """The other documents that it writes in the record's namespace."""
@@ -73,7 +77,7 @@ class RecordEdit(Generic[AnyRecord]):
         live = self.live
         if target.deleting:
             return target
-        if isinstance(live, JobRecord):
+        if live and live.KIND == JobRecord.KIND:
             # Without its identity, the job would pass for another one, and run again.
             require_whole(live)
         target = with_history(client, live, without_lost_state(target)) if live else target

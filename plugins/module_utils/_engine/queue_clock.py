@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import time
 
-from .._common.errors import RayOpsError
+from .._common.errors import Interrupted
 
 
-class StillQueued(RayOpsError):
+class StillQueued(Interrupted):
     """Nothing has failed to start, so nothing is to be cleaned up."""
 
 

@@ -13,7 +13,7 @@ from .._common.redact import Scrubber, hide_in_text, secrets_in
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._manifest.raycluster.model import OPTION_SETTINGS
-from .._store.history import Revision, current_revision, find_revision
+from .._store.history import Revision, current_revision, find_revision, with_outcome
 from .._store.record import AnyRecord, Record
 from .diff import field_lines
 
@@ -26,6 +26,10 @@ class Cause(NamedTuple):
     rollback_to: int = 0
 
 
+def revises(live: Record, target: Record) -> bool:
+    return bool(field_lines(_content(live), _content(target)))
+
+
 def with_revision(client: Client, live: AnyRecord | None, target: AnyRecord, cause: Cause) -> AnyRecord:
     """Counts, suspensions and restarts make no revision."""
     changes = field_lines(_content(live), _content(target)) if live else []
@@ -34,7 +38,7 @@ def with_revision(client: Client, live: AnyRecord | None, target: AnyRecord, cau
     # It is shown long after the spec by which its secrets could be recognised.
     scrubber = Scrubber(secrets_in([one.readable() for one in (live, target) if one]))
     changes = scrubber.scrub(changes)
-    entry = {
+    entry: Json = {
         "revision": current_revision(live).number + 1 if live else 1,
         "time": timestamp(client.now()),
         "user": _user(client),
@@ -42,7 +46,8 @@ def with_revision(client: Client, live: AnyRecord | None, target: AnyRecord, cau
         or (f"rollback to revision {cause.rollback_to}" if cause.rollback_to else ""),
         "changes": [line.removeprefix("~ ")[:_LONGEST_LINE] for line in changes[:_MOST_CHANGES]],
     }
-    return target.with_state(revision={**entry, **({"rollback_to": cause.rollback_to} if cause.rollback_to else {})})
+    entry.update({"rollback_to": cause.rollback_to} if cause.rollback_to else {})
+    return with_outcome(target.with_state(revision=entry), "running")
 
 
 def rollback_target(client: Client, live: Record, wanted: str, *, is_rolling: bool) -> Revision:

@@ -24,7 +24,7 @@ class Informer:
         client: Client,
         resource: Resource,
         relist: Callable[[], str],
-        on_event: Callable[[str, Json], None],
+        on_event: Callable[[str, Json], object],
         *,
         optional: bool = False,
         **selectors: str,

@@ -17,7 +17,6 @@ from .._kube.client import Client
 from .._kube.connection import SERVICE_ACCOUNT, in_cluster
 from .._kube.resources import CONFIG_MAP, EVENT, POD, RAY_CLUSTER, Resource
 from .._kube.transport import USER_AGENT, Transport
-from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from .._ray.dashboard import use_pod_network
 from .._ray.pod_cache import RAY_NODES
 from .._ray.pods import read_pod
@@ -26,6 +25,11 @@ from .._store import config_map, custom_resource
 from .._store.assignment import ASSIGNMENT_LABEL, Assignment, decode_assignment
 from .._store.encoding import RECORD_LABEL
 from .._store.raycluster import ClusterRecord
+from .._store.raycronjob import CronRecord
+from .._store.rayjob import JobRecord
+from .._store.rayservice import ServiceRecord
+from .._store.record import Record
+from .._store.records import RECORDS_IN_A_PAGE
 from .autoscaler_api import AutoscalerApi, serve_api
 from .cache import RayPods
 from .clusters import ClusterUpkeep
@@ -34,11 +38,12 @@ from .informer import Informer
 from .metrics import Metrics, serve
 from .owners import OwnerUpkeep
 from .queue import WorkQueue
+from .records import RecordCache
 
 #: A page of raw Pods is the most that is ever in memory.
 _PAGE_SIZE = 100
 _PODS = f"{MANAGED_BY}={MANAGER},{RAY_NODES}"
-_CLUSTERS = f"{RECORD_LABEL}=raycluster"
+_KINDS = {kind.KIND.lower(): kind for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord)}
 _UNHEALTHY = "reason=Unhealthy,involvedObject.kind=Pod"
 _log = logging.getLogger("keeper")
 
@@ -49,16 +54,17 @@ class Keeper:
         self._client = client
         self._pods = RayPods()
         use_pod_network(client, self._pods.get)
+        self._records = RecordCache()
         self._metrics = Metrics()
         #: By the UID of the cluster's record, which is also its Pods' owner.
         self._clusters: dict[str, ClusterUpkeep] = {}
-        #: By the UID of the record that has the assignment, or that owns a cluster.
+        #: By the UID of the record that has the assignment.
         self._owners: dict[str, OwnerUpkeep] = {}
         self._queue = WorkQueue()
         self._lock = threading.Lock()
         self._informers = [
             Informer(client, POD, self._list_pods, self._on_pod, labelSelector=_PODS),
-            self._record_informer(CONFIG_MAP, partial(config_map.decode, ClusterRecord)),
+            self._record_informer(CONFIG_MAP, _decode_config_map),
             self._record_informer(RAY_CLUSTER, custom_resource.decode),
             Informer(client, CONFIG_MAP, self._list_assignments, self._on_assignment, labelSelector=ASSIGNMENT_LABEL),
             Informer(client, EVENT, self._events_from_now, self._on_unhealthy, fieldSelector=_UNHEALTHY),
@@ -73,7 +79,8 @@ class Keeper:
             thread.start()
 
     def cluster(self, name: str) -> ClusterRecord | None:
-        return next((one.record for one in list(self._clusters.values()) if one.record.name == name), None)
+        record = self._records.get(ClusterRecord, name)
+        return record if record and record.uid in self._clusters else None
 
     def pages(self) -> dict[str, Callable[[], str | None]]:
         threads = [*self._queue.workers, *(informer.thread for informer in self._informers)]
@@ -97,10 +104,11 @@ class Keeper:
         self._wake(pod.owner_uid)
 
     def _wake(self, uid: str) -> None:
-        cluster = self._clusters.get(uid)
-        if cluster:
-            self._queue.wake(uid)
-            self._queue.wake(_owner_of(cluster.record))
+        """The record, and those that own it."""
+        record = self._records.by_uid(uid)
+        self._queue.wake(uid)
+        if record and owner_in(record.metadata):
+            self._wake(owner_in(record.metadata))
 
     def _events_from_now(self) -> str:
         """Past events are of no use: the Pods' readiness tells the same."""
@@ -114,49 +122,42 @@ class Keeper:
         self._metrics.count("unhealthy_events_total", outcome="checked" if cluster else "dropped")
         # A Pod that is unready is checked anyway.
         if pod and cluster and pod.ready and not pod.is_head:
-            cluster.suspect(pod.uid)
+            cluster.keep.suspect(pod.uid)
             self._queue.wake(pod.owner_uid)
 
-    def _record_informer(self, resource: Resource, decode: Callable[[Json], ClusterRecord]) -> Informer:
-        on_record = partial(self._on_record, decode)
+    def _record_informer(self, resource: Resource, decode: Callable[[Json], Record]) -> Informer:
+        def on_record(kind: str, raw: Json) -> str:
+            record, uid = None, str(raw["metadata"]["uid"])
+            try:
+                record = decode(raw) if kind != "DELETED" else None
+            except (RayOpsError, KeyError) as error:
+                _log.warning("%s: %s", raw["metadata"]["name"], error)
+            self._set(uid, record)
+            return uid
 
         def relist() -> str:
-            found: list[Json]
-            found, version = self._client.list_all(resource, lambda raw: raw, labelSelector=_CLUSTERS)
-            listed = {raw["metadata"]["uid"] for raw in found}
-            for uid, cluster in list(self._clusters.items()):
-                if cluster.record.holder == resource.kind and uid not in listed:
-                    self._set(uid, None)
-            for raw in found:
-                on_record("MODIFIED", raw)
+            client = self._client.with_page_size(RECORDS_IN_A_PAGE)
+            listed, version = client.list_all(resource, partial(on_record, "MODIFIED"), labelSelector=RECORD_LABEL)
+            for uid in {record.uid for record in self._records.all() if record.holder == resource.kind} - set(listed):
+                self._set(uid, None)
             return version
 
         return Informer(
-            self._client, resource, relist, on_record, optional=resource == RAY_CLUSTER, labelSelector=_CLUSTERS
+            self._client, resource, relist, on_record, optional=resource == RAY_CLUSTER, labelSelector=RECORD_LABEL
         )
 
-    def _on_record(self, decode: Callable[[Json], ClusterRecord], kind: str, raw: Json) -> None:
-        record = None
-        try:
-            record = decode(raw) if kind != "DELETED" else None
-        except (RayOpsError, KeyError) as error:
-            _log.warning("%s: %s", raw["metadata"]["name"], error)
-        is_kept = record and record.has_keeper and (record.state.idle_deletion or not record.deleting)
-        self._set(raw["metadata"]["uid"], record if is_kept else None)
-
-    def _set(self, uid: str, record: ClusterRecord | None) -> None:
+    def _set(self, uid: str, record: Record | None) -> None:
         with self._lock:
-            if record and uid in self._clusters:
-                self._clusters[uid].record = record
-                self._wake(uid)
-            elif record:
-                self._clusters[uid] = ClusterUpkeep(self._client, self._pods, self._metrics, record)
+            before = self._records.by_uid(uid)
+            self._records.set(uid, record)
+            kept = record if isinstance(record, ClusterRecord) and _is_kept(record) else None
+            if kept and uid not in self._clusters:
+                self._clusters[uid] = ClusterUpkeep(self._client, self._pods, self._records, self._metrics, kept)
                 self._queue.add(uid, self._clusters[uid])
-                if record.spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob" and not record.is_kept_with_its_owner:
-                    self._follow("RayJob", record.spec.labels.get(ORIGIN_NAME_LABEL, ""), _owner_of(record))
-            elif uid in self._clusters:
+            elif not kept and uid in self._clusters:
+                del self._clusters[uid]
                 self._queue.remove(uid)
-                self._drop_if_unused(_owner_of(self._clusters.pop(uid).record))
+            self._wake(uid if record or not before else owner_in(before.metadata))
 
     def _list_assignments(self) -> str:
         found: list[Json]
@@ -172,28 +173,24 @@ class Keeper:
 
     def _assign(self, uid: str, assignment: Assignment | None) -> None:
         with self._lock:
-            if assignment:
-                self._follow(assignment.kind, assignment.name, uid).assignment = assignment
+            if assignment and uid in self._owners:
+                self._owners[uid].assignment = assignment
                 self._queue.wake(uid)
-            elif uid in self._owners:
-                self._owners[uid].assignment = None
-                self._drop_if_unused(uid)
-
-    def _follow(self, kind: str, name: str, uid: str) -> OwnerUpkeep:
-        if uid not in self._owners:
-            self._owners[uid] = OwnerUpkeep(self._client, self._pods, self._metrics, kind, name, uid)
-            self._queue.add(uid, self._owners[uid])
-        return self._owners[uid]
-
-    def _drop_if_unused(self, uid: str) -> None:
-        owner = self._owners.get(uid)
-        if owner and not owner.assignment and all(_owner_of(one.record) != uid for one in self._clusters.values()):
-            del self._owners[uid]
-            self._queue.remove(uid)
+            elif assignment:
+                self._owners[uid] = OwnerUpkeep(self._client, self._pods, self._records, self._metrics, assignment)
+                self._queue.add(uid, self._owners[uid])
+            elif self._owners.pop(uid, None):
+                self._queue.remove(uid)
 
 
-def _owner_of(cluster: ClusterRecord) -> str:
-    return owner_in(cluster.metadata)
+def _decode_config_map(raw: Json) -> Record:
+    return config_map.decode(_KINDS[raw["metadata"]["labels"][RECORD_LABEL]], raw)
+
+
+def _is_kept(cluster: ClusterRecord) -> bool:
+    """An owner's teardown of its cluster is driven with the owner."""
+    is_going = "deletionTimestamp" in cluster.metadata or (cluster.deleting and owner_in(cluster.metadata))
+    return cluster.has_keeper and not is_going
 
 
 def main() -> None:

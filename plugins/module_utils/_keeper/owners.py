@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._common.objects import Json, owner_in
-from .._engine.context import Duty, Superseded
+from .._engine.context import Context, Duty
+from .._engine.driver import run_pass
 from .._engine.objects.plan import ObjectChange
-from .._kinds.owner.reconcile import OwnerReconciler
-from .._kinds.raycronjob.reconcile import CronReconciler
-from .._kinds.rayjob.plan import JobPolicy
-from .._kinds.rayjob.reconcile import JobReconciler
-from .._kinds.rayservice.plan import ServicePolicy
-from .._kinds.rayservice.reconcile import ServiceReconciler
+from .._engine.operation import WHOLE, operations_of
+from .._kinds.owner.kind import OwnerKind, Terms
+from .._kinds.raycronjob.kind import CronKind
+from .._kinds.rayjob.kind import JobKind
+from .._kinds.rayservice.kind import ServiceKind
 from .._kube.client import Client
-from .._kube.errors import ApiError
+from .._kube.lease import LeaseBusy
 from .._kube.resources import POD
 from .._store.assignment import Assignment
-from .._store.raycronjob import CronRecord
-from .._store.rayjob import JobRecord
-from .._store.rayservice import ServiceRecord
 from .._store.record import Record
-from .._store.records import read_record
 from .cache import RayPods
 from .metrics import Metrics
+from .records import RecordCache
 from .upkeep import Upkeep
 
-#: These records are not watched, since a job's holds the end of its log.
-_IDLE_SECONDS = 10.0
-_KINDS: dict[str, tuple[type[Record], Any, Any]] = {
-    JobRecord.KIND: (JobRecord, JobReconciler, JobPolicy),
-    ServiceRecord.KIND: (ServiceRecord, ServiceReconciler, ServicePolicy),
-    CronRecord.KIND: (CronRecord, CronReconciler, JobPolicy),
+#: Ray tells nobody when a job or an application changes.
+_IDLE_SECONDS, _POLL_SECONDS = 10.0, 3.0
+_SILENCE_SECONDS = 30.0
+_KINDS: dict[str, Callable[[Context, Any, Terms], OwnerKind[Any]]] = {
+    "RayJob": JobKind,
+    "RayService": ServiceKind,
+    "RayCronJob": CronKind,
 }
 
 
@@ -40,68 +38,64 @@ class OwnerUpkeep(Upkeep):
     #: A RayService's active cluster may need its config while the pending one keeps failing.
     LONGEST_BACKOFF = 5.0
 
-    def __init__(self, client: Client, pods: RayPods, metrics: Metrics, kind: str, name: str, uid: str) -> None:
-        super().__init__(client, pods, metrics)
-        #: The informer keeps it current. A job that has none is followed as far as its cluster's Role allows.
-        self.assignment: Assignment | None = None
+    def __init__(
+        self, client: Client, pods: RayPods, records: RecordCache, metrics: Metrics, assignment: Assignment
+    ) -> None:
+        super().__init__(client, pods, records, metrics)
+        #: The informer keeps it current.
+        self.assignment = self._assignment_read = assignment
         self.context.plan_assignment = self._plan_assignment
-        self._kind, self._name, self._uid = kind, name, uid
-        self._reconciler: OwnerReconciler[Any] | None = None
-        self._assignment_read: Assignment | None = None
+        self._records = records
+        self._kind: OwnerKind[Any] | None = None
         self._made_for: object = None
-        self._builds = False
+        self._has_rights = False
 
     def run_pass(self) -> float:
         # Before the record, so that a deletion fails if a task has edited the record since.
         assignment = self._assignment_read = self.assignment
-        self._builds = bool(assignment) and (self._builds or self._may_build())
-        record = self._read() if self._kind in _KINDS and (self._builds or self._kind == JobRecord.KIND) else None
-        if not record or record.uid != self._uid or record.deleting:
-            return 2.0 if assignment and not self._builds else _IDLE_SECONDS
-        before, self.record = self.record, record
-        if not self._reconciler or self._made_for != (record.intent(), self._builds):
-            _, reconciler, policy = _KINDS[self._kind]
-            given = {"record": assignment.record, "timeout": assignment.timeout} if assignment else {}
-            policy = policy(attended=False, gives_way=True, builds=self._builds, **given)
-            self._reconciler, self._made_for = reconciler(self.context, record, policy), (record.intent(), self._builds)
-        reconciler = self._reconciler
+        # The Role follows the assignment, and an account that was made beforehand may have only the rights to heal.
+        self._has_rights = self._has_rights or self.context.client.may("update", POD, "proxy")
+        record = self._records.by_uid(owner_in(assignment.metadata))
+        if not record or record.KIND not in _KINDS or not self._has_rights:
+            return 2.0
+        kind = self._kind_for(record, assignment)
+        before = (self.record or record).status
         try:
-            wait = reconciler.reconcile(record)
-        except Superseded:
-            # A cluster that it was waiting for has been edited or removed, so it starts from what there is now.
-            self._reconciler = None
+            wait = run_pass(kind)
+        except LeaseBusy:
+            # The task judges its own change.
+            kind.failure = None
             raise
         finally:
-            self.record = reconciler.record
-            self._report_status((before or record).status, self.record.status)
-        return min(wait.seconds, _IDLE_SECONDS) if wait else _IDLE_SECONDS
+            self.record = kind.record
+            self._report_status(before, kind.record.status)
+        return min(
+            wait.seconds if wait else _IDLE_SECONDS, _IDLE_SECONDS if kind.later is None else kind.later, _IDLE_SECONDS
+        )
 
-    def _read(self) -> Record | None:
-        try:
-            return read_record(self.context.client, _KINDS[self._kind][0], self._name)
-        except ApiError as error:
-            # Without an assignment's Role, the right comes and goes with the job's cluster.
-            if self._builds or not error.is_permission:
-                raise
-            return None
-
-    def _may_build(self) -> bool:
-        """An account that was made beforehand may have only the rights to heal."""
-        return self.context.client.may("update", POD, "proxy")
+    def _kind_for(self, record: Record, assignment: Assignment) -> OwnerKind[Any]:
+        operation = operations_of(record).get(WHOLE)
+        timeout = assignment.timeout if not operation or operation.timeout is None else operation.timeout
+        terms = Terms(True, timeout, assignment.record, _POLL_SECONDS, _SILENCE_SECONDS)
+        if not self._kind or self._made_for != (record.intent(), terms):
+            self._kind, self._made_for = _KINDS[record.KIND](self.context, record, terms), (record.intent(), terms)
+        return self._kind
 
     def _plan_assignment(self, _client: Client, record: Record, duty: Duty | None) -> Sequence[ObjectChange]:
         """The garbage collector removes what the assignment owns."""
         one = self._assignment_read
-        if duty or not one or not self._builds or owner_in(one.metadata) != record.uid:
+        if duty or owner_in(one.metadata) != record.uid:
             return ()
         return [ObjectChange("delete", one.ref, {}, {"metadata": one.metadata})]
 
     def _report_status(self, before: Json, after: Json) -> None:
         was, now = _headline(before), _headline(after)
-        if was and now and was[0] != now[0]:
+        if self.record and was and now and was[0] != now[0]:
             is_bad = now[0] in ("NotReady", "Retrying", "Failed")
             self.record_event(
-                "Warning" if is_bad else "Normal", now[0], now[1] or f"{self._kind} {self._name} is {now[0]}"
+                "Warning" if is_bad else "Normal",
+                now[0],
+                now[1] or f"{self.record.KIND} {self.record.name} is {now[0]}",
             )
 
 

@@ -6,41 +6,41 @@ import logging
 import time
 
 from .._common.errors import RayOpsError
-from .._common.objects import Json
 from .._common.redact import Scrubber
-from .._engine.context import Context, Patience, Superseded
+from .._engine.context import Context, Patience, Rights, Superseded
 from .._engine.diff import describe_action
+from .._engine.lock import Locks
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._kube.events import record_event
-from .._kube.lease import LeaseLost
+from .._kube.lease import LeaseBusy, LeaseLost
 from .._ray.pod_cache import PodCache
 from .._render.objects.keeper_rights import KEEPER
-from .._store.placeholders import credentials_in, placeholders_in, with_credentials
-from .._store.record import AnyRecord, Record
-from .._store.withheld import completed, is_withholding
+from .._store.placeholders import credentials_in
+from .._store.record import Record
 from .cache import RayPods
 from .metrics import Metrics
+from .records import CachedReader, RecordCache
 
 _PAST = {"stop": "Stopped", "submit": "Submitted", "drain": "Drained", "skip": "Skipped", "suspend": "Suspended"}
-_RIGHTS_SECONDS = 5.0
+_RIGHTS_SECONDS, _LEASE_SECONDS = 5.0, 2.0
 _log = logging.getLogger("keeper")
 
 
 class Upkeep:
     LONGEST_BACKOFF = 30.0
 
-    def __init__(self, client: Client, pods: RayPods, metrics: Metrics) -> None:
-        self.context = Context(client, self._pods_of)
+    def __init__(self, client: Client, pods: RayPods, records: RecordCache, metrics: Metrics) -> None:
+        locks, rights = Locks(client), Rights(converges=False, has_files=False)
+        self.context = Context(client, self._pods_of, locks, CachedReader(client, records, locks), rights)
         #: As last seen; None until the first pass has read it.
         self.record: Record | None = None
-        self._withheld: Json = {}
         self._all_pods = pods
         self._caches: dict[str, PodCache] = {}
         self._metrics = metrics
         self._rights_due = time.monotonic() + _RIGHTS_SECONDS
         self._patience = Patience()
-        self._failures = self._errors = 0
+        self._failures = self._errors = self._refusals = 0
         self._last_error = ""
 
     def run_pass(self) -> float:
@@ -53,9 +53,13 @@ class Upkeep:
         try:
             longest = self.run_pass()
             shortest = 0.05 + sum(len(cache.pods) for cache in self._caches.values()) / 2000
-            self._patience, self._failures = Patience(), 0
+            self._patience, self._failures, self._refusals = Patience(), 0, 0
             self._last_error = self._last_error if self._errors > errors else ""
             self._count("passes_total")
+        except LeaseBusy:
+            # A task has the record, for however long it waits.
+            self._refusals += 1
+            shortest = longest = min(0.3 * self._refusals, _LEASE_SECONDS)
         except Exception as error:  # noqa: BLE001 - a broken record must not end a worker
             shortest = longest = 0.3
             if isinstance(error, LeaseLost):
@@ -66,6 +70,7 @@ class Upkeep:
                 self._failures += 1
                 shortest = longest = min(0.5 * 2 ** min(self._failures, 10), self.LONGEST_BACKOFF)
                 self.report_error(error)
+        self.context.locks.release()
         self._caches.clear()
         self.context.warnings.clear()
         self.context.notes.clear()
@@ -74,15 +79,6 @@ class Upkeep:
             self._count("actions_total", action["count"], verb=verb, kind=kind)
             self.record_event("Normal", _PAST.get(verb, f"{verb.title()}d") + kind, describe_action(action))
         return shortest, longest
-
-    def whole(self, record: AnyRecord) -> AnyRecord:
-        """An informer's record, with its credentials. Their Secret is read only when there is a new placeholder."""
-        if not is_withholding(record):
-            return record
-        known = with_credentials(record, self._withheld)
-        record = completed(self.context.client, record) if placeholders_in(known) else known
-        self._withheld = record.withheld
-        return record
 
     def record_event(self, kind: str, reason: str, message: str) -> None:
         _log.info("%s: %s", self.record.name if self.record else KEEPER, message)
@@ -109,9 +105,7 @@ class Upkeep:
         self._count("errors_total")
         self._errors += 1
         text = str(error) if isinstance(error, RayOpsError) else f"Unexpected {error!r}"
-        text = Scrubber(credentials_in(with_credentials(self.record, self._withheld)) if self.record else ()).scrub(
-            text
-        )
+        text = Scrubber(credentials_in(self.record) if self.record else ()).scrub(text)
         # Pod names differ from try to try, so only the end tells whether it is news.
         if text[-80:] != self._last_error:
             self._last_error = text[-80:]

@@ -61,6 +61,11 @@ class Client:
         client.namespace = namespace
         return client
 
+    def with_page_size(self, size: int) -> Client:
+        client = copy.copy(self)
+        client.page_size = size
+        return client
+
     def now(self) -> float:
         """On the API server's clock, the only one to compare its timestamps with."""
         return self.transport.clock.now()

@@ -6,7 +6,7 @@ import hashlib
 import re
 import shlex
 
-from .._common.errors import RayOpsError
+from .._common.errors import Interrupted, RayOpsError
 
 _LACKED = re.compile(r'" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"')
 _GROUPS_OF_EDIT = ("", "apps", "autoscaling", "batch", "coordination.k8s.io", "networking.k8s.io", "policy")
@@ -17,7 +17,7 @@ _EARLY_SECONDS = 10.0
 _NO_LEASES = re.compile(r'User "([^"]+)" cannot \w+ resource "leases" .* in the namespace "([^"]+)"')
 
 
-class ConnectionFailed(RayOpsError):
+class ConnectionFailed(Interrupted):
     """The API server gave no answer."""
 
 
@@ -30,6 +30,7 @@ class ApiError(RayOpsError):
         self.message = message
         #: An earlier try of this request got no clear answer, so it may have gone through.
         self.repeated = repeated
+        self.is_interruption = status in (401, 409, 429) or (status >= 500 and "denied the request" not in message)
         if self.is_early:
             self.patience = _EARLY_SECONDS
         super().__init__(f"Cannot {attempt}: {message.rstrip('.')}. {self._next_step()}")

@@ -31,7 +31,7 @@ class Watch:
         client: Client,
         resource: Resource,
         resource_version: str,
-        on_event: Callable[[str, Json], None],
+        on_event: Callable[[str, Json], object],
         on_lost: Callable[[], None],
         **selectors: str,
     ) -> None:

@@ -25,6 +25,8 @@ Hide = Callable[[str], str]
 class ServeRefused(RayOpsError):
     """Asking again would get the same answer."""
 
+    is_verdict = True
+
 
 def read_serve(dashboard: Dashboard, hide: Hide) -> ServeState:
     answer = dashboard.request("GET", f"{_PATH}?api_type=declarative")

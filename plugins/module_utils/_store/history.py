@@ -64,7 +64,22 @@ def current_revision(record: Record) -> Revision:
 
 def read_history(client: Client, record: Record) -> list[Json]:
     """The entries, oldest first and the current one last. It takes no right to Secrets."""
-    return [*_entries(record, in_config_maps(client, record)), current_revision(record).entry]
+    entries = [*_entries(record, in_config_maps(client, record)), current_revision(record).entry]
+    outcomes = [outcome_of(record, entry["revision"]) or "succeeded" for entry in entries]
+    # One that was replaced before it worked never will.
+    outcomes[:-1] = ["failed" if outcome == "running" else outcome for outcome in outcomes[:-1]]
+    return [{**entry, "outcome": outcome} for entry, outcome in zip(entries, outcomes)]
+
+
+def outcome_of(record: Record, number: int = 0) -> str:
+    """Of that revision, or the current one. Empty for one that a release before 0.3.0 stored."""
+    return str(record.state.outcomes.get(str(number or _number(record)), ""))
+
+
+def with_outcome(record: AnyRecord, outcome: str) -> AnyRecord:
+    """Of the current revision."""
+    kept = {key: value for key, value in record.state.outcomes.items() if int(key) > _number(record) - KEPT}
+    return record.with_state(outcomes={**kept, str(_number(record)): outcome})
 
 
 def with_history(client: Client, live: AnyRecord, target: AnyRecord) -> AnyRecord:
@@ -107,7 +122,9 @@ def find_revision(client: Client, record: Record, wanted: str) -> Revision:
     found = [*in_config_maps(client, record), *_earlier(client, record, SECRET)] if current.number > 1 else []
     by_entry = {compact(one.entry): one for one in found}
     history = [*(by_entry[key] for key in map(compact, _entries(record, found)) if key in by_entry), current]
-    chosen = history[-2:-1] if wanted == "previous" else [one for one in history if str(one.number) == wanted]
+    if wanted == "previous" and len(history) > 1:
+        return _last_that_worked(record, history[:-1])
+    chosen = [one for one in history if str(one.number) == wanted]
     if not chosen:
         kept = ", ".join(str(one.number) for one in history)
         raise RayOpsError(
@@ -115,6 +132,21 @@ def find_revision(client: Client, record: Record, wanted: str) -> Revision:
             "current. Give one of those numbers."
         )
     return chosen[0]
+
+
+def _last_that_worked(record: Record, earlier: list[Revision]) -> Revision:
+    """Failing that, the last that was replaced before anyone saw how it did."""
+    for outcomes in (("succeeded", ""), ("running",)):
+        if fitting := [one for one in earlier if outcome_of(record, one.number) in outcomes]:
+            return fitting[-1]
+    raise RayOpsError(
+        f"Each earlier revision of {record.KIND} {record.name} has failed. Nothing was changed. Deploy a manifest that "
+        f"works, or give one of {', '.join(str(one.number) for one in earlier)} as revision."
+    )
+
+
+def _number(record: Record) -> int:
+    return int(record.state.revision.get("revision", 1))
 
 
 def _lacks_entries(record: Record) -> bool:

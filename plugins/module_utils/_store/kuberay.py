@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._common.errors import RayOpsError
@@ -29,6 +30,10 @@ class KubeRayCluster(ClusterRecord):
     def has_keeper(self) -> bool:
         return False
 
+    @property
+    def kuberay_uid(self) -> str:
+        return self.uid
+
     def owns(self, metadata: Json) -> bool:
         return is_kuberays(metadata, self.name, self.uid)
 
@@ -36,16 +41,23 @@ class KubeRayCluster(ClusterRecord):
         return {**super().as_object(), "managed_by": KUBERAY}
 
 
+def operator_takes(owner: str, uid: str) -> bool:
+    """Of a Pod or another object with the cluster's label. The operator goes by that, also where there is no owner."""
+    return bool(uid) and owner in ("", uid)
+
+
 def is_kuberays(metadata: Json, cluster: str, uid: str) -> bool:
-    """The operator goes by labels, and leaves what it finds without an owner as it is."""
-    owner = owner_in(metadata)
-    return owner == uid if owner else (metadata.get("labels") or {}).get(CLUSTER) == cluster
+    owner, is_labelled = owner_in(metadata), (metadata.get("labels") or {}).get(CLUSTER) == cluster
+    return operator_takes(owner, uid) and bool(owner or is_labelled)
 
 
-def read_cluster(client: Client, name: str) -> ClusterRecord | None:
+def read_cluster(
+    client: Client, name: str, read_own: Callable[[str], ClusterRecord | None] | None = None
+) -> ClusterRecord | None:
     """The collection's or KubeRay's, for a caller that only looks at it or talks to its Ray."""
     try:
-        return read_record(client, ClusterRecord, name) or read_kuberay(client, name)
+        own = read_own(name) if read_own else read_record(client, ClusterRecord, name)
+        return own or read_kuberay(client, name)
     except ApiError as error:
         # The keeper's Role for a job on KubeRay's cluster names no ConfigMap of that cluster.
         theirs = read_kuberay(client, name) if error.is_permission else None

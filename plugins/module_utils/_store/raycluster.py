@@ -32,11 +32,13 @@ class ClusterState(State):
     suspend_when_idle: int = 0
     #: The manifest's idleTerminationOptions. They are kept out of the spec, where Ray's autoscaler would act on them.
     idle_termination: Json = field(default_factory=dict)
+    #: The last attempt that a RayJob was about to submit. Its write fails an idle suspension that is under way.
+    last_job: str = ""
     #: Why the keeper has suspended it, if it has.
     idle_suspension: str = ""
     #: Why the keeper is tearing it down, if it is.
     idle_deletion: str = ""
-    #: Until KubeRay has let it go: its RayCluster's `uid` and `ray_version`, and its Pods' `revisions` by group.
+    #: Until KubeRay has let it go: its RayCluster's `uid`, `generation` and `ray_version`, and its Pods' `revisions`.
     takeover: Json = field(default_factory=dict)
     #: It is being handed back to KubeRay.
     handback: bool = False
@@ -64,6 +66,11 @@ class ClusterRecord(Record):
         return int(self.state.suspend_when_idle or self.state.idle_termination.get("timeoutSeconds", 0))
 
     @property
+    def kuberay_uid(self) -> str:
+        """Of the RayCluster by which KubeRay's operator still has its Pods."""
+        return str(self.state.takeover.get("uid", ""))
+
+    @property
     def is_deleted_when_idle(self) -> bool:
         return not self.state.suspend_when_idle and self.state.idle_termination.get("policy") == "Delete"
 
@@ -79,7 +86,7 @@ class ClusterRecord(Record):
         return {**self.document, **{key: value for key, value in idle.items() if value}}
 
     def asked_for(self) -> object:
-        return self.document, dataclasses.replace(self.state, config={})
+        return Record.asked_for(self.with_state(config={}))
 
     def cluster_fields(self) -> Json:
         return dict(self.document["spec"])
@@ -88,11 +95,24 @@ class ClusterRecord(Record):
         return {CLUSTER: self.name, MANAGED_BY: MANAGER}
 
     def intent(self) -> object:
+        return self.uid
+
+    def asks(self) -> Json:
         """Leaves out what Ray's autoscaler writes while a run waits."""
-        spec = self.wanted().document["spec"]
-        theirs = ("scaleStrategy", "replicas") if spec.get("enableInTreeAutoscaling") else ("scaleStrategy",)
-        groups = [{k: v for k, v in group.items() if k not in theirs} for group in spec.get("workerGroupSpecs", ())]
-        return {**spec, "workerGroupSpecs": groups}, self.state.settings
+        spec = dict(self.wanted().document["spec"])
+        groups, asks = spec.pop("workerGroupSpecs", ()), {"suspend": spec.pop("suspend", None), "cluster": spec}
+        for group in map(dict, groups):
+            name, replicas = group["groupName"], group.pop("replicas", None)
+            counts = [group.pop(key, None) for key in ("minReplicas", "maxReplicas")]
+            asks[f"counts {name}"] = counts if spec.get("enableInTreeAutoscaling") else [*counts, replicas]
+            asks[f"suspend {name}"] = bool(group.pop("suspend", None))
+            asks[f"template {name}"] = {key: value for key, value in group.items() if key != "scaleStrategy"}
+        for name, value in self.state.settings.items():
+            # Such as each node that is avoided, and each group's restart.
+            parts = dict.fromkeys(map(str, value), True) if isinstance(value, (list, tuple)) else value
+            for part, item in parts.items() if isinstance(parts, dict) else [("", value)]:
+                asks[f"setting {name} {part}"] = item
+        return {**asks, "deleting": self.deleting}
 
     def wanted(self) -> ClusterRecord:
         """The record as it will be once its pending bounds are stored."""

@@ -25,6 +25,8 @@ class JobState(State):
     attempt: str = ""
     #: The `status` and `attempt` of one that has to be stopped, and its cluster removed, before this one starts.
     previous: Json = field(default_factory=dict)
+    #: What remembers the attempt once it is submitted: a head's process, or a fault-tolerant cluster. Stored before.
+    submitted_to: str = ""
     #: The `reason` and `message` of a stop, stored before Ray is asked, since Ray will only say STOPPED.
     stopping: Json = field(default_factory=dict)
     #: The strongest cleanup that has been done.
@@ -69,4 +71,13 @@ class JobRecord(Record):
         return dict(self.spec.get("rayClusterSpec", {}))
 
     def intent(self) -> object:
-        return self.generation, self.state.identity, self.state.restarts
+        return super().intent(), self.state.identity, self.state.restarts
+
+    def asks(self) -> Json:
+        """Counts, deadlines and cleanup rules apply to the job as it goes."""
+        run = self.state.identity, self.state.restarts
+        return {"run": run, "suspend": self.spec.get("suspend"), "deleting": self.deleting}
+
+    def asked_for(self) -> object:
+        """A stop is an action by itself."""
+        return Record.asked_for(self.with_state(stopping={}))

@@ -26,7 +26,7 @@ class ServiceState(State):
     started_with: dict[str, Json] = field(default_factory=dict)
     #: By cluster, the config last sent, for a Ray that does not report it.
     sent: dict[str, str] = field(default_factory=dict)
-    #: While there is a pending cluster, what the active one serves, for when it loses its head.
+    #: Until an operation has succeeded: the last config that served on the active cluster.
     active_config: Json = field(default_factory=dict)
     #: How many clusters have been named.
     named: int = 0
@@ -111,5 +111,5 @@ class ServiceRecord(Record):
         return dataclasses.replace(self, state=state).with_state(
             started_with={name: value for name, value in state.started_with.items() if name in state.names},
             sent={name: value for name, value in state.sent.items() if name in state.names},
-            active_config=state.active_config if state.active and state.pending else {},
+            active_config=state.active_config if state.active else {},
         )

@@ -16,7 +16,6 @@ AnyRecord = TypeVar("AnyRecord", bound="Record")
 
 
 def config_map_name(kind: str, name: str) -> str:
-    """A cluster's Lease has this name too."""
     return f"{name}-{kind.lower()}"
 
 
@@ -41,6 +40,10 @@ class State:
     revision: Json = field(default_factory=dict)
     #: The entries of the earlier revisions, oldest first.
     history: tuple[Json, ...] = ()
+    #: By the number of a revision: running, succeeded or failed.
+    outcomes: Json = field(default_factory=dict)
+    #: By the part of the record that each concerns. See `_engine/operation.py`.
+    operations: Json = field(default_factory=dict)
     #: Keys of a later release, kept as they are.
     unknown: Json = field(default_factory=dict)
 
@@ -111,13 +114,21 @@ class Record:
             return Ref("ray.io/v1", IN_RAYCLUSTER, self.name)
         return Ref("v1", IN_CONFIG_MAP, config_map_name(self.KIND, self.name))
 
+    @property
+    def lease_name(self) -> str:
+        return config_map_name(self.KIND, self.name)
+
     def cluster_fields(self) -> Json:
         """The RayCluster spec in the manifest; empty if it has none."""
         raise NotImplementedError
 
     def intent(self) -> object:
-        """All that decides what runs. A run that finds another one stored has been superseded."""
-        return self.generation, self.state.settings
+        """Changes with each edit, and each new start of its operation."""
+        return self.generation, self.state.settings, [one.get("begun") for one in self.state.operations.values()]
+
+    def asks(self) -> Json:
+        """What it asks for, in parts. An edit contradicts a waiting task if it changes one that the task claims."""
+        return {"spec": (self.generation, self.state.settings), "deleting": self.deleting}
 
     def wanted(self: AnyRecord) -> AnyRecord:
         """As it will be once all that waits for a drain is stored."""
@@ -125,7 +136,7 @@ class Record:
 
     def asked_for(self) -> object:
         """All but what runs have merely observed."""
-        return self.document, self.state
+        return self.document, dataclasses.replace(self.state, outcomes={}, operations={})
 
     def readable(self) -> Json:
         """The document with embedded text parsed, so that its fields can be compared and its secrets found."""
@@ -150,6 +161,14 @@ class Record:
     def with_document(self: AnyRecord, document: Json) -> AnyRecord:
         changed = not self.generation or document["spec"] != self.document["spec"]
         return dataclasses.replace(self, document=document, generation=self.generation + changed)
+
+    def is_older_than(self, other: Record) -> bool:
+        versions = [one.metadata.get("resourceVersion", "") for one in (self, other)]
+        return all(map(str.isdigit, versions)) and int(versions[0]) < int(versions[1])
+
+    def without_log(self: AnyRecord) -> AnyRecord:
+        """But for a short one, which may say why there is none."""
+        return self if len(self.logs) < 200 else dataclasses.replace(self, logs="")
 
     def with_state(self: AnyRecord, **changes: Any) -> AnyRecord:
         return dataclasses.replace(self, state=dataclasses.replace(self.state, **changes))

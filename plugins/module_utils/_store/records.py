@@ -26,6 +26,9 @@ from .rayjob import JobRecord
 from .record import IN_CONFIG_MAP, IN_RAYCLUSTER, AnyRecord, Record, config_map_name
 from .withheld import completed, has_outdated_note, is_withholding, withholding, write_withholding
 
+#: A job's record may hold 256 KiB of its log.
+RECORDS_IN_A_PAGE = 10
+
 
 def read_record(client: Client, kind: type[AnyRecord], name: str, holder: str = "") -> AnyRecord | None:
     """`holder` saves a request where it is known. A RayCluster that someone else made is no record."""
@@ -87,10 +90,27 @@ def list_records(client: Client, kind: type[AnyRecord], name: str | None = None,
     return in_parallel(partial(completed, client), records) if any(map(is_withholding, records)) else records
 
 
+def list_jobs(client: Client, label: str = "") -> list[JobRecord]:
+    """Those that can be read, without their logs and credentials. It takes the same memory for any number of logs."""
+
+    def trimmed(holder: Json) -> JobRecord | None:
+        try:
+            return config_map.decode(JobRecord, holder).without_log()
+        except RayOpsError:
+            return None
+
+    selector = ",".join(filter(None, [f"{RECORD_LABEL}={JobRecord.KIND.lower()}", label]))
+    return list(
+        filter(None, client.with_page_size(RECORDS_IN_A_PAGE).list_all(CONFIG_MAP, trimmed, labelSelector=selector)[0])
+    )
+
+
 def record_names(client: Client, kind: type[JobRecord]) -> set[str]:
     """Also of those that are damaged."""
     selector, ending = f"{RECORD_LABEL}={kind.KIND.lower()}", config_map_name(kind.KIND, "")
-    found = client.list_all(CONFIG_MAP, lambda holder: holder["metadata"]["name"], labelSelector=selector)[0]
+    found = client.with_page_size(RECORDS_IN_A_PAGE).list_all(
+        CONFIG_MAP, lambda holder: holder["metadata"]["name"], labelSelector=selector
+    )[0]
     return {name.removesuffix(ending) for name in found}
 
 
@@ -131,8 +151,9 @@ def withhold_in_children(client: Client, owner: Record) -> None:
             write_record(client, withholding(child))
 
 
-def delete_record(client: Client, record: Record) -> None:
-    client.delete(RAY_CLUSTER if record.holder == IN_RAYCLUSTER else CONFIG_MAP, record.ref.name, record.uid)
+def delete_record(client: Client, record: Record, *, unless_changed: bool = False) -> None:
+    resource = RAY_CLUSTER if record.holder == IN_RAYCLUSTER else CONFIG_MAP
+    client.delete(resource, record.ref.name, record.uid, record.metadata["resourceVersion"] if unless_changed else "")
 
 
 @contextmanager

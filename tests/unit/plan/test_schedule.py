@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import ManifestError
+from ansible_collections.rayops.k8s.plugins.module_utils._engine.step import Store
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.owner.edit import OwnerChange
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.owner.steps import OwnerPolicy, Store
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycronjob.edit import edit_cron_job
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycronjob.plan import StartJob, plan_cron_job, tick_of
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.load import load_manifest
@@ -92,7 +92,7 @@ def test_across_a_change_of_the_clocks_and_restarts_each_night_gets_one_job(star
     change = OwnerChange(document("30 2 * * *", timeZone="Europe/Berlin"))
     cron = edit_cron_job(CronRecord(change.document), change, "", {}, now)
     while now < seconds(start) + 4 * 86400:
-        for step in plan_cron_job(cron, [], OwnerPolicy(attended=False), "abcde", now):
+        for step in plan_cron_job(cron, [], "abcde", now):
             if isinstance(step, StartJob):
                 assert tick_of(step.job) > cron.state.settled_until
                 started[step.job.name] = datetime.fromtimestamp(tick_of(step.job), BERLIN).day
@@ -105,5 +105,5 @@ def test_across_a_change_of_the_clocks_and_restarts_each_night_gets_one_job(star
 def test_only_the_latest_of_missed_ticks_starts_a_job():
     change = OwnerChange(document("0 * * * *"))
     cron = edit_cron_job(CronRecord(change.document), change, "", {}, 0)
-    plan = plan_cron_job(cron, [], OwnerPolicy(attended=False), "abcde", 10**9 + 5)
+    plan = plan_cron_job(cron, [], "abcde", 10**9 + 5)
     assert [tick_of(step.job) for step in plan if isinstance(step, StartJob)] == [10**9 // 3600 * 3600]

@@ -1,65 +1,103 @@
-"""Takes the step that hands a record to the keeper, or takes it back."""
+"""The steps that hand a record to the keeper, and take it back."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from ..._common.objects import Ref
-from ..._engine.context import Context, Duty
+from ..._engine.actions import TEARDOWN, ActionLog
 from ..._engine.objects.live import needs_admin, try_object, write_objects
 from ..._engine.objects.others import created
 from ..._engine.objects.plan import ObjectChange
 from ..._engine.proposal import lacks_namespace
+from ..._engine.removal import delete_before_its_keeper
+from ..._engine.step import Preview, Step
 from ..._store.assignment import assignment_ref
-from ..._store.raycronjob import CronRecord
-from ..._store.record import Record
-from .steps import OwnerPolicy
+from ..._store.records import delete_record
+from .kind import OwnerKind
+
+_ASSIGNMENT = "assignment"
 
 
-class Assigner:
-    def __init__(self, context: Context, policy: OwnerPolicy) -> None:
-        #: Whether the keeper has the record, with the rights that this takes. None until the step has been taken.
-        self.is_assigned: bool | None = None if policy.attended else policy.builds
-        self._context = context
-        self._duty = Duty(policy.record, policy.timeout)
-        self._was_needed: bool | None = None
-        self._foreseen: Sequence[ObjectChange] = ()
+@dataclass(frozen=True)
+class Assign(Step):
+    """Asks the keeper, if the record has it, to look after the record, or tells it that nothing is left to do."""
 
-    def take(self, record: Record, *, is_needed: bool, coming: frozenset[Ref] | None) -> None:
-        """In a preview, `coming` are the objects that the edit creates first."""
-        is_needed, context = is_needed and record.has_keeper, self._context
-        if is_needed == self._was_needed:
+    is_needed: bool
+    #: Whether nothing can come of the record without the keeper.
+    is_required: bool = False
+
+    def describe(self, kind: OwnerKind[Any], preview: Preview) -> None:
+        changes, log = self._changes(kind), kind.context.log
+        self._note(kind, changes)
+        if not self.is_needed and _ASSIGNMENT in preview.removals:
+            log.extend(preview.removals.pop(_ASSIGNMENT))
             return
-        changes, ref = self._plan(record, is_needed=is_needed), assignment_ref(record.KIND, record.name)
-        if changes is None and isinstance(record, CronRecord):
-            raise needs_admin(context.client, ref._replace(kind="Role"))
+        for change in changes or ():
+            if change.verb == "create" and not lacks_namespace(kind.client, preview.coming):
+                try_object(kind.client, change, preview.coming | created(changes or ()))
+            log.add_object(change)
+        if changes and _is_new(kind, changes):
+            preview.removals[_ASSIGNMENT] = undoing(changes)
+
+    def apply(self, kind: OwnerKind[Any]) -> None:
+        changes, log = self._changes(kind), kind.context.log
+        if changes and not self._is_needed(kind):
+            kind.lock()
+            # The keeper's right to the Lease goes with the assignment.
+            kind.context.locks.release()
+            write_objects(kind.client, changes, log)
+        elif changes and _is_new(kind, changes):
+            write_objects(kind.client, changes[:1], log)
+            write_objects(kind.client, kind.plan_assignment(is_needed=True) or (), log)
+        else:
+            write_objects(kind.client, changes or (), log)
+        self._note(kind, changes)
+
+    def _is_needed(self, kind: OwnerKind[Any]) -> bool:
+        return bool(self.is_needed and kind.record.has_keeper)
+
+    def _changes(self, kind: OwnerKind[Any]) -> Sequence[ObjectChange] | None:
+        """None if the keeper cannot be asked."""
+        record, is_needed = kind.record, self._is_needed(kind)
+        changes = () if is_needed == kind.needs_keeper else kind.plan_assignment(is_needed=is_needed)
+        ref = assignment_ref(record.KIND, record.name)
+        if changes is None and self.is_required:
+            raise needs_admin(kind.client, ref._replace(kind="Role"))
         if changes is None:
-            context.warnings.append(
+            kind.context.warnings.append(
                 f"The keeper cannot look after {record.KIND} {record.name}, and at most replaces its Pods: that needs "
                 f"Role {ref.name}. Run this task once with the namespace's admin role."
             )
-        elif coming is not None:
-            self._preview(changes, ref, coming)
-        elif ref in created(changes):
-            write_objects(context.client, changes[:1], context.log)
-            write_objects(context.client, self._plan(record, is_needed=True) or (), context.log)
-        else:
-            write_objects(context.client, changes, context.log)
-        self._was_needed, self.is_assigned = is_needed, is_needed and changes is not None
+        return changes
 
-    def _plan(self, record: Record, *, is_needed: bool) -> Sequence[ObjectChange] | None:
-        return self._context.plan_assignment(self._context.client, record, self._duty if is_needed else None)
+    def _note(self, kind: OwnerKind[Any], changes: Sequence[ObjectChange] | None) -> None:
+        if (is_needed := self._is_needed(kind)) != kind.needs_keeper:
+            kind.needs_keeper, kind.is_assigned = is_needed, is_needed and changes is not None
 
-    def _preview(self, changes: Sequence[ObjectChange], assignment: Ref, coming: frozenset[Ref]) -> None:
-        client = self._context.client
-        for change in changes:
-            if change.verb == "create" and not lacks_namespace(client, coming):
-                try_object(client, change, coming | created(changes))
-        if assignment in created(self._foreseen):
-            # The same run takes back what it has yet to make.
-            changes = [
-                change._replace(verb="delete") if change.verb == "create" else change for change in self._foreseen
-            ]
-        self._foreseen = changes
-        for change in changes:
-            self._context.log.add_object(change)
+
+class DeleteRecord(Step):
+    def describe(self, kind: OwnerKind[Any], preview: Preview) -> None:
+        Assign(is_needed=False).describe(kind, preview)
+        if kind.record.uid:
+            delete_record(kind.client.dry_run(), kind.record)
+        kind.context.log.add("delete", kind.record.ref.kind, TEARDOWN, kind.record.ref.name)
+
+    def apply(self, kind: OwnerKind[Any]) -> None:
+        record, log, writer = kind.record, kind.context.log, kind.lock()
+        changes = kind.plan_assignment(is_needed=False) or ()
+        delete_before_its_keeper(writer, record, changes, log)
+        kind.is_deleted, kind.is_assigned = True, False
+
+
+def undoing(changes: Sequence[ObjectChange]) -> ActionLog:
+    """What it takes to give the keeper's objects back in the run that makes them."""
+    log = ActionLog()
+    for change in changes:
+        log.add_object(change._replace(verb="delete") if change.verb == "create" else change)
+    return log
+
+
+def _is_new(kind: OwnerKind[Any], changes: Sequence[ObjectChange]) -> bool:
+    return assignment_ref(kind.record.KIND, kind.record.name) in created(changes)

@@ -5,9 +5,28 @@ from __future__ import annotations
 import base64
 
 from ..._common.objects import Json
+from ..._engine.context import no_such
+from ..._engine.objects.others import plan_others
+from ..._engine.proposal import Proposal
+from ..._kube.client import Client
 from ..._manifest.raycronjob.spec import zone_rules
+from ..._ray.jobs import LocalCode
 from ..._store.raycronjob import CronRecord
+from ..._store.records import read_record
 from ..owner.edit import OwnerChange
+
+
+def propose_cron_job(
+    client: Client, name: str, change: OwnerChange, code: LocalCode | None, options: Json
+) -> Proposal[CronRecord]:
+    live = read_record(client, CronRecord, name)
+    if not live and not change.document:
+        raise no_such(CronRecord.KIND, client, name)
+    digest = code.digest if code else ""
+    cron = edit_cron_job(live or CronRecord(change.document or {}), change, digest, options, client.now())
+    if code or not cron.state.package:
+        cron = cron.with_state(code_has_credentials=bool(code and code.has_credentials()))
+    return Proposal(live, cron, plan_others(client, change.others))
 
 
 def edit_cron_job(live: CronRecord, change: OwnerChange, package: str, options: Json, now: float) -> CronRecord:

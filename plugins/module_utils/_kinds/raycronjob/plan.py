@@ -4,95 +4,46 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
 
 from ..._common.clock import parse_time, timestamp
+from ..._engine.step import Await, Step, Store, SyncObjects
 from ..._manifest.raycluster.kueue import FOR_PODS
 from ..._store.code import code_refs
 from ..._store.raycronjob import FORBID, REPLACE, CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
-from ..owner import steps
+from ..owner.assign import DeleteRecord
 from ..owner.edit import OwnerChange
-from ..owner.steps import Await, OwnerPolicy, Step, Store, SyncObjects
 from ..rayjob import rules
 from ..rayjob.edit import JobChange
+from .steps import AwaitJobs, MarkForRemoval, RunJobs, SkipTick, StartJob
 
 _TICK = "ray.io/cronjob-scheduled-timestamp"
 
 
-@dataclass(frozen=True)
-class StartJob(Step):
-    """Stores the job's record and its code. A job of that name counts as started."""
-
-    job: JobRecord
-
-
-@dataclass(frozen=True)
-class SkipTick(Step):
-    tick: int
-    running: str
-
-
-@dataclass(frozen=True)
-class RemoveJob(Step):
-    job: JobRecord
-
-
-@dataclass(frozen=True)
-class RunJobs(Step):
-    """One pass over each. A job that waits or fails does not hold up the others."""
-
-    jobs: Sequence[JobRecord]
-    #: Until the next tick.
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Prepare(Step):
-    """A task has the server check a job like those to come."""
-
-    job: JobRecord
-
-
-@dataclass(frozen=True)
-class StoreCode(Step):
-    """A task stores the code of the jobs to come. Those that there are have copies, which move along with it."""
-
-    jobs: Sequence[JobRecord]
-
-
-def plan_cron_job(
-    cron: CronRecord, jobs: Sequence[JobRecord], policy: OwnerPolicy, suffix: str, now: float
-) -> Iterator[Step]:
-    """`jobs` are oldest first. Only the keeper starts one, so that a task's preview stays true."""
+def plan_cron_job(cron: CronRecord, jobs: Sequence[JobRecord], suffix: str, now: float) -> Iterator[Step]:
+    """`jobs` are oldest first."""
     if cron.deleting:
-        yield from map(RemoveJob, jobs)
+        yield from _remove(jobs)
         yield SyncObjects((), code_refs(cron))
-        yield steps.Assign(is_needed=False)
-        yield steps.DeleteRecord(cron)
-    elif policy.attended:
-        yield Prepare(new_job(cron, cron.schedule().after(max(now, cron.state.settled_until)), suffix, now))
-        yield steps.Assign(is_needed=True)
-        yield StoreCode([job for job in jobs if job.state.stored_code and not job.state.code_in_secret])
-    else:
-        yield from _keep(cron, jobs, suffix, now)
-
-
-def _keep(cron: CronRecord, jobs: Sequence[JobRecord], suffix: str, now: float) -> Iterator[Step]:
-    # A job runs only once its tick is stored, so that not even one which deletes itself can be started twice.
-    jobs = [job for job in jobs if tick_of(job) <= cron.state.settled_until]
-    schedule, cron = cron.schedule(), with_fresh_status(cron, jobs)
+        yield DeleteRecord()
+        return
+    schedule = cron.schedule()
     tick = None if cron.spec.get("suspend") else schedule.latest(cron.state.settled_until, now)
+    # A job runs only once its tick is stored, so that not even one which deletes itself can be started twice.
+    half_made = [job for job in jobs if _is_half_made(cron, job)]
+    started = [job for job in jobs if job not in half_made]
+    ended = [job for job in started if not is_active(job)]
+    going = [*(job for job in half_made if tick_of(job) != tick), *ended[: max(len(ended) - cron.history_limit, 0)]]
+    working = [job for job in jobs if job in going or job.deleting or (job in started and _has_work(job))]
+
+    # Before the tick, which may fail, and which must not be decided by what the records said before an outage.
+    yield from map(MarkForRemoval, going)
+    yield RunJobs(working)
+    cron = with_fresh_status(cron, started)
     if tick:
-        cron = yield from _fire(cron, [job for job in jobs if is_active(job)], tick, suffix, now)
+        cron = yield from _fire(cron, [job for job in started if is_active(job)], tick, suffix, now)
     yield Store(cron)
-    if tick:
-        yield Await()
-    ended = [job for job in jobs if not is_active(job)]
-    surplus = {job.name for job in ended[: max(len(ended) - cron.history_limit, 0)]}
-    jobs = [job.with_state(deleting=True) if job.name in surplus else job for job in jobs]
-    has_work = [job for job in jobs if job.deleting or _has_work(job)]
-    yield RunJobs(has_work, max(schedule.after(cron.state.settled_until) - now, 0.0) or 3600.0)
+    yield Await() if tick else AwaitJobs(working, max(schedule.after(cron.state.settled_until) - now, 0.0) or 3600.0)
 
 
 def _fire(
@@ -101,10 +52,21 @@ def _fire(
     if active and cron.concurrency == FORBID:
         yield SkipTick(tick, active[-1].name)
     else:
-        yield from map(RemoveJob, active if cron.concurrency == REPLACE else ())
+        yield from _remove(active if cron.concurrency == REPLACE else ())
         yield StartJob(new_job(cron, tick, suffix, now))
         cron = cron.with_status(lastScheduleTime=timestamp(tick))
     return cron.with_state(settled_until=tick)
+
+
+def _remove(jobs: Sequence[JobRecord]) -> Iterator[Step]:
+    yield from map(MarkForRemoval, jobs)
+    yield RunJobs(jobs)
+    yield AwaitJobs(jobs)
+
+
+def _is_half_made(cron: CronRecord, job: JobRecord) -> bool:
+    is_new = rules.phase(job) == rules.INITIALIZING and not job.state.submitted_to and not job.state.restarts
+    return is_new and tick_of(job) > parse_time(cron.status.get("lastScheduleTime"))
 
 
 def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import IO, NamedTuple, cast
 from urllib.parse import urlsplit
 
@@ -11,7 +12,6 @@ from ..._common.redact import Scrubber, secrets_in
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._diagnose.text_hider import TextHider
 from ..._engine.context import Context
-from ..._kube.client import Client
 from ..._kube.errors import ApiError
 from ..._manifest.rayjob.spec import runtime_env_of
 from ..._ray.artifacts import Driver
@@ -26,7 +26,6 @@ from ..._store.code import stored_code
 from ..._store.kuberay import read_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
-from ..._store.records import read_record
 from ..raycluster.observe.snapshot import Snapshot
 from ..raycluster.plan.head import with_lost_head
 from . import rules
@@ -44,31 +43,31 @@ class JobView(NamedTuple):
     silence: str = ""
     #: Whether that is because the cluster no longer runs, and the job with it.
     is_gone: bool = False
+    #: What remembers the jobs that Ray takes now; empty unless Ray has answered.
+    memory: str = ""
 
     @property
     def runs(self) -> bool:
         return bool(self.report and self.report["status"] not in ENDED)
 
     def may_run(self, job: JobRecord) -> bool:
-        """It ran when Ray last answered, and Ray is silent now."""
-        return rules.phase(job) == rules.RUNNING and bool(self.silence) and not self.is_gone
+        """It may have started, and Ray is silent now."""
+        return rules.may_have_started(job) and bool(self.silence) and not self.is_gone
 
 
-def read_job_cluster(client: Client, job: JobRecord) -> ClusterRecord | None:
+def read_job_cluster(context: Context, job: JobRecord) -> ClusterRecord | None:
     """A selected cluster may be KubeRay's."""
     name = job.status["rayClusterName"]
-    return read_record(client, ClusterRecord, name) if rules.has_own_cluster(job) else read_cluster(client, name)
+    read = partial(context.records.get, ClusterRecord)
+    return read(name) if rules.has_own_cluster(job) else read_cluster(context.client, name, read)
 
 
 class JobObserver:
-    def __init__(
-        self, context: Context, *, is_keepers: bool = False, package: Callable[[], bytes] | None = None
-    ) -> None:
+    def __init__(self, context: Context, package: Callable[[], bytes] | None = None) -> None:
         """`package` is the job's code, if the task has it at hand."""
         self._package = package
         self._context = context
         self._client = context.client
-        self._is_keepers = is_keepers
         self._head = ""
         self._jobs: Jobs | None = None
         self._secrets: PodSecrets | None = None
@@ -79,21 +78,21 @@ class JobObserver:
     def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
         name = job.status["rayClusterName"]
-        cluster = read_job_cluster(self._client, job)
-        if rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING):
+        cluster = read_job_cluster(self._context, job)
+        if rules.phase(job) not in (rules.INITIALIZING, rules.RUNNING) and not rules.awaits_log(job):
             return JobView(cluster)
         gone = JobView(cluster, log=self.log_so_far(job), is_gone=True)
         if not cluster or cluster.deleting or cluster.spec.suspended:
             return gone._replace(silence=f"RayCluster {name} was removed or suspended")
-        if rules.phase(job) == rules.RUNNING and self._has_lost_its_head(cluster):
+        if rules.may_have_started(job) and self._has_lost_its_head(cluster):
             return gone._replace(silence=f"The head of RayCluster {name} went down")
         try:
             report = self.report(job, cluster)
             if report and report["status"] == "FAILED":
                 report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
             if report and (with_log or report["status"] in ENDED):
-                return JobView(cluster, report, self._read_log(job, cluster, report))
-            return JobView(cluster, report, self.log_so_far(job))
+                return JobView(cluster, report, self._read_log(job, cluster, report, follows=with_log))
+            return JobView(cluster, report, self.log_so_far(job), memory=self.memory_of(cluster))
         except RayUnreachable as error:
             return JobView(cluster, silence=str(error))
 
@@ -113,6 +112,11 @@ class JobObserver:
             pods = self._context.pods(cluster.name).pods.values()
             self._secrets = PodSecrets.of_cluster(self._client, cluster.spec, pods)
         return self._jobs
+
+    def memory_of(self, cluster: ClusterRecord) -> str:
+        """Without fault tolerance, Ray's jobs end with its head's process."""
+        head = self._head_of(cluster)
+        return cluster.uid if cluster.spec.fault_tolerant or not head else f"{head.uid}/{head.ray_started:.0f}"
 
     def report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
         found = self.jobs(cluster).get(job.status["jobId"])
@@ -212,17 +216,17 @@ class JobObserver:
         self._context.pods(cluster.name).refresh()
         return is_down()
 
-    def _read_log(self, job: JobRecord, cluster: ClusterRecord, report: Json) -> LogEnd:
+    def _read_log(self, job: JobRecord, cluster: ClusterRecord, report: Json, *, follows: bool) -> LogEnd:
         followed = self._followed if self.tail(job) else None
         if not followed:
             file = self.log_file(cluster, report)
             if not file:
                 return LogEnd()
             secrets = self._secrets_of(job)
-            if self._is_keepers and secrets.unread:
+            if secrets.unread and not self._context.rights.has_files:
                 return WITHHELD
             followed = (job.state.attempt, file, LogTail(secrets, log_start(report)))
-        # The keeper reads each log once, and has many.
-        self._followed = None if self._is_keepers else followed
+        # A driver that follows no log may have many jobs.
+        self._followed = followed if follows else None
         followed[2].catch_up(followed[1], has_ended=report["status"] in ENDED)
         return followed[2].end

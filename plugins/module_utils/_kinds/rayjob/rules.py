@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
+from ..._engine import operation
 from ..._render.labels import CLUSTER
 from ..._store.rayjob import JobRecord
 from .counts import without_counts
-from .log import LogEnd
+from .log import WITHHELD, LogEnd
 
 # Values of status.jobDeploymentStatus.
 INITIALIZING, RUNNING, RETRYING, SUSPENDED = "Initializing", "Running", "Retrying", "Suspended"
@@ -56,6 +58,27 @@ def awaits_fetch(job: JobRecord) -> bool:
     return bool(job.state.artifacts) and not job.state.fetched
 
 
+def awaits_log(job: JobRecord) -> bool:
+    return job.logs == WITHHELD.text
+
+
+def may_have_started(job: JobRecord) -> bool:
+    """Of an attempt that has not ended."""
+    return phase(job) == RUNNING or (phase(job) == INITIALIZING and bool(job.state.submitted_to))
+
+
+def is_asked_to_stop(job: JobRecord) -> bool:
+    """By a task, and not by a deadline."""
+    return bool(job.state.stopping) and not job.state.stopping["reason"]
+
+
+def awaits_a_run(job: JobRecord) -> bool:
+    """Its cluster did not start, so only a task tries again."""
+    is_down = (phase(job), job.status.get("reason")) == (SUSPENDED, CLUSTER_FAILED)
+    stored = operation.phase_of(job)
+    return stored == operation.FAILED or (is_down and stored != operation.RUNNING)
+
+
 def identity(spec: Json, package: str) -> str:
     inputs: Json = {field: spec[field] for field in _IDENTITY if spec.get(field)}
     if "rayClusterSpec" in inputs:
@@ -85,7 +108,7 @@ def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
         "observedGeneration": job.generation,
     }
     return dataclasses.replace(job, status=status, logs="").with_state(
-        attempt=suffix, cleaned="", log_offset=0, fetched=False, receipt="", stopping={}, recounted=()
+        attempt=suffix, cleaned="", log_offset=0, fetched=False, receipt="", stopping={}, recounted=(), submitted_to=""
     )
 
 
@@ -93,7 +116,9 @@ def previous_attempt(job: JobRecord) -> JobRecord | None:
     previous = job.state.previous
     if not previous:
         return None
-    return dataclasses.replace(job, status=previous["status"]).with_state(attempt=previous["attempt"], previous={})
+    return dataclasses.replace(job, status=previous["status"]).with_state(
+        attempt=previous["attempt"], submitted_to=previous.get("submitted_to", ""), previous={}
+    )
 
 
 def passed_deadline(job: JobRecord, now: float) -> tuple[str, str] | None:
@@ -186,7 +211,11 @@ def pending_cleanups(job: JobRecord) -> list[Cleanup]:
 
 def due_cleanup(job: JobRecord, now: float) -> str:
     """The strongest policy that is due and not done; empty if there is none."""
-    return max((step.policy for step in pending_cleanups(job) if step.due <= now), key=_BY_STRENGTH.index, default="")
+    return strongest(step.policy for step in pending_cleanups(job) if step.due <= now)
+
+
+def strongest(policies: Iterable[str]) -> str:
+    return max(filter(None, policies), key=_BY_STRENGTH.index, default="")
 
 
 def attempt_mark(job: JobRecord) -> str:

@@ -14,8 +14,12 @@ _LOST = "Ray no longer knows the job: the head was restarted, and the cluster ha
 def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
     """Ray's word comes first: a job that has ended in time stays so, however late anyone looks."""
     report = view.report
+    if rules.is_finished(job):
+        return rules.with_log(job, view.log) if report else job
     if not report:
-        if rules.phase(job) != rules.RUNNING or (view.silence and not view.is_gone):
+        # Ray takes an id only once, so an attempt can be sent again to whatever would remember it.
+        is_unsent = rules.phase(job) == rules.INITIALIZING and view.memory == job.state.submitted_to
+        if not rules.may_have_started(job) or (not view.is_gone and (view.silence or is_unsent)):
             return job
         job = rules.with_log(job, view.log._replace(is_cut=True)) if view.log.text else job
         lost = f"{view.silence} while the job ran" if view.is_gone else _LOST

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ..._common.errors import RayOpsError
+from ..._common.objects import Json
 from ..._common.redact import Scrubber
 from ..._diagnose.pod_secrets import PodSecrets
 from ..._engine.context import Context
@@ -14,29 +16,33 @@ from ..._kube.resources import SERVICE
 from ..._ray.dashboard import Dashboard
 from ..._ray.pods import Pod
 from ..._ray.serve import Hide, ServeRefused, read_serve
-from ..._render.labels import CLUSTER, SERVE
+from ..._render.labels import SERVE
 from ..._render.ports import dashboard_port
 from ..._store.placeholders import credentials_in
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
-from ..._store.records import read_record
 from ..raycluster.status.read import with_fresh_status
 from .status import ClusterView, service_status
 
 
-def own_clusters(client: Client, service: ServiceRecord) -> dict[str, ClusterRecord]:
-    records = filter(None, (read_record(client, ClusterRecord, name) for name in service.state.names))
+class Observed(NamedTuple):
+    #: Those that the service names and owns.
+    clusters: Mapping[str, ClusterRecord]
+    views: Mapping[str, ClusterView]
+    serve_service: Json | None
+
+
+def own_clusters(context: Context, service: ServiceRecord) -> dict[str, ClusterRecord]:
+    records = filter(None, (context.records.get(ClusterRecord, name) for name in service.state.names))
     return {record.name: record for record in records if service.owns(record.metadata)}
 
 
-def cluster_with_traffic(client: Client, service: ServiceRecord) -> str:
-    """By the serve Service itself: a run may have died between moving it and storing that."""
+def read_serve_service(client: Client, service: ServiceRecord) -> Json | None:
     for name in reversed(service.state.services):
         live = client.get(SERVICE, name)
-        selector = live["spec"].get("selector", {}) if live and service.owns(live["metadata"]) else {}
-        if SERVE in selector:
-            return str(selector.get(CLUSTER, ""))
-    return ""
+        if live and service.owns(live["metadata"]) and SERVE in live["spec"].get("selector", {}):
+            return live
+    return None
 
 
 class ServiceObserver:
@@ -47,13 +53,20 @@ class ServiceObserver:
         self._dashboards: dict[str, Dashboard] = {}
         self._pod_secrets: dict[str, PodSecrets] = {}
 
+    def observe(self, service: ServiceRecord) -> Observed:
+        clusters = own_clusters(self._context, service)
+        # With one cluster, the traffic has nowhere else to be.
+        has_a_choice = set(clusters) - {service.state.active}
+        serve_service = read_serve_service(self._client, service) if has_a_choice else None
+        return Observed(clusters, self.views(service, clusters), serve_service)
+
     def views(self, service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> dict[str, ClusterView]:
         """Of the active and the pending cluster, where they exist."""
         names = [name for name in (service.state.active, service.state.pending) if name in clusters]
         return {name: self._view(service, clusters[name]) for name in names}
 
     def with_status(self, service: ServiceRecord, *, acted: bool) -> ServiceRecord:
-        views = self.views(service, own_clusters(self._client, service))
+        views = self.views(service, own_clusters(self._context, service))
         return dataclasses.replace(service, status=service_status(service, views, self._client.now(), acted=acted))
 
     def _view(self, service: ServiceRecord, cluster: ClusterRecord) -> ClusterView:

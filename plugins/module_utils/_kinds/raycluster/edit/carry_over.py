@@ -49,12 +49,12 @@ def bounds_are_met(snapshot: Snapshot) -> bool:
 
 
 def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot, warnings: list[str]) -> ClusterRecord:
-    """Stores each changed group's last template that became Ready, for the keeper to replace lost Pods from."""
+    """Stores each changed group's last template that became Ready, to replace lost Pods from."""
     target = snapshot.record
     before, after = live.spec, target.spec
     head = outdated_head(after, snapshot)
     all_go = (head and workers_go_with(after, head)) or target.state.requeues > live.state.requeues
-    if not target.has_keeper or after.upgrade_strategy == "None" or all_go:
+    if after.upgrade_strategy == "None" or all_go:
         return target.with_state(proven={})
     proven = dict(target.state.proven)
     for group in before.groups:
@@ -68,7 +68,7 @@ def keep_proven_templates(live: ClusterRecord, snapshot: Snapshot, warnings: lis
             del proven[name]
             warnings.append(
                 f"Worker group {name} is too large for the record to hold its earlier template too. Until the rollout "
-                "has ended, the keeper replaces lost Pods from the new one."
+                "has ended, lost Pods are replaced from the new one."
             )
     return target.with_state(proven=proven)
 

@@ -16,13 +16,12 @@ from ...._kube.resources import POD, RESOURCE_QUOTA
 from ...._kube.usage import usage_source
 from ...._render.names import pod_prefix
 from ...._render.pod.replica import place_pod
-from ...._store.record import config_map_name
 from ..kueue.marks import for_the_queue
 from ..plan import model
 from ..plan.metadata import stamped_pod
 from ..plan.model import NewReplica, Policy
 from ..steps.apply import as_sent, owned, random_suffix
-from ..steps.one_pass import Pass
+from ..steps.reconcile import Pass
 
 #: Without these the server, or for a PodGroup Volcano's webhook, refuses a Pod whatever else it says.
 POD_PREREQUISITES = frozenset({"ServiceAccount", "PriorityClass", "RuntimeClass", "PodGroup"})
@@ -37,7 +36,7 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
     plan, record, trial = forecast.plan, forecast.snapshot.record, client.dry_run()
     created = {*also_created, *(change.ref for change in plan.objects if change.verb == "create")}
     for_pods = {ref for ref in created if ref.kind in POD_PREREQUISITES}
-    try_lease(client, config_map_name(record.KIND, record.name))
+    try_lease(client, record.lease_name)
     would_be = {
         change.ref: try_object(client, as_sent(change, record), created)
         for change in plan.objects

@@ -1,12 +1,11 @@
-"""The start of a run: work out the new record, check everything, and only then store it."""
+"""Works out a cluster's new record and checks everything. Nothing is written until the proposal is stored."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from ...._common.errors import RayOpsError
 from ...._common.objects import Json, Ref
@@ -14,21 +13,24 @@ from ...._common.words import listed
 from ...._engine.actions import ActionLog
 from ...._engine.context import no_changes, no_cluster_to_change
 from ...._engine.diff import describe_edit
-from ...._engine.objects.live import needs_admin, try_object, write_objects
+from ...._engine.objects.live import needs_admin, try_object
 from ...._engine.objects.others import created, plan_others, refuse_taken_names, with_others
 from ...._engine.objects.plan import ObjectChange
-from ...._engine.proposal import RecordEdit, lacks_namespace
-from ...._engine.revisions import Cause, with_revision
+from ...._engine.operation import FAILED, WHOLE, Operation, operations_of, started
+from ...._engine.proposal import Proposal, lacks_namespace
+from ...._engine.revisions import Cause, revises, with_revision
+from ...._kube.client import Client
 from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD
-from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL
+from ...._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from ...._manifest.raycluster.validate import validate_cluster
 from ...._ray.pods import PodIndex
 from ...._render.objects.keeper_rights import rights_name
+from ...._store.history import outcome_of, with_outcome
 from ...._store.placeholders import with_credentials_of
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import IN_RAYCLUSTER
-from ...._store.records import read_despite_damage, write_record
+from ...._store.records import write_record
 from ..kueue.entry import mentions_kueue, with_queue, with_requeue, with_safe_record_kind
 from ..observe.config import config_stamps, describe_stale, with_config
 from ..observe.lost_token import TokenLost, running_token
@@ -36,25 +38,24 @@ from ..observe.snapshot import Snapshot
 from ..plan import model
 from ..plan.desired import OPTIONAL, desired_objects, generated_refs, is_marked
 from ..plan.head import may_restart, outdated_head, workers_go_with
-from ..plan.model import Policy
+from ..plan.model import Plan, Policy
 from ..plan.objects import refuse_clashes
 from ..plan.shortfall import required_replicas
 from ..status.compute import compute_status
 from ..status.disturbance import warn_of_disturbance
+from ..status.outcome import works
 from ..status.progress import log_forecast, restart_cause, with_causes
 from ..steps.apply import with_head_name
 from ..steps.idle import leaves_more_than_objects
-from ..steps.image_trial import Unproven, new_head_image
-from ..steps.one_pass import Pass, Reconciler
+from ..steps.reconcile import Pass, Reconciler
 from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
 from .exposure import with_exposure_noted, with_guarded_dashboard
+from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
 from .surroundings import gang_warnings, with_namesake_secret, with_platform
-from .suspension import StillBusy, work_in_the_way
-
-_OVERTAKEN_SECONDS, _CROWDED_SECONDS = 15.0, 1.0
+from .suspension import work_in_the_way
 
 
 @dataclass(frozen=True)
@@ -82,86 +83,101 @@ class Request:
     checks_quota: bool = True
     restart_on_config_change: bool = False
     cause: Cause = dataclasses.field(default_factory=Cause)
-    #: The head's image, once a trial has shown that it works.
-    proven_image: str = ""
-    #: Set once a forced suspension has waited for drain_timeout.
-    ends_work: bool = False
+    #: Whether it goes on with what a run that has died left unfinished. A deploy covers all that by itself.
+    inherits: bool = False
 
 
-class Begun(NamedTuple):
-    #: Of the whole run, with the record as it is now stored or, in check mode, would be.
-    forecast: Pass
-    #: For the passes to come.
-    policy: Policy
-    #: What the keeper's own objects need.
-    keeper: Sequence[ObjectChange]
-    #: As it was stored before.
-    live: ClusterRecord | None
-
-
-def begin(reconciler: Reconciler, name: str, request: Request) -> Begun:
-    client = reconciler.context.client
-    live, damage = read_despite_damage(client, name)
-    if damage and not request.has_manifest:
-        raise damage
-    try:
-        return _Attempt(reconciler, name, request, live).run()
-    except RayOpsError as error:
-        # What looks like a clash, or a full quota, may be the work of a run that started with this one.
-        now = read_despite_damage(client, name)[0]
-        if (live and live.metadata) != (now and now.metadata):
-            error.patience = max(error.patience, _OVERTAKEN_SECONDS)
-        elif now and isinstance(error, QuotaExceeded):
-            error.patience = _CROWDED_SECONDS
-        raise
-
-
-class _Attempt:
-    def __init__(self, reconciler: Reconciler, name: str, request: Request, live: ClusterRecord | None) -> None:
+class ClusterProposal:
+    def __init__(
+        self,
+        reconciler: Reconciler,
+        name: str,
+        request: Request,
+        live: ClusterRecord | None,
+        inherited: Mapping[str, Operation],
+    ) -> None:
         self._reconciler = reconciler
-        self._context = reconciler.context
-        self._client = reconciler.context.client
+        self._context = context = reconciler.context
+        self._client = client = reconciler.context.client
         self._name = name
         self._request = request
         self._live = live
 
-    def run(self) -> Begun:
-        request, context, live, client = self._request, self._context, self._live, self._client
         edit = self._edit()
         validate_cluster(edit.record.spec)
         policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
         context.warnings += [*edit.warnings, *validate_cluster(target.spec), *gang_warnings(target)]
         snapshot = self._observe(target, policy)
-        policy = dataclasses.replace(policy, required=required_replicas(snapshot, policy))
-        forecast = self._reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
+        #: For the passes to come.
+        self.policy = policy = dataclasses.replace(policy, required=required_replicas(snapshot, policy))
+        #: The whole way, as if every drain ended and every new Pod became Ready.
+        self.forecast = forecast = reconciler.look(snapshot, dataclasses.replace(policy, forecast=True))
         target = self._with_bookkeeping(snapshot.record, forecast)
+
         renews = bool(request.owner) or not (context.plan_keeper is no_changes or target.is_kept_with_its_owner)
-        record_edit = RecordEdit(live, target, plan_others(client, request.others), renews_keeper=renews)
-        keeper = context.plan_keeper(client, target) if target.has_keeper or (live and live.has_keeper) else ()
-        generated = {*generated_refs(target), *(change.ref for change in keeper)}
-        refuse_taken_names(generated, request.coming | record_edit.written(client))
-        coming = request.coming | created([*record_edit.others, *keeper])
-        would_be = self._check(forecast, policy, keeper, coming)
-        is_suspension = self._check_suspension(forecast)
+        self.edit = self._with_operation(Proposal(live, target, plan_others(client, request.others), renews))
+        #: What the keeper's own objects need.
+        self.keeper = context.plan_keeper(client, target) if target.has_keeper or (live and live.has_keeper) else ()
+        generated = {*generated_refs(target), *(change.ref for change in self.keeper)}
+        refuse_taken_names(generated, request.coming | self.edit.written(client))
+        coming = request.coming | created([*self.edit.others, *self.keeper])
+        self._would_be = self._check(forecast, policy, self.keeper, coming)
+        self._suspends = bool(live and not live.spec.suspended and forecast.spec.suspended)
+        #: What a suspension has to wait for.
+        self.work = self._work_in_the_way(forecast)
         self._warn_of_stale_pods(forecast, policy)
-        self._prove_head(forecast, record_edit)
-        foreseen = ActionLog()
-        record_edit.preview(client, foreseen, check_mode=request.check_mode and not lacks_namespace(client, coming))
-        for change in keeper:
-            foreseen.add_object(change)
-        log_forecast(foreseen, forecast.plan)
-        actions = with_causes(foreseen.to_json(), live, target, forecast.plan)
-        context.diff = describe_edit(record_edit, client.namespace, actions)
-        if request.check_mode:
-            context.log.extend(foreseen)
-            if not request.owner and not is_suspension:
-                warn_of_disturbance(context, forecast, policy)
-            target = dataclasses.replace(target, status=compute_status(forecast.spec, snapshot, acted=False))
-            snapshot = dataclasses.replace(snapshot, objects={**snapshot.objects, **would_be})
-        else:
-            target = record_edit.store(client, context.log, partial(self._check_again, forecast, policy, record_edit))
-            self._reconciler.note_write(target)
-        return Begun(forecast._replace(snapshot=dataclasses.replace(snapshot, record=target)), policy, keeper, live)
+        #: The inherited operations that have Pods left to remove.
+        self.inherited = {key: one for key, one in inherited.items() if self._goes_on_with(key, one)}
+        self._actions = self._describe(asks_the_server=request.check_mode and not lacks_namespace(client, coming))
+
+    def show(self) -> Snapshot:
+        """For check mode. Returns the cluster with the record as it would be."""
+        forecast, snapshot = self.forecast, self.forecast.snapshot
+        self._context.log.extend(self._actions)
+        if not self._request.owner and not self._suspends:
+            warn_of_disturbance(self._context, forecast, self.policy)
+        target = dataclasses.replace(self.edit.target, status=compute_status(forecast.spec, snapshot, acted=False))
+        return dataclasses.replace(snapshot, record=target, objects={**snapshot.objects, **self._would_be})
+
+    def store(self, writer: Client) -> Snapshot:
+        check_again = partial(self._check_again, self.forecast, self.policy, self.edit)
+        stored = self.edit.store(writer, self._context.log, check_again)
+        self._reconciler.note_write(stored)
+        return dataclasses.replace(self.forecast.snapshot, record=stored)
+
+    def _describe(self, *, asks_the_server: bool) -> ActionLog:
+        log, plan = ActionLog(), self.forecast.plan
+        if self.inherited:
+            plan = self._forecast(widened(self.policy, list(map(policy_of, self.inherited.values()))))
+        self.edit.preview(self._client, log, check_mode=asks_the_server)
+        for change in self.keeper:
+            log.add_object(change)
+        log_forecast(log, plan)
+        actions = with_causes(log.to_json(), self._live, self.edit.target, plan)
+        self._context.diff = describe_edit(self.edit, self._client.namespace, actions)
+        return log
+
+    def _forecast(self, policy: Policy) -> Plan:
+        return self._reconciler.look(self.forecast.snapshot, dataclasses.replace(policy, forecast=True)).plan
+
+    def _goes_on_with(self, key: str, operation: Operation) -> bool:
+        """A task for some groups never touches the head, whatever another was allowed to."""
+        if key_of(self.policy) in ("", key, WHOLE):
+            return False
+        own = {pod.uid for pod, _ in self.forecast.plan.delete}
+        going = [pod for pod, _ in self._forecast(policy_of(operation)).delete if pod.uid not in own]
+        return bool(going) and not any(pod.is_head for pod in going)
+
+    def _with_operation(self, edit: Proposal[ClusterRecord]) -> Proposal[ClusterRecord]:
+        """Healing needs none, and a run with nothing to do writes nothing."""
+        key, request = key_of(self.policy), self._request
+        wanted = operation_for(self.policy, request.wait_timeout, request.drain_timeout)
+        stored = operations_of(edit.target).get(key)
+        goes_on = stored and dataclasses.replace(stored, begun="") == wanted
+        removes = any(reason not in model.REPAIRS for _, reason in self.forecast.plan.delete)
+        if not key or not (edit.is_an_edit or (removes and not goes_on) or (stored and stored.phase == FAILED)):
+            return edit
+        return dataclasses.replace(edit, target=started(edit.target, wanted, self._client.now(), key))
 
     def _policy(self, edit: Edit) -> Policy:
         live, policy = self._live, self._request.policy
@@ -175,7 +191,10 @@ class _Attempt:
         target = with_safe_record_kind(self._client, live, target, self._request.record)
         target = self._with_guarded_dashboard(self._with_queue(with_platform(self._client, target)))
         if self._request.owner and not target.metadata.get("ownerReferences"):
-            target = dataclasses.replace(target, metadata={**target.metadata, "ownerReferences": [self._request.owner]})
+            # By the labels its owner finds it, whether or not it still names it.
+            origin = {key: target.spec.labels[key] for key in (ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL)}
+            held = {"labels": origin, **target.metadata, "ownerReferences": [self._request.owner]}
+            target = dataclasses.replace(target, metadata=held)
         if not live:
             return dataclasses.replace(target, generation=1)
         backends = {
@@ -201,21 +220,11 @@ class _Attempt:
         has_pods = bool(target.state.takeover or self._context.pods(self._name).pods)
         return with_guarded_dashboard(self._live, target, self._context.warnings, has_pods=has_pods)
 
-    def _check_suspension(self, forecast: Pass) -> bool:
-        """Whether this edit suspends the cluster. Raises StillBusy until it may."""
-        live, request = self._live, self._request
-        if not live or live.spec.suspended or not forecast.spec.suspended:
-            return False
-        refuse_if_a_service_owns(self._client, live, "suspended")
-        work = work_in_the_way(forecast.snapshot, forecast.ray, force=request.policy.force)
-        if work and request.check_mode:
-            end = "ends it by force" if request.policy.force else "fails"
-            self._context.warnings.append(f"As things are, a real run waits for {work}, and {end} at drain_timeout.")
-        elif work and request.ends_work:
-            self._context.warnings.append(f"Running now, and ended with the head: {work}.")
-        elif work:
-            raise StillBusy(work)
-        return True
+    def _work_in_the_way(self, forecast: Pass) -> str:
+        if not (self._live and self._suspends):
+            return ""
+        refuse_if_a_service_owns(self._client, self._live, "suspended")
+        return work_in_the_way(forecast.snapshot, forecast.ray, force=self._request.policy.force)
 
     def _with_queue(self, target: ClusterRecord) -> ClusterRecord:
         policy, warnings = self._request.policy, self._context.warnings
@@ -265,7 +274,7 @@ class _Attempt:
                 raise
             return {}
 
-    def _check_again(self, forecast: Pass, policy: Policy, edit: RecordEdit[ClusterRecord]) -> ClusterRecord:
+    def _check_again(self, forecast: Pass, policy: Policy, edit: Proposal[ClusterRecord]) -> ClusterRecord:
         """Only once the other documents exist can the server say whether it takes the Pods that replace these."""
         if forecast.plan.delete and any(ref.kind in POD_PREREQUISITES for ref in created(edit.others)):
             preflight(self._client, forecast, policy, ())
@@ -290,15 +299,6 @@ class _Attempt:
         if stale and policy.scope == model.CLUSTER:
             option = "allow_head_restart" if self._request.restart_on_config_change else "restart_on_config_change"
             self._context.warnings.append(f"{stale}. To replace such Pods, deploy with {option}.")
-
-    def _prove_head(self, forecast: Pass, edit: RecordEdit[ClusterRecord]) -> None:
-        image = new_head_image(self._live, forecast)
-        if image and self._request.check_mode:
-            self._context.notes.append("A real run first tries the head's new image in a small Pod.")
-        elif image and image != self._request.proven_image:
-            # The trial may need a new pull secret or ServiceAccount.
-            write_objects(self._client, [one for one in edit.others if one.verb == "create"], self._context.log)
-            raise Unproven(edit.target)
 
     def _edit(self) -> Edit:
         live, name = self._live, self._name
@@ -358,10 +358,18 @@ class _Attempt:
             )
         return dataclasses.replace(snapshot, record=snapshot.record.with_state(head_restart=head.uid))
 
+    def _with_last_outcome(self, record: ClusterRecord) -> ClusterRecord:
+        """Nobody may have looked since the last edit. It is stored only along with one that makes a revision."""
+        live = self._live
+        if not live or outcome_of(live) == "succeeded" or live.spec.suspended or not revises(live, record):
+            return record
+        has_worked = works(self._reconciler.snapshot(live))
+        return with_outcome(record, "succeeded" if has_worked else outcome_of(live) or "running")
+
     def _with_bookkeeping(self, record: ClusterRecord, forecast: Pass) -> ClusterRecord:
         record = with_others(record, self._request.others)
         if not record.metadata.get("ownerReferences") or ORIGIN_KIND_LABEL not in record.spec.labels:
-            record = with_revision(self._client, self._live, record, self._request.cause)
+            record = with_revision(self._client, self._live, self._with_last_outcome(record), self._request.cause)
         if self._live:
             return record
         # Known now, which saves the first pass a write.

@@ -6,15 +6,44 @@ import dataclasses
 from collections.abc import Sequence
 
 from ...._common.errors import RayOpsError
+from ...._common.objects import Json
 from ...._manifest.raycluster.model import HEAD_GROUP
 from ...._ray.pods import PodIndex
 from ...._render.auth import render_token_secret
 from ...._render.revision import revision
 from ...._store.raycluster import ClusterRecord
-from .changes import Edit, require
+from .changes import Edit, Editor, require
 
 
-def restarted(edit: Edit, pods: PodIndex, *, with_head: bool) -> Edit:
+@dataclasses.dataclass
+class Restart:
+    """Adds a restart and a new token to an edit. Each happens once, however often the edit is tried."""
+
+    edit: Editor
+    restarts: bool
+    with_head: bool
+    rotates_token: bool
+    _stamps: Json | None = None
+
+    def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
+        edit = self.edit(live, pods)
+        if not (self.restarts or self.rotates_token):
+            return edit
+        if not live and edit.record.state.takeover:
+            raise RayOpsError(
+                f"RayCluster {edit.record.name} cannot be restarted or get a new token in the run that takes it "
+                "over. Take it over first, then run again."
+            )
+        if not live:
+            return edit
+        if self._stamps is None:
+            stamped = _restarted(edit, pods, with_head=self.with_head) if self.restarts else edit
+            settings = (_with_new_token(stamped, pods) if self.rotates_token else stamped).record.state.settings
+            self._stamps = {key: settings[key] for key in ("restarts", "token_rotations") if key in settings}
+        return edit._replace(record=edit.record.with_state(settings={**edit.record.state.settings, **self._stamps}))
+
+
+def _restarted(edit: Edit, pods: PodIndex, *, with_head: bool) -> Edit:
     """Of the edit's group, or of all. A restart that is under way is finished, and not begun again."""
     record, spec = edit.record, edit.record.spec
     _refuse_if_nothing_rolls(record, "restarted")
@@ -32,7 +61,7 @@ def restarted(edit: Edit, pods: PodIndex, *, with_head: bool) -> Edit:
     return edit._replace(record=record.with_settings(restarts={**restarts, **begun}))
 
 
-def with_new_token(edit: Edit, pods: PodIndex) -> Edit:
+def _with_new_token(edit: Edit, pods: PodIndex) -> Edit:
     record, count = edit.record, edit.record.spec.settings.token_rotations
     if not render_token_secret(record.spec):
         raise RayOpsError(

@@ -9,10 +9,6 @@ from ..observe.snapshot import Snapshot
 from ..plan.head import is_live
 
 
-class StillBusy(Exception):
-    """Ends a run's beginning, which is made again until drain_timeout."""
-
-
 def work_in_the_way(snapshot: Snapshot, ray: RayView, *, force: bool) -> str:
     """Empty if there is none or, with `force`, if Ray cannot be asked."""
     head = snapshot.pods.head

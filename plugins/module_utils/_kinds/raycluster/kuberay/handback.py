@@ -13,9 +13,10 @@ from ...._engine.context import Context, Wait
 from ...._engine.diff import diff_line
 from ...._engine.objects.fields import FIELDS
 from ...._engine.objects.live import resource_of, write_objects
+from ...._engine.step import Preview, Step
 from ...._kube.client import Client
 from ...._kube.errors import ApiError, Conflict
-from ...._kube.lease import Lock, try_lease
+from ...._kube.lease import try_lease
 from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD, RAY_CLUSTER
 from ...._ray.pod_cache import MARKER
@@ -28,10 +29,11 @@ from ...._render.objects.kuberay import render_raycluster
 from ...._store.encoding import RECORD_LABEL
 from ...._store.history import forget_history
 from ...._store.raycluster import ClusterRecord
-from ...._store.record import IN_RAYCLUSTER, config_map_name
-from ...._store.records import delete_record, read_record, write_record
+from ...._store.record import IN_RAYCLUSTER
+from ...._store.records import delete_record, write_record
 from ...._store.withheld import forget_withheld, require_whole
 from ..edit.holder import installed_crd
+from ..kind import DepartingCluster
 from ..observe.snapshot import Snapshot
 from ..plan.head import workers_go_with
 from .dependents import owners_after, read_dependents
@@ -48,24 +50,22 @@ def without_stalled_handback(record: ClusterRecord, theirs: ClusterRecord | None
     return record if is_made or record.holder == IN_RAYCLUSTER else record.with_state(handback=False)
 
 
-class Handback:
+class HandBack(Step):
     def __init__(self, context: Context, record: ClusterRecord, *, may_restart: bool) -> None:
         self._context = context
         self._client = context.client
         self._record = record
         self._may_restart = may_restart
-        self._lock = Lock(context.client, config_map_name(record.KIND, record.name))
 
-    def preview(self, log: ActionLog) -> None:
-        """Makes every check, and adds to `log` what the pass will do."""
-        record, trial = self._record, self._client.dry_run()
+    def describe(self, kind: DepartingCluster, preview: Preview) -> None:
+        record, trial, log = self._record, self._client.dry_run(), kind.context.log
         self._refuse_unfit_cluster()
         if installed_crd(self._client) != "other":
             raise RayOpsError(
                 f"RayCluster {record.name} cannot be handed back, since this Kubernetes cluster does not have "
                 "KubeRay's CRD. Install KubeRay first."
             )
-        try_lease(self._client, config_map_name(record.KIND, record.name))
+        try_lease(self._client, record.lease_name)
         raycluster = self._make_raycluster(trial, log)
         if raycluster["spec"].get("suspend") and not record.spec.suspended:
             raise RayOpsError(
@@ -76,27 +76,26 @@ class Handback:
         lines = [*map(diff_line, log.to_json()), *(f"~ {title} gets the owner RayCluster" for title in changing)]
         self._context.diff = "\n".join([f"RayCluster {record.name} in namespace {trial.namespace}", *lines, ""])
 
-    def run_pass(self) -> None:
-        client, log = self._client, self._context.log
-        with self._lock.held(self._record.owner_reference()) as writer:
-            before = read_record(client, ClusterRecord, self._record.name, self._record.holder)
-            if not before or before.uid != self._record.uid:
-                return
-            # Another run may have changed the cluster since the preview.
-            self._record = before
-            self._context.pods(before.name).refresh()
-            self._refuse_unfit_cluster()
-            # From here on, neither the keeper nor another run acts beside the operator.
-            keeper = {"enabled": False} if before.has_keeper else before.state.keeper
-            self._record = write_record(writer, before.with_state(handback=True, keeper=keeper))
-            try:
-                raycluster = self._make_raycluster(writer, log)
-            except ApiError as error:
-                if error.status < 500 and not isinstance(error, Conflict) and not before.state.handback:
-                    write_record(writer, self._record.with_state(handback=False, keeper=before.state.keeper))
-                raise
-            self._context.pods(before.name).refresh()
-            self._hand_over(writer, raycluster, log)
+    def apply(self, kind: DepartingCluster) -> None:
+        writer, log = kind.lock(), self._context.log
+        if not kind.read():
+            return
+        before = kind.record
+        # Another run may have changed the cluster since the preview.
+        self._record = before
+        self._context.pods(before.name).refresh()
+        self._refuse_unfit_cluster()
+        # From here on, neither the keeper nor another run acts beside the operator.
+        keeper = {"enabled": False} if before.has_keeper else before.state.keeper
+        self._record = write_record(writer, before.with_state(handback=True, keeper=keeper))
+        try:
+            raycluster = self._make_raycluster(writer, log)
+        except ApiError as error:
+            if error.status < 500 and not isinstance(error, Conflict) and not before.state.handback:
+                write_record(writer, self._record.with_state(handback=False, keeper=before.state.keeper))
+            raise
+        self._context.pods(before.name).refresh()
+        self._hand_over(writer, raycluster, log)
 
     def _pods(self) -> Snapshot:
         return Snapshot.of(self._record, self._context.pods(self._record.name).pods.values(), {}, self._client.now())

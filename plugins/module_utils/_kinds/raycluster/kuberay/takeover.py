@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from ...._common.errors import RayOpsError
 from ...._common.objects import MANAGED_BY, MANAGER, Json, Ref
 from ...._common.words import listed
 from ...._engine.actions import ActionLog
+from ...._engine.context import Wait
+from ...._engine.diff import diff_line
 from ...._engine.objects.live import read_objects, resource_of
+from ...._engine.step import Preview, Step
 from ...._kube.client import Client
 from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD, RAY_CLUSTER
@@ -16,10 +20,13 @@ from ...._manifest.raycluster.auth import auth_mode
 from ...._ray.pod_cache import RAY_NODES
 from ...._ray.pods import HOSTS, Pod
 from ...._render.labels import CLUSTER, GROUP, RAY_VERSION, REVISION
-from ...._store.kuberay import is_kuberays
+from ...._store.kuberay import is_kuberays, operator_takes
 from ...._store.raycluster import ClusterRecord
 from ..plan.desired import RETAIN, desired_objects, is_marked
 from .dependents import owners_after, read_dependents
+
+if TYPE_CHECKING:
+    from ..kind import ClusterKind
 
 TAKEN_OVER = "taken over"
 #: The revision of a Pod that cannot stay as it is.
@@ -30,7 +37,12 @@ _SPEC_HASH = "ray.io/upgrade-strategy-recreate-hash"
 
 
 def is_being_taken(record: ClusterRecord, metadata: Json) -> bool:
-    return bool(record.state.takeover) and is_kuberays(metadata, record.name, record.state.takeover["uid"])
+    return bool(record.state.takeover) and is_kuberays(metadata, record.name, record.kuberay_uid)
+
+
+def is_edited_since(record: ClusterRecord, theirs: Json) -> bool:
+    """`theirs` is the metadata of the RayCluster that is being taken over."""
+    return bool(record.state.takeover.get("generation", theirs["generation"]) != theirs["generation"])
 
 
 def as_taken(record: ClusterRecord, pods: Collection[Pod]) -> Collection[Pod]:
@@ -46,7 +58,7 @@ def as_taken(record: ClusterRecord, pods: Collection[Pod]) -> Collection[Pod]:
             ray_version=record.state.takeover["ray_version"],
             hosts=hosts.get(pod.group, 1) if pod.replica_name else 1,
         )
-        if pod.owner_uid in ("", record.state.takeover["uid"])
+        if operator_takes(pod.owner_uid, record.kuberay_uid)
         else pod
         for pod in pods
     ]
@@ -60,6 +72,24 @@ def refuse_other_finalizers(metadata: Json) -> None:
             f"RayCluster {metadata['name']} {why}, and the operator deletes the Pods of a RayCluster that lingers "
             f"after its deletion. {'Remove that finalizer' if others else 'Wait until it is gone'}, then run again."
         )
+
+
+class TakeOver(Step):
+    def describe(self, kind: ClusterKind, preview: Preview) -> None:
+        context, record, log = kind.context, kind.record, ActionLog()
+        takeover = Takeover(context.client, record)
+        takeover.preview(log)
+        context.log.extend(log)
+        deletions = [diff_line(action) for action in log.to_json() if action["verb"] == "delete"]
+        lines = [f"~ {title} gets the owner {record.ref.kind} {record.ref.name}" for title in takeover.changing_owner()]
+        context.diff += "".join(f"{line}\n" for line in [*lines, *deletions])
+
+    def apply(self, kind: ClusterKind) -> Wait:
+        writer = kind.lock()
+        if kind.read() and kind.record.state.takeover:
+            kind.store(Takeover(kind.client, kind.record).run(writer, kind.context.log))
+        kind.context.pods(kind.record.name).refresh()
+        return Wait()
 
 
 class Takeover:
@@ -140,6 +170,11 @@ class Takeover:
         if not live or live["metadata"]["uid"] != self._uid:
             return
         refuse_other_finalizers(live["metadata"])
+        if is_edited_since(self._record, live["metadata"]):
+            raise RayOpsError(
+                f"RayCluster {name} has been edited since its takeover began, and is kept so that the edit is not "
+                "lost. Run the deploy again with adopt: true, which takes the edit in."
+            )
         version = live["metadata"]["resourceVersion"]
         if live["metadata"].get("finalizers"):
             bare = client.patch(RAY_CLUSTER, name, {"metadata": {"resourceVersion": version, "finalizers": None}})

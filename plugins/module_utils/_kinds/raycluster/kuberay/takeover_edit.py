@@ -24,11 +24,11 @@ from ...._render.names import head_service_name
 from ...._render.objects.head_service import render_head_service
 from ...._render.pod.redis import storage_namespace, written_namespace
 from ...._render.revision import revision, revision_inputs
-from ...._store.kuberay import KubeRayCluster
+from ...._store.kuberay import KubeRayCluster, operator_takes
 from ...._store.raycluster import ClusterRecord
 from ..edit.changes import ClusterChange, Edit
 from ..kueue.entry import has_kueue
-from .takeover import MADE_BY_KUBERAY, Takeover, refuse_other_finalizers
+from .takeover import MADE_BY_KUBERAY, Takeover, is_edited_since, refuse_other_finalizers
 
 _SCHEDULERS = ("volcano", "yunikorn", "kai-scheduler")
 #: A label or an annotation by which a tool marks what it has applied.
@@ -49,27 +49,30 @@ class Adoption:
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         theirs = self._theirs
-        if live and (live.state.takeover or live.state.handback):
+        is_edited = live and live.kuberay_uid == theirs.uid and is_edited_since(live, theirs.metadata)
+        if live and (live.state.takeover or live.state.handback) and not is_edited:
             return self._change.apply(live, pods)
         _refuse_an_owner(theirs)
         refuse_other_finalizers(theirs.metadata)
-        if live:
+        if live and not is_edited:
             return self._again(live, pods)
         document, warnings = normalise_cluster(theirs.document)
         found = self._client.list_all(POD, read_pod, labelSelector=f"{CLUSTER}={theirs.name},{RAY_NODES}")[0]
-        pods = PodIndex.of(pod for pod in found if pod.owner_uid in ("", theirs.uid) and not pod.terminating)
+        taken = pods.by_uid
+        found = [pod for pod in found if operator_takes(pod.owner_uid, theirs.uid) or pod.uid in taken]
+        pods = PodIndex.of(pod for pod in found if not pod.terminating)
         if pods and theirs.spec.labels.get(QUEUE) and has_kueue(self._client):
             raise RayOpsError(
                 f"RayCluster {theirs.name} runs in Kueue's queue, and its Workload would go with it, so its Pods would "
                 "run outside any quota. When its work has ended, delete it and deploy its manifest."
             )
-        running = ClusterChange(document, self._learnt_settings(pods)).apply(None, pods).record
+        running = (
+            ClusterChange(document, self._learnt_settings(pods), replicas_from="manifest").apply(live, pods).record
+        )
         edit = self._change.apply(running, pods)
         before = _as_it_runs(running.document, edit.record.spec)
         revisions = self._revisions(before, edit.record.spec, pods)
-        record = edit.record.with_state(
-            takeover={"uid": theirs.uid, "ray_version": before.ray_version, "revisions": revisions}
-        )
+        record = edit.record.with_state(takeover=self._note(before.ray_version, revisions))
         self._refuse_a_new_address(record.spec)
         Takeover(self._client, record).preview(ActionLog())
         cautions = [*(() if self._change.document else warnings), *_tools(theirs), *_older_pods(before, pods)]
@@ -78,9 +81,13 @@ class Adoption:
     def _again(self, live: ClusterRecord, pods: PodIndex) -> Edit:
         """Something has created the RayCluster anew. Pods that its operator has added count as outdated."""
         edit, theirs = self._change.apply(live, pods), self._theirs
-        record = edit.record.with_state(takeover={"uid": theirs.uid, "ray_version": "", "revisions": {}})
+        record = edit.record.with_state(takeover=self._note("", {}))
         Takeover(self._client, record).preview(ActionLog())
         return edit._replace(record=record, warnings=(*edit.warnings, *_tools(theirs)))
+
+    def _note(self, ray_version: str | None, revisions: dict[str, str]) -> Json:
+        theirs = self._theirs
+        return {"uid": theirs.uid, "generation": theirs.generation, "ray_version": ray_version, "revisions": revisions}
 
     def _learnt_settings(self, pods: PodIndex) -> Json:
         """The operator's switches, as far as its results show them. The task's options still win."""

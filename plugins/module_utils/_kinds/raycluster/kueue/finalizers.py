@@ -29,11 +29,6 @@ def release(client: Client, pods: Iterable[Pod], known: dict[str, Pod]) -> None:
     in_parallel(release_one, [pod for pod in pods if pod.uid in known])
 
 
-def release_before_collection(client: Client, cache: PodCache) -> None:
-    """For a record that is about to be deleted with its Pods running. Afterwards nobody is there to do it."""
-    release(client, [pod for pod in cache.pods.values() if pod.awaits_release], cache.pods)
-
-
 def release_leftovers(client: Client, cache: PodCache) -> list[Pod]:
     """For a record that somebody has deleted by hand. Returns the Pods that were held."""
     held = [pod for pod in cache.pods.values() if pod.awaits_release and pod.terminating]

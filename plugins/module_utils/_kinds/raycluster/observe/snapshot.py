@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ...._common.objects import Json, Ref
 from ...._ray.pods import Pod, PodIndex
-from ...._store.kuberay import KubeRayCluster
+from ...._store.kuberay import operator_takes
 from ...._store.raycluster import ClusterRecord
 
 #: A Pod still terminating this long after its grace period is on a lost node, and is not waited for.
@@ -30,11 +30,9 @@ class Snapshot:
     def of(cls, record: ClusterRecord, pods: Iterable[Pod], objects: Mapping[Ref, Json], now: float) -> Snapshot:
         own: list[Pod] = []
         strangers: list[Pod] = []
-        # KubeRay's operator takes any Pod with the labels for the cluster's, also one with no owner.
-        is_kuberays = isinstance(record, KubeRayCluster) or record.state.takeover
-        owners = {record.uid, ""} if is_kuberays else {record.uid} - {""}
         for pod in pods:
-            (own if pod.is_orphan or pod.owner_uid in owners else strangers).append(pod)
+            is_own = pod.is_orphan or (record.uid and pod.owner_uid == record.uid)
+            (own if is_own or operator_takes(pod.owner_uid, record.kuberay_uid) else strangers).append(pod)
         return cls(record, PodIndex.of(own), objects, tuple(strangers), now)
 
     def departing(self) -> list[Pod]:

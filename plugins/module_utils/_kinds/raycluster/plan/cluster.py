@@ -39,14 +39,16 @@ from .workers import GroupPlanner
 
 def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
     if policy.scope == model.CLUSTER:
-        return with_seats(spec, snapshot, policy, _plan_cluster(spec, objects, snapshot, policy, ray))
+        plan = _plan_cluster(spec, objects, snapshot, policy, ray)
+        return with_seats(spec, snapshot, policy, _from_what_worked(plan, snapshot.record, policy))
     service = Ref("v1", "Service", head_service_name(spec))
     if policy.scope == model.UPKEEP:
         if service not in snapshot.objects and not snapshot.pods and not snapshot.record.state.head_created:
             # Its first deploy has yet to make the Service, and the token before it. No Pod can start without them.
             return Plan()
         kept_up = [obj for obj in objects if obj["kind"] in KEPT_UP]
-        plan = _as_upkeep(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record)
+        plan = _from_what_worked(_plan_cluster(spec, kept_up, snapshot, policy, ray), snapshot.record, policy)
+        plan = dataclasses.replace(plan, relabel=[], objects=[one for one in plan.objects if one.verb == "update"])
         return with_seats(spec, snapshot, policy, plan)
     changes = plan_generated(spec, objects, snapshot, Plan())
     if policy.scope == model.HEAD_SERVICE:
@@ -68,14 +70,15 @@ def _plan_cluster(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot
     return plan
 
 
-def _as_upkeep(plan: Plan, record: ClusterRecord) -> Plan:
-    """Makes Pods from the last template that became Ready, and only updates other objects."""
-    if record.state.proven and plan.create:
-        spec = {**record.spec.raw, "workerGroupSpecs": list(record.state.proven.values())}
+def _from_what_worked(plan: Plan, record: ClusterRecord, policy: Policy) -> Plan:
+    """A pass that does not roll a group makes its Pods from the last template that became Ready."""
+    proven = [group for name, group in record.state.proven.items() if not (policy.rolls and policy.covers(name))]
+    if proven and plan.create:
+        spec = {**record.spec.raw, "workerGroupSpecs": proven}
         old = dataclasses.replace(record, document={**record.document, "spec": spec}).with_state(pending_bounds={})
         groups = {group.name: group for group in old.spec.groups}
         plan.create = [replica._replace(group=groups.get(replica.group.name, replica.group)) for replica in plan.create]
-    return dataclasses.replace(plan, relabel=[], objects=[change for change in plan.objects if change.verb == "update"])
+    return plan
 
 
 def _plan_pods(spec: ClusterSpec, snapshot: Snapshot, policy: Policy, ray: RayView, plan: Plan) -> None:

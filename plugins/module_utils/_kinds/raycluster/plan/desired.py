@@ -12,7 +12,7 @@ from ...._render.objects.keeper_rights import render_cluster_rights
 from ...._render.objects.redis_cleanup import render_redis_cleanup
 from ...._render.objects.tls import tls_secret_names
 from ...._store.raycluster import ClusterRecord
-from ...._store.record import IN_RAYCLUSTER, config_map_name, withheld_name
+from ...._store.record import IN_RAYCLUSTER, withheld_name
 
 #: On an object that is left out when the caller has no right to its kind.
 OPTIONAL = "rayops.k8s/optional"
@@ -47,7 +47,7 @@ def generated_refs(record: ClusterRecord) -> set[Ref]:
     objects = filter(None, [*desired_objects(record), render_redis_cleanup(record.spec)])
     return {
         record.ref,
-        Ref(LEASE.api_version, LEASE.kind, config_map_name(record.KIND, record.name)),
+        Ref(LEASE.api_version, LEASE.kind, record.lease_name),
         *map(Ref.of, objects),
         *(Ref("v1", "Secret", name) for name in tls_secret_names(record.spec)),
     }

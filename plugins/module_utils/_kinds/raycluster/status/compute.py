@@ -135,7 +135,7 @@ def _ready(spec: ClusterSpec, snapshot: Snapshot) -> Condition:
     short = [
         f"{group.name} {ready}/{group.desired_replicas}" for group, ready in counts if ready < group.desired_replicas
     ]
-    leaving = _leaving(spec, snapshot)
+    leaving = describe_leaving(spec, snapshot)
     if short:
         parts = [f"Ready replicas: {', '.join(short)}", *leaving, describe_queue(snapshot.pods)]
         return Condition("Ready", False, "WorkersNotReady", "; ".join(filter(None, parts)))
@@ -151,7 +151,7 @@ def _queued(spec: ClusterSpec, snapshot: Snapshot, previous: Json) -> Condition 
     return Condition(QUEUED, False, "NoPodQueued") if spec.settings.kueue or was_there else None
 
 
-def _leaving(spec: ClusterSpec, snapshot: Snapshot) -> list[str]:
+def describe_leaving(spec: ClusterSpec, snapshot: Snapshot) -> list[str]:
     wanted = {group.name: group.desired_replicas * group.hosts for group in spec.groups}
     draining = surplus = 0
     for name, pods in snapshot.pods.workers_by_group.items():

@@ -11,7 +11,7 @@ from ...._ray.state import ask_ray
 from ...._render.ports import dashboard_port
 from ..observe.snapshot import Snapshot
 from ..plan.model import Policy
-from ..steps.one_pass import Pass
+from ..steps.reconcile import Pass
 
 
 def warn_of_lost_work(context: Context, snapshot: Snapshot) -> None:

@@ -6,18 +6,18 @@ import dataclasses
 import math
 import time
 from collections.abc import Sequence
-from typing import cast
 
 from ...._common.errors import RayOpsError
 from ...._common.words import listed
 from ...._diagnose.diagnoser import Diagnoser, Stuck
-from ...._engine.context import Context, Wait, read_again
-from ...._engine.objects.live import write_objects
+from ...._engine import operation
+from ...._engine.context import Wait
+from ...._engine.step import Step
 from ...._kube.errors import ApiError
 from ...._ray.pods import Pod
-from ...._store.raycluster import ClusterRecord
-from ..edit.propose import Begun, Request, begin
-from ..edit.suspension import StillBusy
+from ...._store.records import write_record
+from ..edit.propose import Request
+from ..kind import ClusterKind
 from ..kueue.waiting import describe_queue, time_the_queue
 from ..observe.snapshot import Snapshot
 from ..plan import model
@@ -25,35 +25,39 @@ from ..plan.head import NO_HEAD_RESTART, ended_sidecar_advice, outdated_head
 from ..plan.model import Plan, Policy
 from ..plan.shortfall import describe_shortfall, has_what_it_needs, is_short
 from ..status.progress import progress_line
-from .image_trial import HeadProof, Unproven
-from .one_pass import Pass, Reconciler
-from .redis_cleanup import RedisCleanup, cleanup_after_edit
+from .reconcile import Pass, Reconciler
+from .redis_cleanup import RedisCleanup
 
 #: Drains and deadlines cause no Pod event, so a wait also looks this often.
-_TICK = 1.5
+TICK = 1.5
 #: While Pods only have to start, the watch tells of every change, and a pass on time is for deadlines and events.
 _SLOW_TICK = 5.0
 #: How long the quota controller may take to notice that a Pod has gone.
 _QUOTA_LAG = 20.0
-_SHORTEST_PROOF = 60.0
 
 
 class DrainTimedOut(RayOpsError):
     """A worker still runs something at drain_timeout."""
 
+    is_verdict = True
 
-class Convergence:
-    def __init__(self, context: Context, name: str, request: Request) -> None:
-        self._context = context
-        self._name = name
+
+class Convergence(Step):
+    """It may be applied again once it has ended, and then replaces what has been lost since."""
+
+    def __init__(
+        self, reconciler: Reconciler, found: Pass, request: Request, redis: RedisCleanup | None = None
+    ) -> None:
+        """`found` is the forecast that the run began with, and `request` has the policy of its passes."""
+        #: As the last pass left it.
+        self.snapshot = found.snapshot
+        self._context = reconciler.context
+        self._name = name = found.spec.name
         self._request = request
         self._policy = request.policy
-        self._reconciler = Reconciler(context, name, self._read, self._spare_failed_replacements)
-        self._diagnoser = Diagnoser(context.client, f"RayCluster {name}")
-        self._stored: ClusterRecord | None = None
-        self._proof: HeadProof | None = None
-        self._redis: RedisCleanup | None = None
-        self._keeper_is_behind = False
+        self._reconciler = reconciler
+        self._diagnoser = Diagnoser(reconciler.context.client, f"RayCluster {name}")
+        self._redis = redis
         self._has_waited = False
         self._deadline = time.monotonic() + request.wait_timeout
         self._drains_since: dict[str, float] = {}
@@ -62,47 +66,29 @@ class Convergence:
         #: The groups that have lost a Pod. Under Kueue its replacement may take another pass.
         self._bereft: set[str] = set()
         #: UIDs of the Pods that were there when the run began.
-        self._found: frozenset[str] = frozenset()
-        self._busy_since = math.inf
-        self._fewest_to_roll = 0
+        self._found = frozenset(found.snapshot.pods.by_uid)
+        self._avoided = found.spec.settings.avoided_nodes
+        self._fewest_to_roll = found.plan.to_roll
         #: Until then a quota may still count Pods that have gone.
         self._quota_frees_until = 0.0
 
-    def begin(self) -> Begun:
-        """Checks everything and, unless in check mode, stores the edit."""
-        begun = begin(self._reconciler, self._name, self._request)
-        self._stored, self._policy = begun.forecast.snapshot.record, begun.policy
-        self._redis = cleanup_after_edit(self._context, begun.live, self._stored)
-        self._found = frozenset(begun.forecast.snapshot.pods.by_uid)
-        self._keeper_is_behind, self._fewest_to_roll = bool(begun.keeper), begun.forecast.plan.to_roll
-        return begun
-
-    def run_pass(self) -> Snapshot | Wait:
-        """The first one begins. Returns the cluster once it is what was asked for, and may be called again."""
-        context = self._context
-        snapshot = self._reconciler.observe(self._read(), self._policy) if self._stored else self._try_to_begin()
-        if isinstance(snapshot, Wait):
-            return snapshot
-        if self._request.check_mode:
-            return snapshot
-        if self._keeper_is_behind:
-            write_objects(context.client, context.plan_keeper(context.client, snapshot.record), context.log)
-            self._keeper_is_behind = False
-        done = self._try_pass(snapshot)
+    def apply(self, kind: ClusterKind) -> Wait | None:
+        self._reconciler.veto = self._spare_failed_replacements
+        done = self._try_pass(kind, self._reconciler.observe(kind.record, self._policy))
         if not done:
             return Wait(1.0, f"{self._name}: waiting for room in the ResourceQuota")
         self._check_head(done)
         is_queued, why = self._time_the_queue(done)
         if self._is_finished(done) or (why and not self._request.wait and not done.plan.has_work):
-            return self._clean_up_redis(done.snapshot) or self._conclude(done)
+            return self._clean_up_redis(done.snapshot) or self._conclude(kind, done)
         self._has_waited = True
         if is_queued:
-            self._deadline = max(self._deadline, time.monotonic() + self._request.wait_timeout + _TICK)
+            self._deadline = max(self._deadline, time.monotonic() + self._request.wait_timeout + TICK)
         self._check_on(done)
         soon = done.plan.has_work and not self._reconciler.refusals
-        tick = min(_SLOW_TICK, max(_TICK, self._deadline - time.monotonic())) if done.plan.settled else _TICK
+        tick = min(_SLOW_TICK, max(TICK, self._deadline - time.monotonic())) if done.plan.settled else TICK
         # Kueue's verdict is no change of a Pod.
-        tick = _TICK if is_queued and not why else tick
+        tick = TICK if is_queued and not why else tick
         return Wait(0.2 if soon else tick, progress_line(done.spec, done.snapshot, done.plan), why)
 
     def _clean_up_redis(self, snapshot: Snapshot) -> Wait | None:
@@ -111,8 +97,11 @@ class Convergence:
         self._redis = self._redis if wait else None
         return wait
 
-    def _conclude(self, done: Pass) -> Snapshot:
+    def _conclude(self, kind: ClusterKind, done: Pass) -> Wait | None:
         context, snapshot, refused = self._context, done.snapshot, self._reconciler.refused
+        if self._request.wait and kind.has_its_operation:
+            # Another group may still be unready, so that no pass has found everything done.
+            kind.record = write_record(context.client, operation.done(kind.record, kind.operation))
         context.queue_clock.stop()
         if not self._request.wait and (waiting := describe_queue(snapshot.pods)):
             context.notes.append(f"RayCluster {self._name} is queued. {waiting.rstrip('.')}.")
@@ -122,7 +111,8 @@ class Convergence:
         if self._has_waited:
             context.say(progress_line(done.spec, snapshot))
         self._has_waited, self._deadline = False, time.monotonic() + self._request.wait_timeout
-        return snapshot
+        self.snapshot = snapshot
+        return None
 
     def _time_the_queue(self, done: Pass) -> tuple[bool, str]:
         """Whether only Kueue is waited for and, once that lasts, why."""
@@ -137,60 +127,28 @@ class Convergence:
             clock.check(f"RayCluster {self._name}", describe_queue(awaited))
         return is_queued, describe_queue(awaited) if lasts else ""
 
-    def _try_to_begin(self) -> Snapshot | Wait:
-        if self._proof:
-            wait = self._proof.run_pass()
-            if wait:
-                return wait
-            self._request, self._proof = dataclasses.replace(self._request, proven_image=self._proof.image), None
-            self._deadline = time.monotonic() + self._request.wait_timeout
-        try:
-            return self.begin().forecast.snapshot
-        except Unproven as unproven:
-            self._proof = HeadProof(self._context, unproven.record, max(self._request.wait_timeout, _SHORTEST_PROOF))
-            return Wait()
-        except StillBusy as work:
-            return self._await_idleness(str(work))
-
-    def _await_idleness(self, work: str) -> Wait:
-        request, now = self._request, time.monotonic()
-        self._busy_since, self._deadline = min(self._busy_since, now), now + request.wait_timeout + _TICK
-        if now - self._busy_since < request.drain_timeout:
-            return Wait(_TICK, f"{self._name}: the suspension waits for {work}")
-        if not request.policy.force:
-            raise DrainTimedOut(
-                f"After drain_timeout ({request.drain_timeout:.0f} s), RayCluster {self._name} is still busy with "
-                f"{work}. Nothing was changed. Run again when that has ended, raise drain_timeout, or set force to "
-                "suspend the cluster with its work."
-            )
-        self._request = dataclasses.replace(request, ends_work=True)
-        return Wait()
-
-    def _read(self) -> ClusterRecord:
-        return read_again(self._context.client, cast(ClusterRecord, self._stored))
-
     def _spare_failed_replacements(self, plan: Plan) -> None:
         """They are left in place, with their logs, since another replacement would end the same way."""
         died = [pod for pod, reason in plan.delete if reason == model.DEAD and pod.dead]
         again = [pod for pod in died if pod.created >= self._replaced_at.get(pod.group, math.inf)]
         if again:
             raise self._diagnoser.explain(again, "cannot become Ready: a replacement Pod has died too")
-        steps = [step for kind in (plan.delete, plan.drain, plan.held) for step in kind] if self._stored else []
+        steps = [step for kind in (plan.delete, plan.drain, plan.held) for step in kind]
         for pod, reason, *_ in (step for step in steps if step.pod.uid not in self._found):
             if reason == model.SIDECAR_ENDED:
                 raise self._diagnoser.explain([pod], "cannot become Ready")
-            if reason == model.EVACUATED:
+            if reason == model.EVACUATED and pod.node in self._avoided:
                 raise Stuck(
                     f"The new Pod {pod.name} of RayCluster {self._name} was put on node {pod.node}, which is "
                     f"evacuated. Have the node cordoned, with `kubectl cordon {pod.node}`, and run again."
                 )
 
-    def _try_pass(self, snapshot: Snapshot) -> Pass | None:
+    def _try_pass(self, kind: ClusterKind, snapshot: Snapshot) -> Pass | None:
         """None where a quota is full that is about to have room."""
         request, now = self._request, time.monotonic()
         overdue = frozenset(uid for uid, at in self._drains_since.items() if now - at >= request.drain_timeout)
         if not request.drain_timeout and request.policy.force:
-            overdue = frozenset(snapshot.pods.by_uid)
+            overdue = frozenset(pod.uid for pod in snapshot.pods if self._policy.covers(pod.group))
         resting = frozenset(
             part for part in self._reconciler.refused if has_what_it_needs(snapshot, self._policy, part)
         )
@@ -198,7 +156,7 @@ class Convergence:
         if snapshot.departing():
             self._quota_frees_until = now + _QUOTA_LAG
         try:
-            done = self._reconciler.run_pass(snapshot, policy)
+            done = self._reconciler.run_pass(kind, snapshot, policy)
             for part, refusal in self._reconciler.refused.items():
                 if not has_what_it_needs(done.snapshot, policy, part):
                     raise refusal.error
@@ -233,7 +191,7 @@ class Convergence:
 
     def _is_finished(self, done: Pass) -> bool:
         plan, spec, snapshot = done.plan, done.spec, done.snapshot
-        if plan.drain or plan.held or plan.deferred or plan.store_bounds:
+        if self._draining(plan) or plan.deferred or plan.store_bounds:
             return False
         if not self._request.wait:
             return True
@@ -277,9 +235,13 @@ class Convergence:
             and (pod.is_head or policy.covers(pod.group))
         ]
 
+    def _draining(self, plan: Plan) -> list[Pod]:
+        """A drain in another group is another operation's."""
+        return [step.pod for steps in (plan.held, plan.drain) for step in steps if self._policy.covers(step.pod.group)]
+
     def _check_drains(self, done: Pass) -> None:
         request, now = self._request, time.monotonic()
-        pods = [step.pod for steps in (done.plan.held, done.plan.drain) for step in steps]
+        pods = self._draining(done.plan)
         before, self._drains_since = (
             self._drains_since,
             {pod.uid: self._drains_since.get(pod.uid, now) for pod in pods},

@@ -7,6 +7,9 @@ import time
 from ...._common.objects import Json
 from ...._diagnose.diagnoser import Diagnoser, Stuck
 from ...._engine.context import Context, Wait
+from ...._engine.objects.live import write_objects
+from ...._engine.proposal import Proposal
+from ...._engine.step import Preview, Step
 from ...._kube.errors import ApiError, Conflict
 from ...._kube.resources import POD
 from ...._ray.pods import Pod, PodIndex, read_pod
@@ -16,17 +19,10 @@ from ...._store.raycluster import ClusterRecord
 from ..plan import model
 from ..plan.head import is_live
 from .apply import owned
-from .one_pass import Pass
+from .reconcile import Pass
 
 #: A Pod that finds no room for this long says nothing about the image.
 _ROOM_SECONDS = 30.0
-
-
-class Unproven(Exception):
-    """Ends a run's beginning, which is made again once the head's new image is proven."""
-
-    def __init__(self, record: ClusterRecord) -> None:
-        self.record = record
 
 
 def new_head_image(live: ClusterRecord | None, forecast: Pass) -> str:
@@ -44,8 +40,11 @@ def new_head_image(live: ClusterRecord | None, forecast: Pass) -> str:
     return str(image) if is_replaced and is_new else ""
 
 
-class HeadProof:
-    def __init__(self, context: Context, record: ClusterRecord, timeout: float) -> None:
+class ImageTrial(Step):
+    def __init__(self, context: Context, edit: Proposal[ClusterRecord], timeout: float) -> None:
+        record = edit.target
+        #: The trial may need a new pull secret or ServiceAccount.
+        self._needed = [change for change in edit.others if change.verb == "create"]
         self._context = context
         self._name = record.name
         self._timeout = timeout
@@ -55,8 +54,13 @@ class HeadProof:
         self.image = str(record.spec.head.ray_container["image"])
         self._uid = ""
 
-    def run_pass(self) -> Wait | None:
+    def describe(self, kind: object, preview: Preview) -> None:
+        self._context.notes.append("A real run first tries the head's new image in a small Pod.")
+
+    def apply(self, kind: object) -> Wait | None:
         client, name = self._context.client, self._body["metadata"]["name"]
+        write_objects(client, self._needed, self._context.log)
+        self._needed = []
         found = client.get(POD, name)
         if not found:
             return self._create()

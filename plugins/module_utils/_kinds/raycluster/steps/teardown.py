@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import time
 from operator import itemgetter
+from typing import Any
 
 from ...._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan
 from ...._common.words import listed, plural
 from ...._engine.actions import TEARDOWN, ActionLog
 from ...._engine.context import Context, Wait
 from ...._engine.diff import diff_line
+from ...._engine.kind import Kind
 from ...._engine.objects.live import read_objects, write_objects
 from ...._engine.objects.plan import plan_objects
+from ...._engine.removal import delete_before_its_keeper
+from ...._engine.step import Preview, Step
 from ...._kube.client import Client
-from ...._kube.lease import Lock, try_lease
+from ...._kube.lease import try_lease
 from ...._kube.resources import POD, SECRET, SERVICE
 from ...._ray.pods import Pod
 from ...._render.labels import CLUSTER
+from ...._render.objects.keeper_rights import rights_name
 from ...._render.objects.redis_cleanup import render_redis_cleanup
 from ...._render.objects.tls import tls_secret_names
 from ...._store.raycluster import ClusterRecord
-from ...._store.record import config_map_name
-from ...._store.records import delete_record, read_despite_damage, write_record
+from ..kind import DepartingCluster
 from ..kuberay.takeover import as_taken
 from ..kueue.finalizers import release, release_leftovers
 from ..observe.snapshot import Snapshot
@@ -54,7 +58,7 @@ def free_leftovers(context: Context, name: str, *, check_mode: bool) -> None:
         context.log.add("delete", "Pod", TEARDOWN, pod.name, pod.group)
 
 
-class Teardown:
+class TearDown(Step):
     def __init__(
         self, context: Context, record: ClusterRecord, timeout: float, *, wait: bool = True, only_unowned: bool = False
     ) -> None:
@@ -65,17 +69,15 @@ class Teardown:
         self._record = record
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
-        self._lock = Lock(context.client, config_map_name(record.KIND, record.name))
         job = render_redis_cleanup(record.spec)
         self._redis = RedisCleanup(context, record, job, self._deadline) if job else None
         # Redis can only be cleaned once the head has stopped writing to it.
         self._waits = wait or bool(job)
         self._has_begun = False
 
-    def preview(self, log: ActionLog) -> None:
-        """Makes every check, and adds to `log` what the passes will do."""
-        context, record = self._context, self._record
-        try_lease(self._client, config_map_name(record.KIND, record.name))
+    def describe(self, kind: Kind[Any], preview: Preview) -> None:
+        context, record, log = self._context, self._record, kind.context.log
+        try_lease(self._client, record.lease_name)
         for pod in self._snapshot().pods:
             if not pod.terminating:
                 log.add("delete", "Pod", TEARDOWN, pod.name, pod.group)
@@ -89,12 +91,10 @@ class Teardown:
     def warn_of_lost_work(self) -> None:
         warn_of_lost_work(self._context, self._snapshot())
 
-    def run_pass(self) -> Wait | None:
-        record = self._read()
-        if not record:
-            return None
+    def apply(self, kind: DepartingCluster) -> Wait | None:
         if not self._has_begun:
-            self._begin()
+            self._begin(kind)
+        record = kind.record
         # Also takes a Pod whose create, by a run that has died, arrives only now.
         pods = self._delete_pods(self._client)
         if pods and self._waits:
@@ -105,23 +105,19 @@ class Teardown:
         if not wait:
             self._redis = None
             self._remove_rest(record, self._client, self._context.log)
+            kind.is_deleted = True
         return wait
-
-    def _read(self) -> ClusterRecord | None:
-        record = read_despite_damage(self._client, self._record.name, self._record.holder)[0]
-        return record if record and record.uid == self._record.uid else None
 
     def _snapshot(self) -> Snapshot:
         pods = as_taken(self._record, self._context.pods(self._record.name).pods.values())
         return Snapshot.of(self._record, pods, {}, self._client.now())
 
-    def _begin(self) -> None:
-        with self._lock.held(self._record.owner_reference()) as writer:
-            record = self._read()
-            if record and not record.deleting:
-                write_record(writer, record.with_state(deleting=True))
-            self._context.pods(self._record.name).refresh()
-            self._delete_pods(writer)
+    def _begin(self, kind: DepartingCluster) -> None:
+        writer = kind.lock()
+        if kind.read() and not kind.record.deleting:
+            kind.store(kind.record.with_state(deleting=True))
+        self._context.pods(self._record.name).refresh()
+        self._delete_pods(writer)
         self._has_begun = True
 
     def _delete_pods(self, client: Client) -> list[Pod]:
@@ -144,9 +140,9 @@ class Teardown:
             if ref in objects and objects[ref]["metadata"].get("labels", {}).get(CLUSTER) == record.name
         }
         going.update(removable(Snapshot.of(record, (), objects, 0.0)))
-        write_objects(client, plan_objects((), going), log, TEARDOWN)
-        if record.has_keeper:
-            write_objects(client, self._context.plan_keeper(client, record.with_state(deleting=True)), log)
-        delete_record(client, record)
-        log.add("delete", record.ref.kind, TEARDOWN, record.ref.name)
+        changes, record = plan_objects((), going), record.with_state(deleting=True)
+        rights = [change for change in changes if change.ref.name == rights_name(record.spec)]
+        write_objects(client, [change for change in changes if change not in rights], log, TEARDOWN)
+        of_keeper = self._context.plan_keeper(client, record) if record.has_keeper else ()
+        delete_before_its_keeper(client, record, of_keeper, log, rights)
         return [ref for ref, live in objects.items() if is_marked(live, RETAIN)]

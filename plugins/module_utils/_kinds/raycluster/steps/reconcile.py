@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 from ...._common.errors import RayOpsError
 from ...._common.objects import Json, Ref
-from ...._common.redact import Scrubber, secrets_in
 from ...._common.words import start_of
 from ...._diagnose.queue_reasons import QueueReasons
 from ...._engine.context import Context
 from ...._engine.objects.live import read_objects
+from ...._engine.operation import storable
 from ...._kube.client import Client
 from ...._kube.errors import ApiError, Conflict
-from ...._kube.lease import Lock
 from ...._manifest.raycluster.model import ClusterSpec
 from ...._ray.dashboard import Dashboard
 from ...._ray.node_memory import NodeMemory
@@ -30,17 +29,18 @@ from ...._render.names import head_service_name
 from ...._render.objects.keeper_rights import KEPT_UP
 from ...._render.ports import dashboard_port
 from ...._store.raycluster import ClusterRecord, ClusterState
-from ...._store.record import config_map_name
-from ...._store.records import write_record, write_status
+from ...._store.records import write_status
 from ...._store.withheld import require_whole
 from ..edit.carry_over import without_superseded
-from ..kuberay.takeover import Takeover, as_taken
+from ..kind import ClusterKind
+from ..kuberay.takeover import as_taken
 from ..observe.snapshot import Snapshot
 from ..plan.cluster import make_plan
 from ..plan.desired import desired_objects
 from ..plan.head import with_lost_head
 from ..plan.model import UPKEEP, Plan, Policy
 from ..status.compute import Condition, compute_status
+from ..status.outcome import with_outcomes
 from .apply import Applier, Refusal, with_head_seen
 
 _OBJECTS_SECONDS = 30.0
@@ -56,14 +56,7 @@ class Pass(NamedTuple):
 
 
 class Reconciler:
-    def __init__(
-        self,
-        context: Context,
-        name: str,
-        read: Callable[[], ClusterRecord],
-        veto: Callable[[Plan], None] = lambda _plan: None,
-    ) -> None:
-        """`read` gives the record afresh, and raises if it is not the one to act on. `veto` may raise as well."""
+    def __init__(self, context: Context, name: str) -> None:
         self.context = context
         self.objects: dict[Ref, Json] = {}
         self.refusals: dict[str, str] = {}
@@ -71,11 +64,10 @@ class Reconciler:
         self.refused: dict[str, Refusal] = {}
         #: Generated objects that the caller has no right to, and which are therefore left as they are.
         self.forbidden: set[Ref] = set()
+        #: Sees each plan before it is carried out, and may raise.
+        self.veto: Callable[[Plan], None] = lambda _plan: None
         self._client = context.client
         self._name = name
-        self._read = read
-        self._veto = veto
-        self._lock = Lock(context.client, config_map_name(ClusterRecord.KIND, name))
         self._reasons = QueueReasons(context.client)
         self._dashboard: Dashboard | None = None
         self._nodes = NodeMemory()
@@ -112,31 +104,23 @@ class Reconciler:
         memory = None if policy.suspects else partial(self._nodes.recall, snapshot.pods)
         ray = ask_ray(self._dashboard if head else None, memory)
         plan = make_plan(spec, self.desired(snapshot), snapshot, policy, ray)
-        self._veto(plan)
+        self.veto(plan)
         return Pass(spec, snapshot, plan, ray)
 
-    def run_pass(self, snapshot: Snapshot, policy: Policy) -> Pass:
+    def run_pass(self, kind: ClusterKind, snapshot: Snapshot, policy: Policy) -> Pass:
         """Raises Conflict when someone else wrote the record meanwhile, and LeaseBusy while someone else acts."""
-        if snapshot.record.state.takeover:
-            snapshot = self.observe(self.take_over(snapshot.record), policy, afresh=True)
         seen = self.look(snapshot, policy)
-        if seen.plan.has_work:
-            return self._act(snapshot.record, policy)
-        self.refused = self._still_refused(policy)
+        done = self._act(kind, policy) if seen.plan.has_work else self._only_report(seen, policy)
+        kind.record = done.snapshot.record
+        return done
+
+    def _only_report(self, seen: Pass, policy: Policy) -> Pass:
+        snapshot, self.refused = seen.snapshot, self._still_refused(policy)
         status = compute_status(seen.spec, snapshot, acted=policy.acts, failure=self._failure(snapshot.record))
         state = without_superseded(
             with_head_seen(snapshot.record, (*snapshot.pods, *snapshot.strangers)), snapshot.pods
         )
         return self._with_status(self._client, seen, status, state)
-
-    def take_over(self, record: ClusterRecord) -> ClusterRecord:
-        """No Pod may be made or deleted while KubeRay's operator would answer that."""
-        with self._lock.held(record.owner_reference()) as writer:
-            record = self._read()
-            if record.state.takeover:
-                record = write_record(writer, Takeover(self._client, record).run(writer, self.context.log))
-        self.context.pods(self._name).refresh()
-        return record
 
     def _read_objects(self, record: ClusterRecord, policy: Policy) -> dict[Ref, Json]:
         wanted = list(map(Ref.of, desired_objects(record)))
@@ -145,21 +129,21 @@ class Reconciler:
         service = Ref("v1", "Service", head_service_name(record.spec))
         return read_objects(self._client, [service, *(ref for ref in wanted if ref.kind in KEPT_UP)])
 
-    def _act(self, record: ClusterRecord, policy: Policy) -> Pass:
-        with self._lock.held(record.owner_reference()) as writer:
-            record, cache = self._read(), self.context.pods(self._name)
-            cache.make_current(writer)
-            seen = self.look(self.observe(record, policy, afresh=True), policy)
-            applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
-            try:
-                applier.apply(seen.spec, seen.plan, force=policy.force)
-            except RayOpsError as error:
-                if isinstance(error, ApiError) and not isinstance(error, Conflict):
-                    applier.refused[""] = Refusal(error, applier.failure_reason)
-                with contextlib.suppress(RayOpsError):
-                    self._finish(writer, seen, applier, policy)
-                raise
-            return self._finish(writer, seen, applier, policy)
+    def _act(self, kind: ClusterKind, policy: Policy) -> Pass:
+        writer = kind.lock()
+        record, cache = kind.read_afresh(), self.context.pods(self._name)
+        cache.make_current(writer)
+        seen = self.look(self.observe(record, policy, afresh=True), policy)
+        applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
+        try:
+            applier.apply(seen.spec, seen.plan, force=policy.force)
+        except RayOpsError as error:
+            if isinstance(error, ApiError) and not isinstance(error, Conflict):
+                applier.refused[""] = Refusal(error, applier.failure_reason)
+            with contextlib.suppress(RayOpsError):
+                self._finish(writer, seen, applier, policy)
+            raise
+        return self._finish(writer, seen, applier, policy)
 
     def _still_refused(self, policy: Policy) -> dict[str, Refusal]:
         return {part: refusal for part, refusal in self.refused.items() if part in policy.resting}
@@ -179,6 +163,7 @@ class Reconciler:
         return self._with_status(writer, seen._replace(snapshot=snapshot), status, state)
 
     def _with_status(self, client: Client, seen: Pass, status: Json, state: ClusterState) -> Pass:
+        state = with_outcomes(dataclasses.replace(seen.snapshot.record, state=state), seen.snapshot).state
         record = write_status(client, seen.snapshot.record, status, state)
         self.note_write(record)
         return seen._replace(snapshot=dataclasses.replace(seen.snapshot, record=record))
@@ -192,7 +177,5 @@ def half_handed_back(record: ClusterRecord) -> RayOpsError:
 
 
 def _storable(error: RayOpsError, record: ClusterRecord) -> str:
-    """The server may quote a credential, and the condition outlives the spec by which it could be recognised."""
     # Each try draws another name for the Pod, which would be a new status to write.
-    text = _POD_SUFFIX.sub("", str(error))
-    return start_of(Scrubber(secrets_in(record.document)).scrub(text), 500)
+    return start_of(storable(_POD_SUFFIX.sub("", str(error)), record), 500)

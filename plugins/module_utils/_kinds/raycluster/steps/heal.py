@@ -1,0 +1,35 @@
+"""Replaces lost Pods where no keeper does, as under a job that runs for days."""
+
+from __future__ import annotations
+
+import time
+
+from ...._common.errors import RayOpsError
+from ...._common.words import start_of
+from ...._engine.context import Context
+from ...._engine.step import Step
+from ..kind import ClusterKind
+from ..plan.model import HEAL
+from .reconcile import Reconciler
+
+_EVERY = 15.0
+
+
+class Heal(Step):
+    """It never waits or fails."""
+
+    def __init__(self, context: Context, name: str) -> None:
+        self._reconciler = Reconciler(context, name)
+        self._healed = time.monotonic()
+
+    def apply(self, kind: ClusterKind) -> None:
+        if time.monotonic() - self._healed < _EVERY or kind.record.deleting:
+            return
+        try:
+            self._reconciler.run_pass(kind, self._reconciler.observe(kind.record, HEAL), HEAL)
+        except RayOpsError as error:
+            if error.patience:
+                # Such as the Lease of a run that has died, which has to be watched until it lapses.
+                return
+            kind.context.say(f"{kind.record.name}: cannot be repaired: {start_of(str(error), 300)}")
+        self._healed = time.monotonic()
