@@ -20,7 +20,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Real Kubernetes and Ray have deadlines of their own, which a starved machine misses. See docs/testing.md.
 WITH_SECOND_TRY = $(1) || { test "$$CI" = true && $(1) --last-failed; }
 
-.PHONY: help venv lint test test-slow test-unit test-api test-packaging test-e2e test-extended test-kind test-peers test-versions test-ansible bench dist demo clean
+.PHONY: help venv lint test test-slow test-unit test-simulation test-api test-packaging test-e2e test-extended test-kind test-peers test-versions test-ansible bench dist demo clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -59,13 +59,16 @@ lint: $(VENV) ## Run ruff, mypy, ansible-lint and actionlint
 # The first steps leave a core free, on which a new machine builds the sandbox's images.
 test: $(VENV) ## Run the linters and the main tests
 	.venv/bin/python -m tests.sandbox build & $(MAKE) lint test-unit test-packaging; status=$$?; wait; exit $$status
-	$(MAKE) test-api test-e2e ONLY="not slow"
+	$(MAKE) test-simulation test-api test-e2e ONLY="not slow"
 
 test-slow: $(VENV) ## Run the tests that wait for long, which CI runs too
 	$(MAKE) test-api test-e2e ONLY=slow
 
 test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
+
+test-simulation: $(VENV) ## Run tasks and keepers in a simulation: RAYOPS_SEEDS random lives, 200 by default
+	.venv/bin/pytest tests/simulation --numprocesses 2 $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
 	.venv/bin/pytest tests/api --numprocesses 4 -m "$(ONLY)" $(PYTEST_ARGS)

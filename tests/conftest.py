@@ -14,7 +14,7 @@ from tests.support.kube import Kube
 from tests.support.modules import ModuleRunner
 from tests.support.playbooks import PlaybookRunner
 
-pytest.register_assert_rewrite("tests.support.job_contract", "tests.support.ray_contract")
+pytest.register_assert_rewrite("tests.support.api_contract", "tests.support.job_contract", "tests.support.ray_contract")
 
 
 def pytest_configure() -> None:

@@ -5,7 +5,7 @@ import pytest
 from tests.support.packages import make
 
 
-@pytest.mark.parametrize("target", ["test-api", "test-e2e", "test-extended"])
+@pytest.mark.parametrize("target", ["test-simulation", "test-api", "test-e2e", "test-extended"])
 def test_a_target_finds_its_tests(tmp_path, monkeypatch, target):
     for inherited in ("MAKEFLAGS", "ONLY"):
         monkeypatch.delenv(inherited, raising=False)

@@ -1,0 +1,1 @@
+"""Kubernetes and Ray, in memory."""

@@ -1,0 +1,25 @@
+"""What has to hold in every world once it has settled. Each function yields the ways in which it does not."""
+
+from tests.simulation.invariants import clusters, jobs, rest, services, tasks
+
+INVARIANTS = (
+    jobs.an_attempt_is_submitted_at_most_once,
+    jobs.a_stopped_job_does_not_run,
+    jobs.a_reported_outcome_is_rays,
+    jobs.a_tick_starts_at_most_one_job,
+    jobs.a_schedule_never_sticks,
+    services.the_serve_service_selects_what_serves,
+    tasks.a_failed_operation_never_goes_on,
+    clusters.no_cluster_with_work_is_suspended,
+    rest.everything_converges,
+    rest.nothing_is_orphaned,
+    rest.then_nothing_is_written,
+    tasks.a_preview_equals_its_run,
+    tasks.no_error_is_unexpected,
+)
+
+
+def violations(world):
+    """By the name of each invariant that is broken, the first way."""
+    found = {invariant.__name__: next(invariant(world), None) for invariant in INVARIANTS}
+    return {name: how for name, how in found.items() if how}

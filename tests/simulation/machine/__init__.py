@@ -1,0 +1,1 @@
+"""The clock and the processes on which the product runs."""
