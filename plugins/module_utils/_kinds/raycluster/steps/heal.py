@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from ...._common.errors import RayOpsError
@@ -20,7 +21,7 @@ class Heal(Step):
 
     def __init__(self, context: Context, name: str) -> None:
         self._reconciler = Reconciler(context, name)
-        self._healed = time.monotonic()
+        self._healed = -math.inf
 
     def apply(self, kind: ClusterKind) -> None:
         if time.monotonic() - self._healed < _EVERY or kind.record.deleting:
