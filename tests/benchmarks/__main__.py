@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, kuberay, logs, recovery, replacing, rollout, status, waiting
+from tests.benchmarks import applying, keeper, keeper_load, kuberay, logs, recovery, replacing, rollout, status, waiting
 from tests.benchmarks.common import say
 
 SUITES = {
@@ -13,6 +13,9 @@ SUITES = {
     "peer": applying.against_the_peer,
     "size": applying.at_size,
     "keeper": keeper.measure,
+    "cron": keeper_load.with_cron_jobs,
+    "quiet": keeper_load.with_running_jobs,
+    "silent": keeper_load.with_silent_heads,
     "replacing": replacing.measure,
     "status": status.measure,
     "recovery": recovery.measure,

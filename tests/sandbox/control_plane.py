@@ -56,6 +56,14 @@ class ControlPlane(Server):
         self._processes.kill("kube-apiserver")
         self._start_api_server()
 
+    @contextmanager
+    def running_deployments(self) -> Iterator[None]:
+        """Otherwise no Deployment gets Pods, which keeps the keeper's out of the tests that count Ray's."""
+        controllers = "--controllers=deployment-controller,replicaset-controller"
+        with closing(ProcessGroup(self.folder)) as processes:
+            processes.start([*self._controllers[:-1], controllers])
+            yield
+
     def _start_api_server(self) -> None:
         self._processes.start(self._api_server)
         self._processes.wait_until(lambda: self.api.poll("/readyz"), "the API server")

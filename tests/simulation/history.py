@@ -75,7 +75,7 @@ def _summary(obj):
             "suspend": record.spec.get("suspend"),
             "retired": list(state.get("retired", ())),
             "idle": bool(state.get("idle_suspension")),
-            "outcome": state.get("revision", {}).get("outcome"),
+            "outcome": state.get("outcomes", {}).get(str(state.get("revision", {}).get("revision", 1))),
             "operation": ",".join(one["phase"] for one in state.get("operations", {}).values()),
         }
         return " ".join(f"{key}={value}" for key, value in facts.items() if value)

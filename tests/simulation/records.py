@@ -33,6 +33,10 @@ class Record:
         return self.status.get("jobDeploymentStatus")
 
     @property
+    def has_failed_operation(self):
+        return any(one["phase"] == "failed" for one in self.state.get("operations", {}).values())
+
+    @property
     def mark(self):
         """What Ray's job of the current attempt carries."""
         return f"{self.name}/{self.state.get('attempt')}"

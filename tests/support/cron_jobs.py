@@ -4,13 +4,13 @@ import json
 import time
 
 
-def miss_a_tick(kube, minutes_ago):
+def miss_a_tick(kube, minutes_ago, name="nightly"):
     """Returns the name of that tick's job."""
     tick = (int(time.time()) // 60 - minutes_ago) * 60
-    stored = {key: json.loads(text) for key, text in kube.get("configmaps", "nightly-raycronjob")["data"].items()}
+    stored = {key: json.loads(text) for key, text in kube.get("configmaps", f"{name}-raycronjob")["data"].items()}
     stored["manifest"]["spec"]["schedule"] = time.strftime("%M %H * * *", time.gmtime(tick))
     stored["state"]["settled_until"] = tick - 1
-    kube.patch("configmaps", "nightly-raycronjob", {"data": {key: json.dumps(value) for key, value in stored.items()}})
+    kube.patch("configmaps", f"{name}-raycronjob", {"data": {key: json.dumps(value) for key, value in stored.items()}})
     # The keeper would otherwise look only every ten seconds.
-    kube.patch("configmaps", "nightly-raycronjob-keeper", {"metadata": {"annotations": {"tick": str(tick)}}})
-    return f"nightly-{tick // 60}"
+    kube.patch("configmaps", f"{name}-raycronjob-keeper", {"metadata": {"annotations": {"tick": str(tick)}}})
+    return f"{name}-{tick // 60}"

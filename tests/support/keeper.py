@@ -47,6 +47,11 @@ class RunningKeeper:
     def resident_megabytes(self):
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)], timeout=30)) * 1024 / 1e6
 
+    def peak_megabytes(self):
+        """Linux only."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
     def rotate_token(self, bound_to=None):
         """A token bound to an object stops working when that object is deleted."""
         spec = {"boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": bound_to}} if bound_to else {}
@@ -86,3 +91,9 @@ def running_keeper(server, kube, folder: Path, python=sys.executable, host="127.
 
 def event_reasons(kube):
     return {event["reason"] for event in kube.list("events") if event["source"].get("component") == "rayops-keeper"}
+
+
+def claims(kube, resource="deployments"):
+    """The owners of the keeper's object of that kind; None if there is no such object."""
+    live = kube.get(resource, "rayops-keeper")
+    return live and sorted(owner["name"] for owner in live["metadata"].get("ownerReferences", ()))

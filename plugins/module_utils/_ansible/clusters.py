@@ -6,6 +6,7 @@ from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context, no_changes, no_cluster_to_change
 from .._keeper.install import KeeperStart
+from .._keeper.presence import KeeperPresence
 from .._kinds.raycluster.begin import Beginning
 from .._kinds.raycluster.edit.changes import ClusterChange, Editor, GroupChange, ServiceChange, as_manifest
 from .._kinds.raycluster.edit.owned import refuse_if_a_service_owns
@@ -180,8 +181,10 @@ def ray_head_service(session: Session) -> Json:
 def ray_cluster_status(session: Session) -> Json:
     params = session.params
     name, timeout = params["name"], params["wait_timeout"]
-    refresh = StatusRefresh(session.connect(name), name, params["wait_for"], timeout, check_mode=session.check_mode)
-    return {"cluster": _cluster(session, session.until_done(refresh.run_pass))}
+    context = session.connect(name)
+    refresh = StatusRefresh(context, name, params["wait_for"], timeout, check_mode=session.check_mode)
+    snapshot = session.until_done(refresh.run_pass)
+    return {"cluster": KeeperPresence(context.client).noted_in(_cluster(session, snapshot), snapshot.record)}
 
 
 def ray_cluster_info(session: Session) -> Json:
@@ -196,12 +199,11 @@ def ray_cluster_info(session: Session) -> Json:
         lambda one: [(one, snapshot) for snapshot in read_clusters(one, name, with_kuberay=True)], clients
     )
     found = [pair for pairs in by_namespace for pair in pairs]
-    clusters = []
-    for (_, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
+    clusters, keepers = [], {one.namespace: KeeperPresence(one) for one in clients}
+    for (one, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
-        clusters.append(
-            {**_cluster(session, snapshot), "pods": [describe_pod(pod) for pod in pods], "history": history}
-        )
+        shown = keepers[one.namespace].noted_in(_cluster(session, snapshot), snapshot.record)
+        clusters.append({**shown, "pods": [describe_pod(pod) for pod in pods], "history": history})
     if params["usage"]:
         for cluster, usage in zip(clusters, in_parallel(lambda pair: describe_usage(*pair), found)):
             cluster["usage"] = usage

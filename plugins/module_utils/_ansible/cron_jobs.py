@@ -13,6 +13,7 @@ from .._common.redact import redacted, secrets_in
 from .._common.words import listed
 from .._engine.context import Context, no_such
 from .._keeper.install import KeeperStart
+from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
 from .._kinds.raycronjob.edit import propose_cron_job
 from .._kinds.raycronjob.kind import CronKind, CronSetup, own_jobs
@@ -75,10 +76,12 @@ def ray_cron_job(session: Session) -> Json:
 def ray_cron_job_info(session: Session) -> Json:
     name = session.params["name"]
     context = session.connect(name)
-    shown = [_shown(session, context, cron) for cron in list_records(context.client, CronRecord, name)]
+    keeper, records = KeeperPresence(context.client), list_records(context.client, CronRecord, name)
+    shown = [_shown(session, context, cron) for cron in records]
+    cron_jobs = [keeper.noted_in(entry["cron_job"], cron) for entry, cron in zip(shown, records)]
     return {
-        "cron_jobs": [entry["cron_job"] for entry in shown],
-        "cron_job": shown[0]["cron_job"] if name and shown else None,
+        "cron_jobs": cron_jobs,
+        "cron_job": cron_jobs[0] if name and shown else None,
         "jobs": [job for entry in shown for job in entry["jobs"]],
     }
 

@@ -55,8 +55,8 @@ def _staying(kind: Kind[Any], work: Callable[[Kind[Any]], Any]) -> Any:
         outcome = work(kind)
     except RayOpsError as error:
         if error.patience:
-            kind.context.locks.rest(kind.record)
+            kind.context.locks.stay(kind.record)
         raise
     if isinstance(outcome, Wait) and outcome.seconds:
-        kind.context.locks.rest(kind.record)
+        kind.context.locks.stay(kind.record)
     return outcome

@@ -12,6 +12,7 @@ from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context
+from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange, propose_job
@@ -87,11 +88,13 @@ def ray_job(session: Session) -> Json:
 def ray_job_info(session: Session) -> Json:
     name, shown = session.params["name"], []
     context = session.connect(name)
+    keeper = KeeperPresence(context.client)
     for stored in list_records(context.client, JobRecord, name):
         observer, job = JobObserver(context), stored
         if rules.phase(job) == rules.RUNNING:
             job = as_ray_has_it(job, observer.view(job, with_log=bool(name)), context.client.now())
-        shown.append(_shown(session, job, observer.log_so_far(job).text))
+        entry = _shown(session, job, observer.log_so_far(job).text)
+        shown.append({**entry, "job": keeper.noted_in(entry["job"], stored)})
     one = shown[0] if name and shown else {"job": None, "logs": ""}
     return {"jobs": [entry["job"] for entry in shown], **one}
 

@@ -67,7 +67,7 @@ def ray_keeper(session: Session) -> Json:
     kept = [name for name, record in targets.items() if record.has_keeper]
     context.diff = _lines(context.log)
     if (kept or is_assigned) and params["wait"] and not session.check_mode:
-        session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+        session.until_done(KeeperStart(context, params["wait_timeout"], is_asked_for=True).run_pass)
     return {"clusters": kept}
 
 

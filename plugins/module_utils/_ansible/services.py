@@ -9,6 +9,7 @@ from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._engine.context import no_such
 from .._keeper.install import KeeperStart
+from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
 from .._kinds.raycluster.status.compute import holds
 from .._kinds.rayservice.edit import ServiceEdit, begin_service
@@ -77,10 +78,11 @@ def ray_service_info(session: Session) -> Json:
     name = session.params["name"]
     context = session.connect(name)
     observer, services = ServiceObserver(context), list_records(context.client, ServiceRecord, name)
+    keeper = KeeperPresence(context.client)
     return {
         "services": [
             {
-                **_shown(session, observer.with_status(service, acted=False)),
+                **keeper.noted_in(_shown(session, observer.with_status(service, acted=False)), service),
                 "history": history_of(context.client, service),
             }
             for service in services

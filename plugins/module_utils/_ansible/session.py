@@ -124,6 +124,8 @@ class Session:
         except Exception as error:  # noqa: BLE001
             result = {"failed": True, "msg": _unexpected(error)}
         context = self._context
+        if context:
+            context.locks.release()
         actions = context.log.to_json() if context else []
         # Without `invocation`, ansible-core 2.19 adds the arguments, which `async` stores and -vvv shows.
         result = {"changed": bool(actions), **result, "invocation": {}}

@@ -45,6 +45,9 @@ def begin(
         context.log.extend(aside.log)
         context.notes += aside.notes
     else:
+        if record.uid and aside.log.to_json():
+            # The keeper would otherwise be the first to act on the edit.
+            context.locks.stay(record)
         # The mark of a teardown is no action of its own.
         record = proposal.store(client, ActionLog() if record.deleting else context.log)
     kind = make_kind(context, record)

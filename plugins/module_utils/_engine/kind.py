@@ -123,8 +123,9 @@ class Kind(Generic[AnyRecord]):
         return self.context.locks.writer(self.record)
 
     def rest(self) -> None:
+        """Before something that takes long and needs no Lease."""
         if self.context.locks.is_acting:
-            self.context.locks.rest(self.record)
+            self.context.locks.stay(self.record)
 
     def store(self, record: AnyRecord) -> bool:
         """Whether it differed. Raises Conflict if somebody else has written it since this pass read it."""

@@ -44,8 +44,8 @@ class Locks:
         lock = self._locks.get(record.lease_name)
         return lock.writer() if lock else self._client
 
-    def rest(self, root: Record) -> None:
-        """Lets other tasks act during something that takes long and needs no Lease."""
+    def stay(self, root: Record) -> None:
+        """A task keeps only the root's, as one that waits: the keeper stays away, and other tasks may act."""
 
     def release(self, but: str = "") -> None:
         for name, lock in reversed(list(self._locks.items())):
@@ -71,7 +71,7 @@ class Locks:
 class TaskLocks(Locks):
     TAKES_FROM_A_WAITING_HOLDER = True
 
-    def rest(self, root: Record) -> None:
+    def stay(self, root: Record) -> None:
         lock, may_take = self._lock(root), self._may_take
         self.release(but=root.lease_name)
         self._may_take = may_take

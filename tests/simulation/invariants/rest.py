@@ -37,7 +37,9 @@ def _cluster(world, cluster):
 def _job(world, job):
     has_cluster = any(job.uid in cluster.object.owners for cluster in world.records("raycluster"))
     if job.phase not in ("Complete", "Failed", "Suspended"):
-        if MISSING not in str(job.spec) or "ray.io/cronjob-name" in job.object.labels:
+        # Only a run starts a failed operation again, and none comes for a cron job's job.
+        awaits_a_run = MISSING in str(job.spec) or job.has_failed_operation
+        if not awaits_a_run or "ray.io/cronjob-name" in job.object.labels:
             yield f"is still {job.phase}"
     elif job.spec.get("suspend") and job.phase == "Suspended" and has_cluster:
         yield "is suspended and has its cluster"

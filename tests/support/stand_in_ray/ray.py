@@ -33,6 +33,8 @@ class StandInRay:
     ended          By "actors" and "placement_groups", how many have come and gone. Ray's lists count them.
     dropped        The routes whose packets are dropped. Each attempt is noted in `dropped_connections`.
                    With "agent" in it, the port of the nodes' agents refuses every connection.
+    silent         The clusters whose heads take requests, and answer only once they have left this set.
+                   `unanswered` has the cluster and route of each request that waits.
     bytes_sent     In the bodies of all answers.
     """
 
@@ -45,6 +47,8 @@ class StandInRay:
         self.bytes_sent = 0
         self.dropped = set()
         self.dropped_connections = []
+        self.silent = set()
+        self.unanswered = []
         self.version = "2.61.0"
         self.replica_cpus = 0.1
         self.ended = {"actors": 0, "placement_groups": 0}
@@ -114,6 +118,10 @@ class StandInRay:
     def answer(self, address, route, method, url, headers, body):
         if not (head := self.head_at(address)):
             return None
+        if head.cluster in self.silent:
+            self.unanswered.append((head.cluster, route))
+            eventually(lambda: head.cluster not in self.silent, timeout=600)
+            self.unanswered.remove((head.cluster, route))
         with self._lock:
             status, content = head.answer(method, url, headers, body)
             self.requests.append(Request(head.cluster, route, method, url.partition("?")[0], status))
@@ -125,4 +133,7 @@ def stand_in_ray(server, kube, kubelet):
     ray = StandInRay(kube)
     kubelet.address_for = ray.assign_address
     with pod_network(server, ray):
-        yield ray
+        try:
+            yield ray
+        finally:
+            ray.silent.clear()

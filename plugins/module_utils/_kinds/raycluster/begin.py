@@ -83,6 +83,9 @@ class Beginning:
             if self._request.check_mode:
                 return self._show(proposal)
             wait = Wait() if self._trial else self._await_idleness(proposal.work)
+            if live and proposal.forecast.plan.has_work and not wait:
+                # The keeper would otherwise be the first to act on the edit.
+                self._context.locks.stay(live)
             return wait or self._store(proposal, self._context.client)
 
     def preview(self) -> ClusterProposal:

@@ -81,6 +81,7 @@ def propose_job(context: Context, name: str, edit: JobChange, timeout: float) ->
     proposal = Proposal(live, job, plan_others(client, change.others))
     if rules.is_finished(job) or not (proposal.is_an_edit or rules.awaits_a_run(job)):
         return proposal
+    job = job.with_status(message=None) if rules.phase(job) == rules.INITIALIZING else job
     return dataclasses.replace(proposal, target=started(job, Operation(timeout=timeout), client.now()))
 
 

@@ -85,9 +85,10 @@ class JobKind(OwnerKind[JobRecord]):
             # No next run will try again, and the schedule must not wait for one.
             return rules.ended(job, self.client.now(), reason=rules.CLUSTER_FAILED, message=message)
         cleanups = rules.cleanup_rules(job, succeeded=False) if error.is_verdict else ()
+        job = job.with_status(message=message)
         if any(not delay and policy != "DeleteWorkers" for delay, policy in cleanups):
             # A cluster that would not outlive a failure goes now.
-            job = job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED, message=message)
+            job = job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED)
         return operation.failed(job, message)
 
     def explained(self, error: RayOpsError) -> RayOpsError:

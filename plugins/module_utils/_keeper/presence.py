@@ -1,0 +1,111 @@
+"""Whether the keeper that a record needs is there. It reads only what the `view` role may."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+from .._common.objects import Json, owner_in
+from .._kinds.rayjob import rules
+from .._kube.client import Client
+from .._kube.errors import ApiError
+from .._kube.resources import CONFIG_MAP, DEPLOYMENT
+from .._render.objects.keeper_rights import KEEPER
+from .._store.assignment import Assignment, list_assignments
+from .._store.kuberay import KubeRayCluster
+from .._store.raycluster import ClusterRecord
+from .._store.raycronjob import CronRecord
+from .._store.rayjob import JobRecord
+from .._store.record import Record
+
+_COSTS = {
+    "RayCluster": "lost Pods are not replaced",
+    "RayJob": "nothing sees the job to its end",
+    "RayService": "a lost head can end the service",
+    "RayCronJob": "no job is started",
+}
+_REINSTALL = "Run ray_keeper with the namespace's admin role."
+
+
+class _Gap(NamedTuple):
+    reason: str
+    cause: str
+    remedy: str
+
+
+class KeeperPresence:
+    """Of one namespace, read once and only if a record needs the keeper."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def noted_in(self, shown: Json, record: Record) -> Json:
+        """`shown` is the record as an object. If its keeper is missing, it gets a condition, and the user a warning."""
+        try:
+            gap = self._gap(record)
+        except ApiError as error:
+            if not error.is_permission:
+                raise
+            return shown
+        if not gap:
+            return shown
+        message = (
+            f"{record.KIND} {record.name} in namespace {self._client.namespace} needs the keeper, but {gap.cause}, so "
+            f"{_COSTS[record.KIND]}. {gap.remedy}"
+        )
+        self._client.warnings[message] = None
+        condition = {"type": "KeeperMissing", "status": "True", "reason": gap.reason, "message": message}
+        status = shown.get("status", {})
+        return {**shown, "status": {**status, "conditions": [*status.get("conditions", ()), condition]}}
+
+    def _gap(self, record: Record) -> _Gap | None:
+        if not _needs_keeper(record):
+            return None
+        claim = self._claim_of(record)
+        if not claim:
+            task = "its owner's task" if record.is_kept_with_its_owner else "its task"
+            remedy = f"Run {task} again with the namespace's admin role."
+            return _Gap("NotAssigned", "the keeper has no assignment for it", remedy)
+        live = self._deployment
+        if not live or "deletionTimestamp" in live["metadata"]:
+            return _Gap("NotInstalled", f"Deployment {KEEPER} is gone", _REINSTALL)
+        if claim not in {owner["uid"] for owner in live["metadata"].get("ownerReferences", ())}:
+            message = f"Deployment {KEEPER} has lost its claim and goes with its other owners"
+            return _Gap("NotClaimed", message, _REINSTALL)
+        if not live.get("status", {}).get("readyReplicas"):
+            return _Gap("NotReady", f"Deployment {KEEPER} has no Ready Pod", "Run ray_keeper, which says why.")
+        return None
+
+    def _claim_of(self, record: Record) -> str:
+        """The UID of what should be among the keeper's owners; empty if that is missing."""
+        assignment = self._assignments.get(record.uid) or self._assignments.get(owner_in(record.metadata))
+        if not assignment and isinstance(record, ClusterRecord):
+            if not record.is_kept_with_its_owner:
+                return record.uid
+            assignment = self._assignments.get(self._owner_of_owner(record))
+        return str(assignment.metadata["uid"]) if assignment else ""
+
+    def _owner_of_owner(self, cluster: ClusterRecord) -> str:
+        """A cron job, for the cluster of one of its jobs."""
+        owners = cluster.metadata.get("ownerReferences")
+        job = self._client.get(CONFIG_MAP, owners[0]["name"]) if owners else None
+        return owner_in(job["metadata"]) if job else ""
+
+    @cached_property
+    def _deployment(self) -> Json | None:
+        return self._client.get(DEPLOYMENT, KEEPER)
+
+    @cached_property
+    def _assignments(self) -> dict[str, Assignment]:
+        """By the UID of their record."""
+        return {uid: one for one in list_assignments(self._client) if (uid := owner_in(one.metadata))}
+
+
+def _needs_keeper(record: Record) -> bool:
+    if isinstance(record, KubeRayCluster) or record.deleting or not record.has_keeper:
+        return False
+    if isinstance(record, JobRecord):
+        is_over = rules.is_finished(record) and not rules.pending_cleanups(record)
+        return not is_over and rules.phase(record) != rules.SUSPENDED
+    # A suspended cron job may have jobs that still run.
+    return isinstance(record, CronRecord) or not record.document["spec"].get("suspend")

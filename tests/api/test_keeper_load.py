@@ -1,0 +1,52 @@
+"""What the keeper costs follows what changes, not how many jobs run or what they have logged."""
+
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.support.keeper import running_keeper
+from tests.support.keeper_load import cron_jobs_on_one_cluster, jobs_on, keepers_requests, log_of, tick
+from tests.support.manifests import ray_cluster
+from tests.support.modules import ModuleRunner
+from tests.support.objects import ray_job
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def run(account):
+    return ModuleRunner(kubeconfig=account("admin").kubeconfig)
+
+
+def test_running_jobs_cost_the_api_server_nothing(run, server, kube, ray, audit, tmp_path):
+    def await_polls(count):
+        start = len(ray.requests)
+
+        def have_come():
+            polls = Counter(one.path for one in ray.requests[start:] if one.path.startswith("/api/jobs/"))
+            return all(polls[f"/api/jobs/{job.id}"] >= count for job in ray.submissions)
+
+        eventually(have_come)
+
+    jobs_on(run, ["shared"], 2)
+    run("ray_job", definition=ray_job(rayClusterSpec=ray_cluster()["spec"]), keeper=True, wait=False)
+    with running_keeper(server, kube, tmp_path):
+        await_polls(2)
+        mark = audit.mark()
+        await_polls(3)
+        assert [(one.verb, one.uri) for one in keepers_requests(audit, mark)] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
+def test_its_memory_does_not_follow_logs_or_history(run, server, kube, ray, tmp_path):
+    crons, log = cron_jobs_on_one_cluster(run, 8, history_limit=10), log_of(1)
+    ray.on_submit = lambda job: job.finish(log)
+    with running_keeper(server, kube, tmp_path) as keeper:
+        peaks = []
+        for number in range(8):
+            tick(kube, crons, 20 - number)
+            peaks.append(keeper.peak_megabytes())
+    # The last six ticks have stored 12 MB of logs.
+    assert peaks[-1] - peaks[1] < 8
