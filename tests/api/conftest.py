@@ -13,6 +13,7 @@ from tests.support.kubelet import Kubelet, stand_in_node
 from tests.support.namespaces import fresh_namespace
 from tests.support.release import unpack_release
 from tests.support.stand_in_ray.ray import StandInRay, stand_in_ray
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +65,12 @@ def proxy(server: ControlPlane) -> Iterator[FaultProxy]:
 def through(proxy: FaultProxy, editor: Account, namespace: str) -> dict[str, str | None]:
     """The options that send a module's requests through the proxy."""
     return {"kubeconfig": None, "host": proxy.url, "api_key": editor.token, "namespace": namespace}
+
+
+@pytest.fixture
+def our_crd(run, server: ControlPlane, kube: Kube) -> Iterator[None]:
+    run("ray_crd", kubeconfig=server.kubeconfig)
+    yield
+    kube.delete("customresourcedefinitions", "rayclusters.ray.io")
+    eventually(lambda: not kube.get("customresourcedefinitions", "rayclusters.ray.io"))
+    run("ray_crd", state="absent", kubeconfig=server.kubeconfig)

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.clusters import names, pods, shorten_lease, stored, with_container
+from tests.support.clusters import names, pods, shorten_leases, stored, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 
@@ -33,7 +33,7 @@ def killed_at(proxy, kube, through):
         started.set()
         assert process.result() is None
         proxy.settle()
-        shorten_lease(kube)
+        shorten_leases(kube)
         return caught[0]
 
     return kill

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clusters import container_of, pods, shorten_lease
+from tests.support.clusters import container_of, pods, shorten_leases
 from tests.support.faulty_runs import killed_after
 from tests.support.kubelet import NODE_NAME
 from tests.support.manifests import ray_cluster
@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray")]
 def test_an_evacuation(run, playbook, kube, ray, proxy, through, writes):
     run("ray_cluster", definition=ray_cluster(groups={"workers": 2}))
     assert killed_after(writes, proxy, "ray_evacuate", nodes=[NODE_NAME], **through) is None
-    shorten_lease(kube)
+    shorten_leases(kube)
     playbook("evacuate_nodes", raycluster_nodes=NODE_NAME)
     assert [pod["spec"]["nodeName"] for pod in pods(kube, "workers")] == ["elsewhere"] * 2
     assert len({drain.pod for drain in ray.drains if drain.accepted}) == 2
@@ -30,7 +30,7 @@ def test_a_services_rollback(run, playbook, kube, proxy, through, writes):
         run("ray_service", definition=definition)
     assert killed_after(writes, proxy, "ray_service", name="greeter", revision="previous", **through) is None
     for name in cluster_names(kube):
-        shorten_lease(kube, name)
+        shorten_leases(kube)
     playbook("rollback_rayservice", rayservice_name="greeter")
     (worker,) = pods(kube, "workers", selected_cluster(kube))
     first = container_of({"spec": service["spec"]["rayClusterConfig"]})["image"]

@@ -42,16 +42,7 @@ def editor_without(kube, account):
     kube.delete("clusterroles", kube.namespace)
 
 
-@pytest.fixture
-def crd(run, server, kube):
-    run("ray_crd", kubeconfig=server.kubeconfig)
-    yield
-    kube.delete("customresourcedefinitions", "rayclusters.ray.io")
-    eventually(lambda: not kube.get("customresourcedefinitions", "rayclusters.ray.io"))
-    run("ray_crd", state="absent", kubeconfig=server.kubeconfig)
-
-
-def test_with_no_right_to_custom_resources_a_cluster_lives_beside_the_crd(run, kube, crd, editor_without, audit):
+def test_with_no_right_to_custom_resources_a_cluster_lives_beside_the_crd(run, kube, our_crd, editor_without, audit):
     limited = editor_without("ray.io")
     run("ray_cluster", definition=ray_cluster("theirs"))
     assert names(kube.list("rayclusters")) == ["theirs"]

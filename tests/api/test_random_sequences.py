@@ -1,7 +1,12 @@
-"""Seeded random lives of a cluster, with a fifth of all requests failing. RAYOPS_SEQUENCES sets how many."""
+"""Seeded random lives of a cluster, with a fifth of all requests failing. RAYOPS_SEQUENCES sets how many.
+
+For every three of those, there is one more with a keeper.
+"""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 
@@ -11,6 +16,7 @@ from tests.support.clusters import group_of, is_ready, names, pods, stored, with
 from tests.support.fault_proxy import fault_proxy
 from tests.support.faulty_runs import SEQUENCES, FaultyRuns
 from tests.support.invariants import History, check_history, edition
+from tests.support.keeper import running_keeper
 from tests.support.kube import Kube
 from tests.support.kubelet import Kubelet
 from tests.support.manifests import ray_cluster
@@ -23,7 +29,7 @@ STEPS, AT_ONCE = 8, 16
 
 class Sequence(FaultyRuns):
     def __init__(self, seed, kube, kubelet, proxy, token):
-        super().__init__(seed, kube, proxy, token, "demo")
+        super().__init__(seed, kube, proxy, token)
         self.kubelet, self.surge = kubelet, self.rng.randint(0, 2)
         self.options |= {"force": True, "max_surge": self.surge}
         self.options["max_unavailable"] = self.rng.randint(0 if self.surge else 1, 2)
@@ -65,8 +71,10 @@ class Sequence(FaultyRuns):
             else:
                 self.kubelet.set_status(pod["metadata"]["name"], pod_status.failed(pod))
 
-    def live(self):
+    def begin(self, _server, _folder, _stack):
         self.deploy(kill=False)
+
+    def live(self):
         self.take_steps(STEPS, self.deploy, self.scale, self.edit, self.edit, self.suspend, self.lose_pod)
         self.deploy(state="present", kill=False)
 
@@ -86,20 +94,48 @@ class Sequence(FaultyRuns):
         assert (status["state"], status["observedGeneration"]) == ("ready", stored(self.kube, "generation"))
 
 
-def live_one(server, seed, folder):
+class KeptSequence(Sequence):
+    """The keeper reaches the API server directly. In the end it alone has to bring back the head and a worker."""
+
+    def begin(self, server, folder, stack):
+        self.deploy(kill=False, keeper=True)
+        stack.enter_context(running_keeper(server, self.kube, folder))
+
+    def live(self):
+        self.lose_pod()
+        super().live()
+        self.check_end()
+        for pod in (*pods(self.kube, "headgroup"), self.rng.choice(pods(self.kube))):
+            self.lost.add(pod["metadata"]["uid"])
+            self.kube.delete("pods", pod["metadata"]["name"])
+        eventually(self._has_healed, timeout=300, interval=1)
+
+    def _has_healed(self):
+        with suppress(AssertionError):
+            self.check_end()
+            return True
+        return False
+
+
+def live_one(server, kind, folder, seed):
     with fresh_namespace(server) as namespace, fault_proxy(server) as proxy:
-        kube = Kube(server, namespace)
-        with Kubelet(kube, interval=0.3) as kubelet:
+        kube, is_kept = Kube(server, namespace), kind is KeptSequence
+        with Kubelet(kube, interval=0.3) as kubelet, ExitStack() as stack:
             kube.create(plain_pod("demo-a-worker-theirs", {"ray.io/group": "a", "ray.io/node-type": "worker"}))
             eventually(lambda: is_ready(kube.get("pods", "demo-a-worker-theirs")))
             theirs = kube.get("pods", "demo-a-worker-theirs"), kube.create(config_map("demo"))
-            history = History(server, kube)
-            sequence = Sequence(seed, kube, kubelet, proxy, create_account(server, kube, "edit", folder).token)
+            history, own_folder = History(server, kube), folder / str(seed)
+            own_folder.mkdir()
+            account = create_account(server, kube, "admin" if is_kept else "edit", own_folder)
+            sequence = kind(seed, kube, kubelet, proxy, account.token)
             try:
+                sequence.begin(server, own_folder, stack)
                 sequence.live()
                 sequence.check_end()
                 assert (kube.get("pods", "demo-a-worker-theirs"), kube.get("configmaps", "demo")) == theirs
-                check_history(history.end(), surge=sequence.surge, lost=sequence.lost, late=sequence.late)
+                check_history(
+                    history.end(), surge=sequence.surge, lost=sequence.lost, late=sequence.late, has_keeper=is_kept
+                )
             except AssertionError as error:
                 kept = history.keep(folder, f"seed-{seed}")
                 print(f"seed {seed} has failed; see {kept}", flush=True)
@@ -108,9 +144,14 @@ def live_one(server, seed, folder):
 
 
 @pytest.mark.timeout(900 + 20 * SEQUENCES)
-def test_every_sequence_converges_within_the_rules(server, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [(Sequence, SEQUENCES), pytest.param(KeptSequence, SEQUENCES // 3, marks=pytest.mark.slow)],
+    ids=["alone", "kept"],
+)
+def test_every_sequence_converges_within_the_rules(server, tmp_path, kind, count):
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        totals = sum(pool.map(lambda seed: live_one(server, seed, tmp_path), range(1, SEQUENCES + 1)), Counter())
-    print(f"{SEQUENCES} sequences: {dict(totals)}")
+        totals = sum(pool.map(partial(live_one, server, kind, tmp_path), range(1, count + 1)), Counter())
+    print(f"{count} sequences: {dict(totals)}")
     assert not totals["failed"], "\n".join(key for key in totals if str(key).startswith("seed"))
     assert all(totals[fault] for fault in ("kills", "conflict", "dropped after", "429 with Retry-After"))

@@ -32,7 +32,7 @@ class Life(FaultyRuns):
     NAME = ""
 
     def __init__(self, seed, kube, proxy, token, ray, folder):
-        super().__init__(seed, kube, proxy, token, self.NAME)
+        super().__init__(seed, kube, proxy, token)
         self.ray, self.folder = ray, folder
         #: Rules that a request broke as it was sent.
         self.broken = []

@@ -5,12 +5,13 @@ from functools import partial
 
 import pytest
 
-from tests.support.clusters import names, pods, uids, with_group
+from tests.support.clusters import is_ready, names, pods, uids, with_container, with_group
 from tests.support.keeper import running_keeper
 from tests.support.manifests import ray_cluster
+from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
 from tests.support.release import run_released
-from tests.support.services import cluster_names, edited, example_service, selected_cluster
+from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
 from tests.support.waiting import eventually
 
 CLUSTERS = [
@@ -110,6 +111,93 @@ def test_an_upgrade_of_a_service_goes_on_and_moves_no_traffic_early(released, ru
     run("ray_service", definition=upgrade)
     assert (selected_cluster(kube), cluster_names(kube), uids(kube.list("pods"))) == (new, {new}, kept)
     assert [sent.cluster for sent in ray.serve_configs] == [old, new]
+
+
+@pytest.mark.slow
+def test_a_run_finishes_a_rollout_beside_the_earlier_keeper(released, run, server, kube, kubelet, ray, tmp_path):
+    manifest = ray_cluster(groups={"workers": 3})
+    rolled = with_container(manifest, env=[{"name": "EDITION", "value": "2"}])
+    released("ray_cluster", definition=manifest, keeper=True, wait=False)
+    eventually(lambda: all(map(is_ready, pods(kube))))
+    old = uids(pods(kube, "workers"))
+    with running_keeper(server, kube, tmp_path):
+        kubelet.start_pods = False
+        eventually(
+            lambda: (
+                released("ray_cluster", definition=rolled, wait_timeout=2, fails=True)
+                and uids(pods(kube, "workers")) - old
+            )
+        )
+        kept = uids(pods(kube)) - old
+        assert len(kept) == 2
+
+        kubelet.start_pods = True
+        run("ray_cluster", definition=rolled)
+
+    assert (kept - uids(pods(kube)), old & uids(pods(kube)), len(pods(kube))) == (set(), set(), 4)
+    assert run("ray_cluster_info", name="demo")["clusters"][0]["history"][-1]["outcome"] == "succeeded"
+
+
+def halfway_through_an_upgrade(released, kube, ray):
+    """Returns the new manifest, its cluster and the UIDs of that one's Pods."""
+    code, service = example_service(rayClusterDeletionDelaySeconds=0)
+    upgrade = edited(service, {"rayClusterConfig.headGroupSpec.rayStartParams.num-cpus": "2"})
+    released("ray_service", definition=[code, service], keeper=True)
+    ray.hold_serve()
+    eventually(
+        lambda: released("ray_service", definition=upgrade, wait_timeout=2, fails=True) and ray.serve_configs[1:]
+    )
+    (new,) = cluster_names(kube) - {selected_cluster(kube)}
+    return upgrade, new, uids(pods(kube, cluster=new))
+
+
+@pytest.mark.slow
+def test_a_run_finishes_an_upgrade_beside_the_earlier_keeper(released, editor, server, kube, ray, tmp_path):
+    upgrade, new, kept = halfway_through_an_upgrade(released, kube, ray)
+    with running_keeper(server, kube, tmp_path):
+        task = ModuleProcess("ray_service", definition=upgrade, kubeconfig=editor.kubeconfig)
+        eventually(lambda: stored_service(kube, "state").get("operations"))
+        assert selected_cluster(kube) != new
+        ray.release_serve()
+        assert task.result().get("msg") is None
+    assert (selected_cluster(kube), cluster_names(kube), uids(kube.list("pods"))) == (new, {new}, kept)
+    assert [sent.cluster for sent in ray.serve_configs].count(new) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier_release", ["second_release"], indirect=True)
+@pytest.mark.parametrize("role", ["admin", "edit"])
+def test_todays_keeper_finishes_the_upgrade_of_the_earlier_one(
+    released, run, account, server, kube, ray, tmp_path, role
+):
+    _, new, kept = halfway_through_an_upgrade(released, kube, ray)
+    with running_keeper(server, kube, tmp_path):
+        assert run("ray_keeper", kubeconfig=account(role).kubeconfig, wait=False)["changed"]
+    with running_keeper(server, kube, tmp_path):
+        ray.release_serve()
+        eventually(lambda: cluster_names(kube) == {new})
+    assert (selected_cluster(kube), uids(kube.list("pods"))) == (new, kept)
+    assert [sent.cluster for sent in ray.serve_configs].count(new) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier_release", ["second_release"], indirect=True)
+def test_a_keeper_that_edit_has_upgraded_loses_no_log(released, run, server, kube, ray, tmp_path):
+    """Its Role does not have the Secret, which the earlier keeper did not look for in a log."""
+    kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine"}, "stringData": {"A": "a-password"}})
+    cluster = with_container(ray_cluster(), envFrom=[{"secretRef": {"name": "mine"}}])
+    goes = {outcome: {"policy": "DeleteSelf"} for outcome in ("onSuccess", "onFailure")}
+    job = ray_job(clusterSelector={"ray.io/cluster": "demo"}, deletionStrategy=goes)
+    released("ray_cluster", definition=cluster)
+    released("ray_job", definition=job, keeper=True, wait=False)
+    run("ray_job", definition=job, wait=False)
+
+    with running_keeper(server, kube, tmp_path):
+        ray.job().finish("saw a-password\n")
+        eventually(lambda: any("is not cleaned up" in event["message"] for event in kube.list("events")))
+        assert "a-password" not in str(kube.get("configmaps", "job-rayjob"))
+        assert run("ray_job", definition=job)["logs"] == "saw ********\n"
+    assert (kube.get("configmaps", "job-rayjob"), len(ray.submissions)) == (None, 1)
 
 
 @pytest.mark.parametrize(

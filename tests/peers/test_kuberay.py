@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from tests.support.clusters import names, pods, shorten_lease, stored, summary, uids, with_container, with_group
+from tests.support.clusters import names, pods, shorten_leases, stored, summary, uids, with_container, with_group
 from tests.support.faulty_runs import killed_after
 from tests.support.keeper import running_keeper
 from tests.support.kuberay import FINALIZER, grant_rayclusters, kuberay_crds, operator, owners, provision
@@ -177,7 +177,7 @@ def test_a_run_killed_after_any_write_is_finished_by_the_next(run, kube, kuberay
         if is_takeover:
             eventually(lambda: kube.get("rayclusters", "demo")["metadata"].get("finalizers") == [FINALIZER])
         result = killed_after(last, proxy, "ray_cluster", name="demo", **through, **options)
-        shorten_lease(kube)
+        shorten_leases(kube)
         # The next run of a takeover need not ask for one.
         run("ray_cluster", name="demo", **({} if is_takeover else options))
         assert (lasting(kube), owners(everything(kube))) == (before, {"ConfigMap" if is_takeover else "RayCluster"})
@@ -316,7 +316,7 @@ def test_a_handback_that_has_made_nothing_can_be_called_off(run, kube, kubelet, 
     run("ray_cluster", definition=cluster())
     before = lasting(kube)
     killed_after(2, proxy, "ray_cluster", name="demo", state="released", **through)
-    shorten_lease(kube)
+    shorten_leases(kube)
     assert "is being handed back" in run.failing("ray_cluster", name="demo")["msg"]
     if is_applied:
         kube.create(cluster())

@@ -14,7 +14,7 @@ from tests.support.clusters import (
     is_ready,
     names,
     pods,
-    shorten_lease,
+    shorten_leases,
     summary,
     uids,
     with_container,
@@ -233,7 +233,7 @@ def test_a_run_that_is_killed_while_the_cluster_queues_again_is_finished_by_the_
         cpu = 20 + last
         deploy = {"definition": with_cpu(cluster(), cpu), **QUICK}
         result = killed_after(last, proxy, "ray_cluster", allow_head_restart=True, **deploy, **through)
-        shorten_lease(kube)
+        shorten_leases(kube)
         # The consent is stored with the edit.
         is_stored = f'"{cpu}m"' in kube.get("configmaps", "demo-raycluster")["data"]["manifest"]
         run("ray_cluster", allow_head_restart=not is_stored, **deploy)

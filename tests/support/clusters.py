@@ -1,8 +1,10 @@
 """Reading a deployed cluster, and editing its manifest, in tests."""
 
+import contextlib
 import copy
 import json
 
+from tests.sandbox.api import ApiError
 from tests.support.waiting import eventually
 
 
@@ -13,10 +15,16 @@ def pods(kube, group=None, cluster="demo"):
     return sorted(living, key=lambda pod: (index_of(pod), pod["metadata"]["name"]))
 
 
-def shorten_lease(kube, cluster="demo"):
-    """Spares the next run the 15 s that a killed run's Lease takes to expire."""
-    if f"{cluster}-raycluster" in names(kube.list("leases")):
-        kube.patch("leases", f"{cluster}-raycluster", {"spec": {"leaseDurationSeconds": 1}})
+def shorten_leases(kube, holders=None):
+    """Spares the next run the 15 s that a killed run's Leases take to expire. `holders` leaves the others' alone."""
+    for lease in kube.list("leases"):
+        if holders is None or lease["spec"]["holderIdentity"] in holders:
+            version = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+            # Another driver may have taken it since.
+            with contextlib.suppress(ApiError):
+                kube.patch(
+                    "leases", lease["metadata"]["name"], {"metadata": version, "spec": {"leaseDurationSeconds": 1}}
+                )
 
 
 def index_of(pod):

@@ -6,7 +6,7 @@ import os
 import random
 import threading
 
-from tests.support.clusters import names, shorten_lease
+from tests.support.clusters import shorten_leases
 from tests.support.fault_proxy import faults_for
 from tests.support.module_process import ModuleProcess
 
@@ -21,12 +21,10 @@ class FaultyRuns:
     observe     Called with each request, before the proxy decides on it.
     """
 
-    def __init__(self, seed, kube, proxy, token, name):
-        """The names of all clusters that the runs touch start with `name`."""
+    def __init__(self, seed, kube, proxy, token):
         self.rng, self.kube, self.proxy = random.Random(seed), kube, proxy
         self.options = {"host": proxy.url, "api_key": token, "namespace": kube.namespace, "wait_timeout": 120}
         self.late, self.late_jobs, self.steps, self.kills = set(), set(), [], 0
-        self._name = name
         self._held = []
         self._faults = random.Random(-seed)
 
@@ -48,10 +46,12 @@ class FaultyRuns:
         kill_at = self.rng.randint(1, within) if (self.rng.random() < 1 / 3 if kill is None else kill) else None
         held, self._held = self._held, []
         writes, started, dead = itertools.count(1), threading.Event(), threading.Event()
-        arrives_at = self.rng.randint(1, 8)
+        arrives_at, holders = self.rng.randint(1, 8), set()
 
         def choose(call):
             started.wait(30)
+            if "/leases" in call.path and call.method in ("POST", "PUT"):
+                holders.add(json.loads(call.body)["spec"]["holderIdentity"])
             is_write = (call.method != "GET" and "dryRun" not in call.path) or "drain_node" in call.path
             count = next(writes) if is_write else None
             if count == arrives_at:
@@ -75,9 +75,7 @@ class FaultyRuns:
             self.kills += 1
             # Requests that the server already has still land.
             self.proxy.settle()
-            for lease in names(self.kube.list("leases")):
-                if lease.startswith(self._name):
-                    shorten_lease(self.kube, lease.removesuffix("-raycluster"))
+            shorten_leases(self.kube, holders)
         elif refusal:
             assert result.get("failed"), f"{module} did not refuse"
             assert refusal in result["msg"], result["msg"]

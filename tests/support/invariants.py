@@ -85,16 +85,23 @@ def _may_go(pod, pods, spec, state):
     )
 
 
-def check_history(events, *, surge, lost, late, drained=()):
+def _most(spec, group, surge):
+    wanted = {one["groupName"]: one["replicas"] + surge for one in spec["workerGroupSpecs"]} | {"headgroup": 1}
+    return 0 if spec.get("suspend") else wanted.get(group, 0)
+
+
+def check_history(events, *, surge, lost, late, drained=(), has_keeper=False):
     """`lost` are UIDs of Pods that the test deleted, and `late` names of Pods whose create outlived its run.
 
     `drained` names the Pods whose drain Ray has taken. That is final, whatever spec is stored afterwards.
+    An edit waits for no Lease, so a pass of the keeper's may end by making the Pods of the spec before it.
     """
-    pods, spec, state, spent_names = {}, None, {}, set()
+    pods, spec, before, state, spent_names = {}, None, None, {}, set()
     for event in events:
         obj, metadata = event["object"], event["object"]["metadata"]
         if metadata["name"] == "demo-raycluster":
             data = {key: json.loads(value) for key, value in obj["data"].items()}
+            before = spec if has_keeper and spec != data["manifest"]["spec"] else before
             spec, state = data["manifest"]["spec"], data["state"]
             spent_names |= {state["head"]} if state.get("head_created") else set()
             observed = [
@@ -112,10 +119,9 @@ def check_history(events, *, surge, lost, late, drained=()):
             del pods[uid]
         if event["type"] == "ADDED" and name not in late:
             assert name not in spent_names, f"the name {name} was used twice"
-            wanted = {g["groupName"]: g["replicas"] + surge for g in spec["workerGroupSpecs"]} | {"headgroup": 1}
             on_time = [pod for pod in _living(pods, group) if pod["metadata"]["name"] not in late]
-            assert not spec.get("suspend"), f"{name} was made during a suspension"
-            assert len(on_time) <= wanted[group], f"{name} is beyond count plus surge"
+            most = max(_most(one, group, surge) for one in (spec, before) if one)
+            assert len(on_time) <= most, f"{name} is beyond count plus surge, or was made during a suspension"
         # A head that is lost before any run records it cannot be told from one whose create is still on its way.
         if not (group == "headgroup" and uid in lost):
             spent_names.add(name)

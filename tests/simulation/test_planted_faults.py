@@ -1,0 +1,100 @@
+"""For each invariant, one line of the product is broken, and the random lives have to find that."""
+
+import contextlib
+import functools
+import inspect
+from types import CodeType
+from typing import NamedTuple
+
+import pytest
+
+from tests.simulation.invariants import INVARIANTS
+from tests.simulation.lives import theme_of
+from tests.simulation.machine.product import product
+from tests.simulation.seeds import lived
+
+_MOST_SEEDS = 2000
+
+
+class Fault(NamedTuple):
+    #: Of the lives that can show it.
+    theme: str
+    function: str
+    right: str
+    wrong: str
+
+
+FAULTS = {
+    "an_attempt_is_submitted_at_most_once": Fault(
+        "job", "_kinds.rayjob.rules:ended", "and failures <= job", "and failures - 1 <= job"
+    ),
+    "a_stopped_job_does_not_run": Fault(
+        "job", "_kinds.rayjob.plan:JobPlanner._stop", "if view.runs or may_run or attempt.state.stopping", "if may_run"
+    ),
+    "a_reported_outcome_is_rays": Fault(
+        "job", "_kinds.rayjob.status:as_ray_has_it", "if not report:", "if not report or not view.runs:"
+    ),
+    "a_tick_starts_at_most_one_job": Fault(
+        "cron", "_kinds.raycronjob.plan:_fire", "if active and cron.concurrency", "if active[1:] and cron.concurrency"
+    ),
+    "a_schedule_never_sticks": Fault(
+        "cron", "_kinds.rayjob.kind:JobKind.failed", "if CRON_JOB_LABEL in job.labels()", "if False"
+    ),
+    "the_serve_service_selects_what_serves": Fault(
+        "service", "_kinds.rayservice.plan:ServicePlanner.plan", "(state.pending or has_failed)", "state.pending"
+    ),
+    "a_failed_operation_never_goes_on": Fault(
+        "service", "_kinds.rayservice.kind:ServiceKind.failed", "None if has_moved else", "None if True else"
+    ),
+    "no_cluster_with_work_is_suspended": Fault(
+        "shared_cluster",
+        "_kinds.raycluster.steps.idle:IdleWatch._jobs_if_idle",
+        "if ray.activity.busy_with",
+        "if False",
+    ),
+    "everything_converges": Fault(
+        "cluster", "_keeper.clusters:Keep.apply", "if record.deleting:", "if record.deleting or record.generation > 1:"
+    ),
+    "nothing_is_orphaned": Fault(
+        "job", "_keeper.assign:plan_assignment", '[ref.as_owner(live["metadata"]["uid"])] if live else []', "[]"
+    ),
+    "then_nothing_is_written": Fault(
+        "service", "_engine.kind:Kind.store", "if record == self.record:", "if record == self.record and self.claims:"
+    ),
+    "a_preview_equals_its_run": Fault(
+        "job", "_kinds.owner.clusters:RemoveCluster.describe", "if cluster := kind", "if cluster := None and kind"
+    ),
+    "no_error_is_unexpected": Fault("job", "_kinds.rayjob.status:stopped", 'stopping["reason"]', 'stopping["cause"]'),
+}
+
+
+@contextlib.contextmanager
+def planted(fault):
+    """Gives the function the code that it has with that text in its place."""
+    path, _, name = fault.function.partition(":")
+    function = functools.reduce(getattr, name.split("."), product(path))
+    whole, source = inspect.getsource(product(path)), inspect.getsource(function)
+    assert source.count(fault.right) == 1, f"{fault.function} has changed. Plant the fault anew."
+    code = compile(whole.replace(source, source.replace(fault.right, fault.wrong)), path, "exec")
+    for part in name.split("."):
+        code = next(one for one in code.co_consts if isinstance(one, CodeType) and one.co_name == part)
+    original, function.__code__ = function.__code__, code
+    try:
+        yield
+    finally:
+        function.__code__ = original
+
+
+@pytest.mark.parametrize("invariant", INVARIANTS, ids=lambda invariant: invariant.__name__)
+def test_a_planted_fault_is_caught(invariant):
+    fault = FAULTS[invariant.__name__]
+
+    def breaks(seed):
+        with lived(seed) as world:
+            return any(invariant(world))
+
+    with planted(fault):
+        seed = next((seed for seed in range(_MOST_SEEDS) if theme_of(seed) == fault.theme and breaks(seed)), None)
+    assert seed is not None, "No life has shown it"
+    assert not breaks(seed)
+    print(f"Seed {seed} has shown it")
