@@ -29,8 +29,7 @@ def test_a_services_rollback(run, playbook, kube, proxy, through, writes):
     for definition in (service, edited(service, {image: "ray:next"})):
         run("ray_service", definition=definition)
     assert killed_after(writes, proxy, "ray_service", name="greeter", revision="previous", **through) is None
-    for name in cluster_names(kube):
-        shorten_leases(kube)
+    shorten_leases(kube)
     playbook("rollback_rayservice", rayservice_name="greeter")
     (worker,) = pods(kube, "workers", selected_cluster(kube))
     first = container_of({"spec": service["spec"]["rayClusterConfig"]})["image"]

@@ -29,7 +29,10 @@ FAULTS = {
         "job", "_kinds.rayjob.rules:ended", "and failures <= job", "and failures - 1 <= job"
     ),
     "a_stopped_job_does_not_run": Fault(
-        "job", "_kinds.rayjob.plan:JobPlanner._stop", "if view.runs or may_run or attempt.state.stopping", "if may_run"
+        "shared_cluster",
+        "_kinds.rayjob.plan:JobPlanner._stop",
+        "if view.runs or may_run or attempt.state.stopping",
+        "if may_run",
     ),
     "a_reported_outcome_is_rays": Fault(
         "job", "_kinds.rayjob.status:as_ray_has_it", "if not report:", "if not report or not view.runs:"
@@ -38,13 +41,13 @@ FAULTS = {
         "cron", "_kinds.raycronjob.plan:_fire", "if active and cron.concurrency", "if active[1:] and cron.concurrency"
     ),
     "a_schedule_never_sticks": Fault(
-        "cron", "_kinds.rayjob.kind:JobKind.failed", "if CRON_JOB_LABEL in job.labels()", "if False"
+        "cron", "_kinds.raycronjob.plan:is_active", "not rules.is_finished(job)", "rules.phase(job) != rules.COMPLETE"
     ),
     "the_serve_service_selects_what_serves": Fault(
         "service", "_kinds.rayservice.plan:ServicePlanner.plan", "(state.pending or has_failed)", "state.pending"
     ),
     "a_failed_operation_never_goes_on": Fault(
-        "service", "_kinds.rayservice.kind:ServiceKind.failed", "None if has_moved else", "None if True else"
+        "service", "_kinds.rayservice.plan:ServicePlanner.plan", "if has_failed:", "if has_failed and state.pending:"
     ),
     "no_cluster_with_work_is_suspended": Fault(
         "shared_cluster",
@@ -61,9 +64,7 @@ FAULTS = {
     "then_nothing_is_written": Fault(
         "service", "_engine.kind:Kind.store", "if record == self.record:", "if record == self.record and self.claims:"
     ),
-    "a_preview_equals_its_run": Fault(
-        "job", "_kinds.owner.clusters:RemoveCluster.describe", "if cluster := kind", "if cluster := None and kind"
-    ),
+    "a_preview_equals_its_run": Fault("job", "_kinds.owner.assign:Assign.describe", "log.add_object(change)", "pass"),
     "no_error_is_unexpected": Fault("job", "_kinds.rayjob.status:stopped", 'stopping["reason"]', 'stopping["cause"]'),
 }
 
