@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import pod_status
-from tests.support.clusters import container_of, is_ready, pods, stored, summary, uids, with_container
+from tests.support.clusters import container_of, is_ready, nobody_acts, pods, stored, summary, uids, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 from tests.support.services import edited, example_service, stored_service
@@ -55,7 +55,13 @@ def test_a_rollback_that_is_killed_halfway_is_not_undone_by_the_next(run, kube, 
     run("ray_cluster", definition=with_container(GOOD, image="ray:next"))
     kubelet.start_pods = False
     rollback = ModuleProcess("ray_cluster", name="demo", revision="previous", kubeconfig=editor.kubeconfig)
-    eventually(lambda: stored(kube, "state")["revision"]["revision"] == 3 and not kube.list("leases"))
+    eventually(
+        lambda: (
+            stored(kube, "state")["revision"]["revision"] == 3
+            and not all(map(is_ready, pods(kube)))
+            and nobody_acts(kube)
+        )
+    )
     rollback.kill()
     kubelet.start_pods = True
     run("ray_cluster", name="demo", revision="previous")

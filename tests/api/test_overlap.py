@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clusters import is_ready, pods, stored, uids, with_container
+from tests.support.clusters import is_ready, nobody_acts, pods, stored, uids, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.waiting import eventually
 
@@ -47,7 +47,7 @@ def test_a_run_killed_in_a_rollout_is_finished_by_the_next(playbook, run, kube, 
     old, mark = uids(pods(kube, "workers")), audit.mark()
     kubelet.start_pods = False
     running = playbook.start(deploy(with_container(manifest, image="next"), force=True))
-    eventually(lambda: uids(pods(kube, "workers")) - old and not kube.list("leases"))
+    eventually(lambda: uids(pods(kube, "workers")) - old and nobody_acts(kube))
     running.kill()
     kubelet.start_pods = True
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.clusters import await_deletions, summary, with_container
+from tests.support.clusters import await_deletions, nobody_acts, summary, with_container
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
@@ -121,7 +121,7 @@ def test_a_job_past_its_deadline(compare, run, kube):
 def test_stopping_a_job_that_is_still_initializing(compare, kube, kubelet, ray, editor):
     kubelet.start_pods = False
     starting = ModuleProcess("ray_job", definition=ray_job(**SHUTDOWN), kubeconfig=editor.kubeconfig)
-    eventually(lambda: len(kube.list("pods")) == 2 and not kube.list("leases"))
+    eventually(lambda: len(kube.list("pods")) == 2 and nobody_acts(kube))
     starting.kill()
     compare("ray_job", "stop delete", name="job", state="stopped")
     assert ray.submissions == []

@@ -64,6 +64,7 @@ def test_no_pod_restarts_and_no_job_is_submitted_twice(released, install_crd, ru
     released("ray_job", **jobs[1], wait=False)
     assert names(kube.list("rayclusters")) == ["scaling"]
     before, mark = uids(kube.list("pods")), audit.mark()
+    was_assigned = bool(kube.get("configmaps", "own-rayjob-keeper"))
 
     # With only `edit`, so that the keeper's Roles stay the release's.
     with running_keeper(server, kube, tmp_path):
@@ -85,10 +86,13 @@ def test_no_pod_restarts_and_no_job_is_submitted_twice(released, install_crd, ru
         assert len(before - uids(kube.list("pods"))) == 2
         for job in ray.submissions:
             job.finish("done\n")
-        eventually(lambda: not pods(kube, cluster=ray.job(1).cluster))
+        # The first release made no assignment, and `edit` cannot, so there the next run cleans up.
+        eventually(lambda: not kube.get("configmaps", "own-rayjob-keeper"))
+        assert bool(pods(kube, cluster=ray.job(1).cluster)) != was_assigned
 
     assert [run("ray_job", **job)["logs"] for job in jobs] == ["done\n"] * 2
     assert [job.status for job in ray.submissions] == ["SUCCEEDED"] * 2
+    assert not pods(kube, cluster=ray.job(1).cluster)
 
 
 def test_an_upgrade_of_a_service_goes_on_and_moves_no_traffic_early(released, run, kube, ray):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import pod_status
-from tests.support.clusters import condition, names, pods, stored, summary, uids, with_container
+from tests.support.clusters import condition, names, nobody_acts, pods, stored, summary, uids, with_container
 from tests.support.kubelet import NODE_NAME
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
@@ -56,7 +56,7 @@ def test_a_restart_that_is_killed_halfway_is_finished_and_not_begun_again(run, p
     idle, busy = names(pods(kube, "workers"))
     ray.put_work(busy)
     restart = ModuleProcess("ray_cluster", name="demo", state="restarted", kubeconfig=editor.kubeconfig)
-    eventually(lambda: (busy, "PREEMPTION", True) in ray.drains and not kube.list("leases"))
+    eventually(lambda: (busy, "PREEMPTION", True) in ray.drains and nobody_acts(kube))
     restart.kill()
     (new,) = set(names(pods(kube, "workers"))) - {idle, busy}
     ray.end_work(busy)

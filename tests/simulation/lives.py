@@ -8,13 +8,18 @@ from tests.simulation.cluster import kubelet, ray
 from tests.simulation.invariants.jobs import ticks_of
 from tests.simulation.invariants.rest import QUIET_SECONDS, everything_converges, last_write
 from tests.simulation.keepers import KEEPER
-from tests.simulation.manifests import DELETES_ITSELF, IMAGE
+from tests.simulation.manifests import DELETES_ITSELF, DELETES_WORKERS, IMAGE
 
 #: Shorter than a slow image or a slow application takes.
 _TIMEOUT = 15
 #: The keeper's longest backoff, and then the quiet.
 _SETTLE_SECONDS = 500
 _THEMES = ("cluster", "job", "service", "shared_cluster", "cluster", "job", "cron", "service", "shared_cluster", "job")
+_CLEANUPS = (
+    {},
+    {"shutdownAfterJobFinishes": True},
+    *({"deletionStrategy": one} for one in (DELETES_ITSELF, DELETES_WORKERS)),
+)
 
 
 def theme_of(seed):
@@ -97,9 +102,7 @@ class Life:
 
     def _run_job(self, name, on=None):
         def definition():
-            cleanup = (
-                {} if on else self._pick({}, {"deletionStrategy": DELETES_ITSELF}, {"shutdownAfterJobFinishes": True})
-            )
+            cleanup = {} if on else self._pick(*_CLEANUPS)
             return manifests.job(
                 name,
                 on=on,

@@ -6,6 +6,7 @@ from tests.simulation.cluster.ray import entrypoint
 
 IMAGE = "ray:1"
 DELETES_ITSELF = {"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteSelf"}}
+DELETES_WORKERS = {"onSuccess": {"policy": "DeleteWorkers"}, "onFailure": {"policy": "DeleteWorkers"}}
 
 
 def cluster_spec(image=IMAGE, groups=None, head_image=IMAGE):

@@ -26,6 +26,12 @@ def ran(world):
     return [(one.name, one.job.status) for one in world.ray.jobs]
 
 
+def outcomes(world, module, name):
+    """Of the revisions, as that `_info` module shows them."""
+    found = world.run(module, name=name)
+    return [entry["outcome"] for entry in (found.get("services") or found["clusters"])[0]["history"]]
+
+
 def tick_job(minute):
     """The name of the cron job's job for that minute of the first hour."""
     return f"nightly-{EPOCH // 60 + minute}"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.simulation.cluster.kubelet import image_of
+from tests.simulation.machine.product import product
 from tests.simulation.manifests import DELETES_ITSELF, IMAGE, cluster, cron_job, job, service
 from tests.simulation.stories import all_ends_well, ran, sends, tick_job
 
@@ -131,3 +132,75 @@ def test_a_keeper_that_returns_starts_no_two_jobs_at_once(world):
 
     all_ends_well(world)
     assert [status for _, status in ran(world)] == ["SUCCEEDED"]
+
+
+@pytest.mark.parametrize(
+    ("in_a", "module", "options"),
+    [
+        (4, "ray_worker_group", {"name": "a", "replicas": 5}),
+        (3, "ray_worker_group", {"name": "b", "state": "suspended"}),
+        (3, "ray_head_service", {"annotations": {"team": "x"}}),
+    ],
+    ids=["scale", "suspend another group", "head service"],
+)
+def test_an_edit_does_not_strand_a_rollout(world, in_a, module, options):
+    world.run("ray_cluster", definition=cluster(groups={"a": 3, "b": 1}), keeper=True)
+    rollout = world.start("ray_cluster", definition=cluster(groups={"a": (in_a, "ray:2"), "b": 1}))
+    world.until(lambda: "ray:2" in map(image_of, world.pods()))
+
+    world.run(module, cluster="main", **options)
+    world.finish(rollout)
+    world.wait(120)
+
+    assert {*map(image_of, world.ready(group="a"))} == {"ray:2"}
+    # Only the scale contradicts the count that the rollout's task gave.
+    assert rollout.has_succeeded if in_a == 3 else "superseded" in rollout.message
+
+
+@pytest.mark.parametrize("concurrency", ["forbid", "replace"])
+def test_a_keeper_that_died_with_its_leases_looks_before_it_decides(world, concurrency):
+    world.run("ray_cron_job", definition=cron_job("1,3 * * * *", seconds=20), concurrency=concurrency)
+    world.keepers.stay_down = True
+    world.kill(world.catch(sends("POST", "/api/jobs/", by="keeper"), after=True))
+    world.wait(130)
+    world.keepers.stay_down = False
+    world.wait(120)
+
+    assert ran(world) == [(tick_job(1), "SUCCEEDED"), (tick_job(3), "SUCCEEDED")]
+    assert world.record(f"{tick_job(1)}-rayjob"), "the job that had succeeded was removed, with its log"
+
+
+def test_a_cron_jobs_job_that_deletes_itself_counts_as_a_success(world):
+    world.run("ray_cluster", definition=cluster())
+    world.run("ray_cron_job", definition=cron_job("1 * * * *", on="main", deletionStrategy=DELETES_ITSELF))
+    world.wait(120)
+
+    assert ran(world) == [(tick_job(1), "SUCCEEDED")]
+    assert world.record("nightly-raycronjob").status.get("lastSuccessfulTime")
+
+
+def test_a_job_with_local_code_needs_no_right_to_leases(world, tmp_path, monkeypatch):
+    (tmp_path / "train.py").write_text("print('training')\n")
+    world.run("ray_cluster", definition=cluster())
+    client = product("_kube.client").Client
+    may = client.may
+    monkeypatch.setattr(
+        client, "may", lambda self, verb, of, *a, **k: of.kind != "Lease" and may(self, verb, of, *a, **k)
+    )
+
+    run = world.start("ray_job", definition=job(on="main"), working_dir=str(tmp_path), wait_timeout=10)
+    world.scheduler.run(30, lambda: run.is_over)
+
+    assert (run.has_succeeded, ran(world)) == (True, [("train", "SUCCEEDED")])
+
+
+def test_a_scale_finishes_a_rollout_whose_run_has_died(world):
+    world.run("ray_cluster", definition=cluster(groups={"a": 3, "b": 1}))
+    rollout = world.start("ray_cluster", definition=cluster(groups={"a": (3, "ray:2"), "b": 1}))
+    world.until(lambda: "ray:2" in map(image_of, world.pods()))
+    world.kill(rollout.actor)
+
+    world.run("ray_worker_group", cluster="main", name="b", replicas=2)
+
+    assert [*map(image_of, world.ready(group="a"))] == ["ray:2"] * 3
+    assert [*map(image_of, world.ready(group="b"))] == [IMAGE] * 2

@@ -27,6 +27,11 @@ def shorten_leases(kube, holders=None):
                 )
 
 
+def nobody_acts(kube):
+    """A task that waits keeps its Lease, and says so."""
+    return all("rayops.k8s/waiting" in lease["metadata"].get("annotations", {}) for lease in kube.list("leases"))
+
+
 def index_of(pod):
     return int(pod["metadata"]["labels"].get("ray.io/worker-group-replica-index", -1))
 

@@ -12,6 +12,7 @@ from .._kinds.raycluster.edit.changes import ClusterChange, Editor, GroupChange,
 from .._kinds.raycluster.edit.owned import refuse_if_a_service_owns
 from .._kinds.raycluster.edit.propose import Request
 from .._kinds.raycluster.edit.restart import Restart
+from .._kinds.raycluster.edit.rollback import is_rolling, with_live_idle_rules
 from .._kinds.raycluster.kind import DepartingCluster
 from .._kinds.raycluster.observe.snapshot import Snapshot
 from .._kinds.raycluster.plan import model
@@ -112,11 +113,7 @@ def _rollback(session: Session, context: Context, name: str, wanted: str) -> Rev
     live = next((snapshot.record for snapshot in read_clusters(context.client, name)), None)
     if not live:
         raise no_cluster_to_change(context.client, name)
-    is_rolling = bool(live.status["outdatedPods"] or not live.status.get("state"))
-    revision = roll_back(session, context, live, wanted, is_rolling=is_rolling)
-    if live.state.idle_termination:
-        revision.document["spec"]["idleTerminationOptions"] = live.state.idle_termination
-    return revision
+    return with_live_idle_rules(roll_back(session, context, live, wanted, is_rolling=is_rolling(live)), live)
 
 
 def _restart(params: Json, edit: Editor) -> Editor:
@@ -236,7 +233,7 @@ def _converge(session: Session, name: str, request: Request) -> Snapshot:
 
 
 def converged(session: Session, context: Context, name: str, request: Request) -> Snapshot:
-    begun = session.until_done(Beginning(context, name, request).run_pass)
+    begun = session.until_done(Beginning(context, name, request).run_pass, keeps_pods=not request.check_mode)
     if isinstance(begun, Snapshot):
         return begun
     drive(session, begun.kind)

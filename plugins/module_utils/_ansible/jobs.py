@@ -70,7 +70,9 @@ def ray_job(session: Session) -> Json:
     is_assigned = job.has_keeper if session.check_mode else bool(task.is_assigned)
     if not rules.is_finished(job) and job.spec.get("backoffLimit"):
         context.notes += _who_retries(job, is_assigned=is_assigned, has_code=task.files.stores_code)
-    cleanup = _cleanup(context, job, is_assigned=is_assigned)
+    # The keeper cannot hide the credentials of code that it does not have, and leaves such a log to a task.
+    has_code = task.files.stores_code or job.state.stored_code or rules.is_finished(job)
+    cleanup = _cleanup(context, job, is_assigned=is_assigned and bool(has_code or not job.state.code_has_credentials))
     result = {
         **_shown(session, job, task.observer.log_so_far(job).text),
         "cleanup": cleanup,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import partial
 
 from .._common.objects import Json
@@ -11,8 +10,7 @@ from .._engine.context import no_such
 from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
-from .._kinds.raycluster.status.compute import holds
-from .._kinds.rayservice.edit import ServiceEdit, begin_service
+from .._kinds.rayservice.edit import ServiceEdit, begin_service, going_back, is_rolling
 from .._kinds.rayservice.kind import ServiceKind
 from .._kinds.rayservice.observe import ServiceObserver
 from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
@@ -50,12 +48,8 @@ def ray_service(session: Session) -> Json:
     if wanted := wanted_revision(session, has_manifest=bool(manifest)):
         if not stored:
             raise no_such(KIND, context.client, name)
-        is_rolling = bool(stored.state.pending or stored.state.retired or not holds(stored.status, "Ready"))
-        revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling)
-        settings = {
-            key: value for key, value in revision.settings.items() if value is not None or key in stored.state.settings
-        }
-        asked = dataclasses.replace(asked, document=revision.document, settings={**settings, **asked.settings})
+        revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling(stored))
+        asked = going_back(asked, stored, revision)
     edit = ServiceEdit(asked, cause_of(session, revision), params["restart_on_config_change"])
     kind = session.until_done(lambda: begin_service(context, name, edit, terms, check_mode=session.check_mode))
     if not session.check_mode:

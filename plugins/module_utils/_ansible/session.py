@@ -75,8 +75,8 @@ class Session:
         self._context = self._waiter.context
         return self._context
 
-    def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
-        return self._waiter.until_done(run_pass)
+    def until_done(self, run_pass: Callable[[], Outcome | Wait], *, keeps_pods: bool = False) -> Outcome:
+        return self._waiter.until_done(run_pass, keeps_pods=keeps_pods)
 
     def _transport(self) -> Transport:
         options = connection_options(self.params)
@@ -126,6 +126,7 @@ class Session:
         context = self._context
         if context:
             context.locks.release()
+            self._waiter.forget_pods()
         actions = context.log.to_json() if context else []
         # Without `invocation`, ansible-core 2.19 adds the arguments, which `async` stores and -vvv shows.
         result = {"changed": bool(actions), **result, "invocation": {}}

@@ -61,27 +61,31 @@ class Waiter:
             self._used.add(cluster)
         return cache
 
-    def until_done(self, run_pass: Callable[[], Outcome | Wait]) -> Outcome:
+    def until_done(self, run_pass: Callable[[], Outcome | Wait], *, keeps_pods: bool = False) -> Outcome:
+        """With `keeps_pods`, the next call's first pass has the Pods as this one's last has listed them."""
         patience, failures = Patience(), 0
-        try:
-            while True:
-                self.stop_if_abandoned()
-                self._changed.clear()
-                try:
-                    outcome = run_pass()
-                    patience, failures = Patience(), 0
-                except RayOpsError as error:
-                    if not patience.bears(error):
-                        raise
-                    self._used.clear()
-                    failures += 1
-                    outcome = Wait(random.uniform(0.5, 1) * min(0.1 * failures, 1.0))
-                if not isinstance(outcome, Wait):
-                    return outcome
-                self._wait(outcome)
-        finally:
-            self._used.clear()
-            self._watch_what_was_used()
+        while True:
+            self.stop_if_abandoned()
+            self._changed.clear()
+            try:
+                outcome = run_pass()
+                patience, failures = Patience(), 0
+            except RayOpsError as error:
+                self._used.clear()
+                if not patience.bears(error):
+                    self.forget_pods()
+                    raise
+                failures += 1
+                outcome = Wait(random.uniform(0.5, 1) * min(0.1 * failures, 1.0))
+            if not isinstance(outcome, Wait):
+                if not keeps_pods:
+                    self.forget_pods()
+                return outcome
+            self._wait(outcome)
+
+    def forget_pods(self) -> None:
+        self._used.clear()
+        self._watch_what_was_used()
 
     def stop_if_abandoned(self) -> None:
         if self._is_abandoned():

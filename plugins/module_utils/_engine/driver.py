@@ -21,9 +21,6 @@ from .step import Preview
 AnyKind = TypeVar("AnyKind", bound=Kind[Any])
 Result = TypeVar("Result")
 
-#: For a record that has stored no timeout.
-_TROUBLE_SECONDS = 600.0
-
 
 def begin(
     context: Context,
@@ -89,7 +86,7 @@ def store_failure(kind: Kind[Any]) -> bool:
 
 def _has_lasted(kind: Kind[Any]) -> bool:
     operation = operations_of(kind.record).get(kind.operation)
-    return kind.lasted("trouble") > ((operation.timeout if operation else None) or _TROUBLE_SECONDS)
+    return kind.lasted("trouble") > ((operation.timeout if operation else None) or kind.timeout)
 
 
 def _observing_again(kind: Kind[Any], work: Callable[[Kind[Any]], Result]) -> Result:

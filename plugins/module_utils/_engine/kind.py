@@ -48,6 +48,8 @@ class Child:
 class Kind(Generic[AnyRecord]):
     #: The key of the operation that it works on.
     operation = WHOLE
+    #: How long errors may last before they end an operation that has stored no timeout.
+    timeout = 600.0
 
     def __init__(self, context: Context, record: AnyRecord) -> None:
         self.context = context
@@ -103,13 +105,16 @@ class Kind(Generic[AnyRecord]):
         if live.is_older_than(before):
             # An informer has yet to hear of this driver's own write.
             return True
-        asks = live.asks() if self.claims else {}
-        if any(asks.get(key) != value for key, value in self.claims.items()):
+        if self.is_superseded_by(live):
             raise Superseded(before, is_removed=live.deleting)
         if live.intent() != before.intent():
             self.children, self.failure, self._since = {}, None, {}
         self.record = live
         return True
+
+    def is_superseded_by(self, live: AnyRecord) -> bool:
+        asks = live.asks() if self.claims else {}
+        return any(asks.get(key) != value for key, value in self.claims.items())
 
     def deletes_itself(self) -> bool:
         return False

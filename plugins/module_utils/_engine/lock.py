@@ -77,6 +77,8 @@ class TaskLocks(Locks):
         self._may_take = may_take
         if lock:
             lock.stay(root.owner_reference())
+        else:
+            self._taken.add(root.lease_name)
 
 
 class Attendance:

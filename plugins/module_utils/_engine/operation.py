@@ -1,6 +1,7 @@
 """An operation: a change as it is stored with its edit, so that any driver can go on with it.
 
-Any driver continues one that is running, and none continues one that has failed. Only a new run starts that again.
+Any driver with the rights continues one that is running, and none continues one that has failed. Only a new run
+starts that again.
 """
 
 from __future__ import annotations
@@ -25,7 +26,9 @@ _LONGEST_MESSAGE = 2000
 @dataclass(frozen=True)
 class Operation:
     phase: str = RUNNING
+    #: When, and with which generation of the spec.
     begun: str = ""
+    generation: int = 0
     #: For each thing that has to start or to go; None where nobody set a deadline.
     timeout: float | None = None
     #: What else the kind needs to go on, such as a rollout's bounds and force.
@@ -57,8 +60,9 @@ def started(record: AnyRecord, operation: Operation, now: float, key: str = WHOL
     others = {} if key == WHOLE else record.state.operations
     inherited = {name: stored for name, stored in others.items() if stored["phase"] == RUNNING}
     stored = {name: value for name, value in vars(operation).items() if value not in ("", None, {})}
+    start = {"begun": timestamp(now), "generation": record.generation}
     record = with_outcome(record, "running") if operation.rolls and outcome_of(record) == "failed" else record
-    return record.with_state(operations={**inherited, key: {**stored, "begun": timestamp(now)}})
+    return record.with_state(operations={**inherited, key: {**stored, **start}})
 
 
 def done(record: AnyRecord, key: str = WHOLE) -> AnyRecord:

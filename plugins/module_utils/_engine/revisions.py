@@ -13,7 +13,7 @@ from .._common.redact import Scrubber, hide_in_text, secrets_in
 from .._kube.client import Client
 from .._kube.errors import ApiError
 from .._manifest.raycluster.model import OPTION_SETTINGS
-from .._store.history import Revision, current_revision, find_revision, with_outcome
+from .._store.history import Revision, current_revision, find_revision, outcome_of, with_outcome
 from .._store.record import AnyRecord, Record
 from .diff import field_lines
 
@@ -54,7 +54,7 @@ def rollback_target(client: Client, live: Record, wanted: str, *, is_rolling: bo
     """Its document lacks what a rollback leaves as it is, and its settings reset those that it does not have."""
     current = current_revision(live)
     # Or running an interrupted rollback again would undo it.
-    goes_on = wanted == "previous" and is_rolling and "rollback_to" in current.entry
+    goes_on = wanted == "previous" and is_rolling and "rollback_to" in current.entry and outcome_of(live) != "failed"
     revision = current if goes_on else find_revision(client, live, wanted)
     document = _without_counts(revision.document, {group["groupName"] for group in _groups(live.document)})
     return revision._replace(document=document, settings={key: revision.settings.get(key) for key in OPTION_SETTINGS})

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._common.objects import Json, owner_in
 from .._kinds.rayjob import rules
@@ -12,9 +13,7 @@ from .._kube.errors import ApiError
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
 from .._render.objects.keeper_rights import KEEPER
 from .._store.assignment import Assignment, list_assignments
-from .._store.kuberay import KubeRayCluster
 from .._store.raycluster import ClusterRecord
-from .._store.raycronjob import CronRecord
 from .._store.rayjob import JobRecord
 from .._store.record import Record
 
@@ -102,10 +101,16 @@ class KeeperPresence:
 
 
 def _needs_keeper(record: Record) -> bool:
-    if isinstance(record, KubeRayCluster) or record.deleting or not record.has_keeper:
-        return False
-    if isinstance(record, JobRecord):
-        is_over = rules.is_finished(record) and not rules.pending_cleanups(record)
-        return not is_over and rules.phase(record) != rules.SUSPENDED
-    # A suspended cron job may have jobs that still run.
-    return isinstance(record, CronRecord) or not record.document["spec"].get("suspend")
+    return record.has_keeper and not record.deleting and _HAS_WORK.get(record.KIND, _runs)(record)
+
+
+def _runs(record: Record) -> bool:
+    return not record.document["spec"].get("suspend")
+
+
+def _job_has_work(job: JobRecord) -> bool:
+    return bool(rules.pending_cleanups(job)) if rules.is_finished(job) else rules.phase(job) != rules.SUSPENDED
+
+
+#: A suspended cron job may have jobs that still run.
+_HAS_WORK: dict[str, Callable[[Any], bool]] = {"RayJob": _job_has_work, "RayCronJob": lambda _cron: True}

@@ -17,7 +17,7 @@ WITHHELD = "rayops.k8s/withheld"
 RECORD_LABEL = "rayops.k8s/record"
 
 
-def compact(value: Json) -> str:
+def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), sort_keys=True)
 
 

@@ -19,6 +19,8 @@ from .record import AnyRecord, Record
 
 KEPT = 10
 _LABEL = "rayops.k8s/revision-of"
+#: A revision from before 0.3.0 has no outcome.
+_GOOD = ("succeeded", "")
 _KEYS = ("entry", "manifest", "settings")
 #: Fields where a credential may stand under any name, and so cannot be told from other text.
 _FREE_TEXT = re.compile(r"\b(env|env_vars|args|command|annotations|user_config|httpHeaders|volumeAttributes)\b")
@@ -78,7 +80,7 @@ def outcome_of(record: Record, number: int = 0) -> str:
 
 def with_outcome(record: AnyRecord, outcome: str) -> AnyRecord:
     """Of the current revision."""
-    kept = {key: value for key, value in record.state.outcomes.items() if int(key) > _number(record) - KEPT}
+    kept = {key: value for key, value in record.state.outcomes.items() if _is_kept(record, int(key))}
     return record.with_state(outcomes={**kept, str(_number(record)): outcome})
 
 
@@ -87,7 +89,10 @@ def with_history(client: Client, live: AnyRecord, target: AnyRecord) -> AnyRecor
     # Also the Secrets, since a run may have been killed after it moved some.
     found = [*in_config_maps(client, live), *_earlier(client, live, SECRET)] if _lacks_entries(live) else []
     current = [current_revision(live).entry] if is_revised(live, target) else []
-    history = tuple([*_entries(live, found), *current][1 - KEPT :])
+    entries = [*_entries(live, found), *current]
+    good = [entry for entry in entries if outcome_of(target, entry["revision"]) in _GOOD]
+    # The last that worked stays, however many fail after it.
+    history = tuple(entry for entry in entries if entry in (*good[-1:], *entries[1 - KEPT :]))
     return target.with_state(history=history, revision=without_free_text(target.state.revision))
 
 
@@ -106,7 +111,7 @@ def shelve(client: Client, live: Record, target: Record) -> None:
         return
     _create(client, live, current)
     for old in _earlier(client, live, SECRET) if current.number >= KEPT else ():
-        if old.number <= current.number + 1 - KEPT:
+        if not _is_kept(target, old.number):
             client.delete(SECRET, old.metadata["name"], old.metadata["uid"])
 
 
@@ -136,7 +141,7 @@ def find_revision(client: Client, record: Record, wanted: str) -> Revision:
 
 def _last_that_worked(record: Record, earlier: list[Revision]) -> Revision:
     """Failing that, the last that was replaced before anyone saw how it did."""
-    for outcomes in (("succeeded", ""), ("running",)):
+    for outcomes in (_GOOD, ("running",)):
         if fitting := [one for one in earlier if outcome_of(record, one.number) in outcomes]:
             return fitting[-1]
     raise RayOpsError(
@@ -149,6 +154,10 @@ def _number(record: Record) -> int:
     return int(record.state.revision.get("revision", 1))
 
 
+def _is_kept(record: Record, number: int) -> bool:
+    return number > _number(record) - KEPT or any(entry["revision"] == number for entry in record.state.history)
+
+
 def _lacks_entries(record: Record) -> bool:
     last = record.state.history[-1]["revision"] if record.state.history else 0
     return bool(last < current_revision(record).number - 1)
@@ -158,7 +167,7 @@ def _entries(record: Record, found: list[Revision]) -> list[Json]:
     """Of the earlier revisions."""
     by_number = {entry["revision"]: entry for entry in (*(one.entry for one in found), *record.state.history)}
     current = current_revision(record).number
-    return [by_number[number] for number in sorted(by_number) if current - KEPT < number < current]
+    return [by_number[number] for number in sorted(by_number) if number < current and _is_kept(record, number)]
 
 
 def _create(client: Client, record: Record, revision: Revision) -> None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from .._common.objects import MANAGED_BY, MANAGER, Json
 from .._manifest.raycluster.model import ClusterSpec, Settings, cluster_spec
 from .._render.labels import CLUSTER
+from .encoding import compact
 from .record import Record, State
 
 
@@ -100,7 +101,9 @@ class ClusterRecord(Record):
     def asks(self) -> Json:
         """Leaves out what Ray's autoscaler writes while a run waits."""
         spec = dict(self.wanted().document["spec"])
-        groups, asks = spec.pop("workerGroupSpecs", ()), {"suspend": spec.pop("suspend", None), "cluster": spec}
+        groups, head = spec.pop("workerGroupSpecs", ()), dict(spec.pop("headGroupSpec"))
+        service = spec.pop("headServiceAnnotations", None), head.pop("headService", None), head.pop("serviceType", None)
+        asks: Json = {"suspend": spec.pop("suspend", None), "cluster": (spec, head), "head service": service}
         for group in map(dict, groups):
             name, replicas = group["groupName"], group.pop("replicas", None)
             counts = [group.pop(key, None) for key in ("minReplicas", "maxReplicas")]
@@ -109,7 +112,7 @@ class ClusterRecord(Record):
             asks[f"template {name}"] = {key: value for key, value in group.items() if key != "scaleStrategy"}
         for name, value in self.state.settings.items():
             # Such as each node that is avoided, and each group's restart.
-            parts = dict.fromkeys(map(str, value), True) if isinstance(value, (list, tuple)) else value
+            parts = dict.fromkeys(map(compact, value), True) if isinstance(value, (list, tuple)) else value
             for part, item in parts.items() if isinstance(parts, dict) else [("", value)]:
                 asks[f"setting {name} {part}"] = item
         return {**asks, "deleting": self.deleting}

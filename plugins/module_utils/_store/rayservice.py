@@ -28,6 +28,8 @@ class ServiceState(State):
     sent: dict[str, str] = field(default_factory=dict)
     #: Until an operation has succeeded: the last config that served on the active cluster.
     active_config: Json = field(default_factory=dict)
+    #: With it, that revision's excludeHeadPodFromServeSvc, under the same name.
+    active_options: Json = field(default_factory=dict)
     #: How many clusters have been named.
     named: int = 0
     #: The stable Services, listed before they are made, so that none is orphaned by a change of name.

@@ -19,6 +19,8 @@ def is_ready(pod):
 
 class Kubelet:
     def __init__(self, scheduler, api, random):
+        #: While False, deleted Pods stay terminating.
+        self.ends_pods = True
         self._scheduler = scheduler
         self._api = api
         self._store = api.store
@@ -80,7 +82,9 @@ class Kubelet:
                 self._scheduler.later(self._random.uniform(0.01, 0.3), self._start_if_there, uid)
 
     def _finish(self, uid):
-        if pod := self._store.by_uid.get(uid):
+        if not self.ends_pods:
+            self._scheduler.later(1, self._finish, uid)
+        elif pod := self._store.by_uid.get(uid):
             self._api.delete("pods", pod.name, {"gracePeriodSeconds": 0})
 
     def _set(self, pod, status):

@@ -48,6 +48,8 @@ def _job(world, job):
             yield "has ended and not deleted itself"
         elif job.spec.get("shutdownAfterJobFinishes") and has_cluster:
             yield "has ended and still has its cluster"
+        elif "DeleteWorkers" in str(job.spec) and world.pods(job.status["rayClusterName"], "worker"):
+            yield "has ended and still has its workers"
 
 
 def _service(world, service):

@@ -85,6 +85,10 @@ class ResizeCluster(DeployCluster):
         return dataclasses.replace(super()._request(kind), wait=False)
 
 
+class _Suspension(DeployCluster):
+    """A child of its own, since the one that built the cluster may still be there."""
+
+
 @dataclass(frozen=True)
 class SuspendWorkers(Step):
     name: str
@@ -105,7 +109,7 @@ class SuspendWorkers(Step):
         document = copy.deepcopy(cluster.document)
         for group in document["spec"].get("workerGroupSpecs", ()):
             group["suspend"] = True
-        return (DeployCluster if kind.context.rights.converges else WriteCluster)(document, cluster.state.settings)
+        return (_Suspension if kind.context.rights.converges else WriteCluster)(document, cluster.state.settings)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class OwnerKind(Kind[AnyRecord]):
 
     def __init__(self, context: Context, record: AnyRecord, terms: Terms) -> None:
         super().__init__(context, record)
-        self.terms = terms
+        self.terms, self.timeout = terms, terms.timeout
         #: Whether the keeper was last asked to look after it, and whether it has the rights. None until then.
         self.needs_keeper: bool | None = None
         self.is_assigned: bool | None = None

@@ -162,5 +162,5 @@ class Beginning:
         inherited = [Inherit(reconciler, found, request, *item) for item in proposal.inherited.items()]
         kind = ClusterKind(context, record, [*[InstallKeeper()] * bool(proposal.keeper), convergence, *inherited])
         kind.claims, kind.operation = claims_of(live, record, proposal.policy), key_of(proposal.policy)
-        kind.begun = operations_of(record).get(kind.operation, Operation()).begun
+        kind.begun, kind.removes_pods = operations_of(record).get(kind.operation), bool(found.plan.delete)
         return Begun(kind, convergence)

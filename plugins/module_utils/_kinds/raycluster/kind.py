@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ..._common.errors import RayOpsError
 from ..._diagnose.diagnoser import Stuck
-from ..._engine.context import Superseded
+from ..._engine.context import Superseded, Wait
 from ..._engine.kind import Errand, Stale
-from ..._engine.operation import RUNNING, failed, operations_of
+from ..._engine.operation import RUNNING, Operation, failed, operations_of
 from ..._engine.step import Fail, Step
 from ..._kube.client import Client
 from ..._store.raycluster import ClusterRecord
@@ -20,8 +20,10 @@ class ClusterKind(Errand[ClusterRecord]):
     """Its steps keep their own clocks, and plan its Pods anew once they have the Lease."""
 
     operation = ""
-    #: When its operation began. A later start, by another run, is not this one's to end.
-    begun = ""
+    #: Its operation as it began. A later start, by another run, is not this one's to end.
+    begun: Operation | None = None
+    #: Whether that operation has Pods to replace or remove.
+    removes_pods = False
 
     def plan(self) -> Iterator[Step]:
         if self.stored_failure:
@@ -50,8 +52,22 @@ class ClusterKind(Errand[ClusterRecord]):
 
     @property
     def has_its_operation(self) -> bool:
-        operation = operations_of(self.record).get(self.operation)
-        return bool(operation and (operation.phase, operation.begun) == (RUNNING, self.begun))
+        return self._has_its_operation_in(self.record)
+
+    def _has_its_operation_in(self, record: ClusterRecord) -> bool:
+        return bool(
+            self.begun and self.begun.phase == RUNNING and self.begun == operations_of(record).get(self.operation)
+        )
+
+    def is_superseded_by(self, live: ClusterRecord) -> bool:
+        """An edit that has not taken its rollout over would strand that, so it is finished first."""
+        finishes = self.removes_pods and self._has_its_operation_in(live) and not live.deleting
+        return not finishes and super().is_superseded_by(live)
+
+    def conclude(self, wait: Wait | None) -> Wait | None:
+        if not wait and super().is_superseded_by(self.record):
+            raise Superseded(self.record, is_removed=False)
+        return wait
 
     def failed(self, error: RayOpsError) -> ClusterRecord | None:
         return failed(self.record, str(error), self.operation) if self.has_its_operation else None

@@ -21,7 +21,7 @@ from ..owner.paths import nested_at
 from ..raycluster.edit.preflight import QuotaExceeded
 from ..raycluster.steps.apply import random_suffix
 from ..rayjob.kind import JobKind
-from .plan import new_job, plan_cron_job, tick_of
+from .plan import new_job, plan_cron_job, tick_of, with_last_success
 
 
 def own_jobs(context: Context, cron: CronRecord) -> list[JobRecord]:
@@ -31,7 +31,9 @@ def own_jobs(context: Context, cron: CronRecord) -> list[JobRecord]:
 
 class CronKind(OwnerKind[CronRecord]):
     def plan_whole(self) -> Iterator[Step]:
-        return plan_cron_job(self.record, own_jobs(self.context, self.record), random_suffix(), self.client.now())
+        # A job may have ended and deleted itself in its last pass.
+        cron = with_last_success(self.record, (child.kind.record for child in self.children.values()))
+        return plan_cron_job(cron, own_jobs(self.context, self.record), random_suffix(), self.client.now())
 
 
 class CronSetup(OwnerKind[CronRecord]):

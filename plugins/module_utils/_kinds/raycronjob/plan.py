@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 from ..._common.clock import parse_time, timestamp
 from ..._engine.step import Await, Step, Store, SyncObjects
@@ -15,7 +15,7 @@ from ..owner.assign import DeleteRecord
 from ..owner.edit import OwnerChange
 from ..rayjob import rules
 from ..rayjob.edit import JobChange
-from .steps import AwaitJobs, MarkForRemoval, RunJobs, SkipTick, StartJob
+from .steps import AwaitJobs, AwaitLeases, MarkForRemoval, RunJobs, SkipTick, StartJob
 
 _TICK = "ray.io/cronjob-scheduled-timestamp"
 
@@ -49,6 +49,8 @@ def plan_cron_job(cron: CronRecord, jobs: Sequence[JobRecord], suffix: str, now:
 def _fire(
     cron: CronRecord, active: Sequence[JobRecord], tick: int, suffix: str, now: float
 ) -> Generator[Step, None, CronRecord]:
+    if cron.concurrency in (FORBID, REPLACE):
+        yield AwaitLeases(tick, active)
     if active and cron.concurrency == FORBID:
         yield SkipTick(tick, active[-1].name)
     else:
@@ -88,11 +90,12 @@ def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
 
 
 def with_fresh_status(cron: CronRecord, jobs: Sequence[JobRecord]) -> CronRecord:
-    successes = [job.status["endTime"] for job in jobs if job.status.get("jobStatus") == "SUCCEEDED"]
-    return cron.with_status(
-        active=[job.name for job in jobs if is_active(job)] or None,
-        lastSuccessfulTime=max([*successes, cron.status.get("lastSuccessfulTime", "")]) or None,
-    )
+    return with_last_success(cron, jobs).with_status(active=[job.name for job in jobs if is_active(job)] or None)
+
+
+def with_last_success(cron: CronRecord, jobs: Iterable[JobRecord]) -> CronRecord:
+    successes = [job.status.get("endTime", "") for job in jobs if job.status.get("jobStatus") == "SUCCEEDED"]
+    return cron.with_status(lastSuccessfulTime=max([*successes, cron.status.get("lastSuccessfulTime", "")]) or None)
 
 
 def tick_of(job: JobRecord) -> float:

@@ -14,7 +14,7 @@ from ..._engine.driver import describe
 from ..._engine.kind import Errand
 from ..._engine.objects.live import write_objects
 from ..._engine.step import Preview, Step, SyncObjects
-from ..._kube.lease import LeaseBusy
+from ..._kube.lease import DURATION, LeaseBusy
 from ..._store.code import read_code, render_code
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import JobRecord
@@ -23,6 +23,8 @@ from ..owner.kind import OwnerKind
 from ..rayjob.kind import JobKind
 
 Cron = OwnerKind[CronRecord]
+#: For the cron job's Lease to lapse, and then the job's.
+_LEASES_SECONDS = 3 * DURATION
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,18 @@ class RunJobs(Step):
         for job in self.jobs:
             kind.child(job.uid, partial(JobKind, kind.context, job, kind.terms))
         return Wait() if is_new else None
+
+
+@dataclass(frozen=True)
+class AwaitLeases(Step):
+    """A job whose Lease is another's has had no pass. That driver may have died, and left its record out of date."""
+
+    tick: int
+    jobs: Sequence[JobRecord]
+
+    def apply(self, kind: Cron) -> Wait | None:
+        is_busy = any(isinstance(kind.children[job.uid].error, LeaseBusy) for job in self.jobs)
+        return Wait(1.0) if is_busy and kind.lasted(f"tick {self.tick}") < _LEASES_SECONDS else None
 
 
 @dataclass(frozen=True)

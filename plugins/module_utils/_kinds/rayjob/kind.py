@@ -61,6 +61,9 @@ class JobKind(OwnerKind[JobRecord]):
             return self.await_ray(str(error))
 
     def conclude(self, wait: Wait | None) -> Wait | None:
+        if not self.context.rights.has_files:
+            # It has nowhere to show a log, and may have many jobs.
+            self.observer.forget_log()
         if not self._is_silent:
             self.ended("silence")
         if not wait or not (wait.queued or self.awaits_a_cluster):
@@ -77,18 +80,17 @@ class JobKind(OwnerKind[JobRecord]):
     def failed(self, error: RayOpsError) -> JobRecord | None:
         """Only what keeps an attempt from being submitted. From then on, Ray says how it ends."""
         job = self.record
-        is_starting = rules.phase(job) == rules.INITIALIZING and not (rules.may_have_started(job) or job.state.previous)
+        is_starting = rules.phase(job) == rules.INITIALIZING and not rules.may_have_started(job)
         if not is_starting or job.deleting or operation.phase_of(job) == operation.FAILED:
             return None
         message = operation.storable(self.observer.hidden(job, str(error)), job)
-        if CRON_JOB_LABEL in job.labels():
+        if CRON_JOB_LABEL in job.labels() and not job.state.previous:
             # No next run will try again, and the schedule must not wait for one.
             return rules.ended(job, self.client.now(), reason=rules.CLUSTER_FAILED, message=message)
-        cleanups = rules.cleanup_rules(job, succeeded=False) if error.is_verdict else ()
-        job = job.with_status(message=message)
+        cleanups = rules.cleanup_rules(job, succeeded=False) if error.is_verdict and not job.state.previous else ()
         if any(not delay and policy != "DeleteWorkers" for delay, policy in cleanups):
             # A cluster that would not outlive a failure goes now.
-            job = job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED)
+            job = job.with_status(jobDeploymentStatus=rules.SUSPENDED, reason=rules.CLUSTER_FAILED, message=message)
         return operation.failed(job, message)
 
     def explained(self, error: RayOpsError) -> RayOpsError:

@@ -18,7 +18,7 @@ class LogEnd(NamedTuple):
     is_cut: bool = False
 
 
-WITHHELD = LogEnd("(The keeper stored no log, since it may not read a Secret that the log could show.)\n", is_cut=True)
+WITHHELD = LogEnd("(The keeper stored no log, since it cannot read a secret that the log could show.)\n", is_cut=True)
 
 
 class LogTail:

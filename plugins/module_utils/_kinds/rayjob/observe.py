@@ -91,13 +91,16 @@ class JobObserver:
             if report and report["status"] == "FAILED":
                 report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
             if report and (with_log or report["status"] in ENDED):
-                return JobView(cluster, report, self._read_log(job, cluster, report, follows=with_log))
+                return JobView(cluster, report, self._read_log(job, cluster, report))
             return JobView(cluster, report, self.log_so_far(job), memory=self.memory_of(cluster))
         except RayUnreachable as error:
             return JobView(cluster, silence=str(error))
 
     def tail(self, job: JobRecord) -> LogTail | None:
         return self._followed[2] if self._followed and self._followed[0] == job.state.attempt else None
+
+    def forget_log(self) -> None:
+        self._followed = None
 
     def log_so_far(self, job: JobRecord) -> LogEnd:
         tail = self.tail(job)
@@ -216,17 +219,17 @@ class JobObserver:
         self._context.pods(cluster.name).refresh()
         return is_down()
 
-    def _read_log(self, job: JobRecord, cluster: ClusterRecord, report: Json, *, follows: bool) -> LogEnd:
+    def _read_log(self, job: JobRecord, cluster: ClusterRecord, report: Json) -> LogEnd:
         followed = self._followed if self.tail(job) else None
         if not followed:
             file = self.log_file(cluster, report)
             if not file:
                 return LogEnd()
             secrets = self._secrets_of(job)
-            if secrets.unread and not self._context.rights.has_files:
+            lacks_code = job.state.code_has_credentials and not self._in_code
+            if (secrets.unread or lacks_code) and not self._context.rights.has_files:
                 return WITHHELD
             followed = (job.state.attempt, file, LogTail(secrets, log_start(report)))
-        # A driver that follows no log may have many jobs.
-        self._followed = followed if follows else None
+        self._followed = followed
         followed[2].catch_up(followed[1], has_ended=report["status"] in ENDED)
         return followed[2].end

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._common.clock import parse_time
-from ..._common.errors import RayOpsError
+from ..._common.errors import Interrupted, RayOpsError
 from ..._engine import operation
 from ..._engine.actions import CHANGED
 from ..._engine.context import Rights
@@ -89,6 +89,7 @@ class JobPlanner:
         job = yield from self._keep_code(job, stores=self._files.stores_code and job.has_keeper)
         if rules.phase(job) == rules.INITIALIZING:
             if operation.phase_of(job) == operation.FAILED:
+                yield Store(job.with_status(message=operation.operations_of(job)[operation.WHOLE].message))
                 return
             yield from self._launch(job)
         if job.state.recounted and self._rights.converges:
@@ -128,9 +129,7 @@ class JobPlanner:
             yield SyncObjects((), code_refs(job) if self._rights.has_files else [code_ref(job)])
             job = yield from self._store(job.with_state(stored_code=""))
         if cleanup and rules.awaits_log(job) and self._view.cluster and not self._rights.has_files:
-            advice = (
-                "since the keeper may not read a Secret that its log could show. Run its task, which stores the log"
-            )
+            advice = "since the keeper cannot read a secret that its log could show. Run its task, which stores the log"
             yield Fail(RayOpsError(f"RayJob {job.name} is not cleaned up, {advice}."))
         if not (rules.awaits_fetch(job) and (self._view.cluster or self._makes_cluster)):
             yield from self._clean_up(job, cleanup, delays)
@@ -203,8 +202,9 @@ class JobPlanner:
 
     def _require_code(self, job: JobRecord) -> Iterator[Step]:
         if job.state.package not in ("", job.state.stored_code) and not self._files.has_package:
-            advice = "Run its task with working_dir, or with the runtime environment that names them."
-            yield Fail(RayOpsError(f"RayJob {job.name} runs from local files, and has to be submitted. {advice}"))
+            advice = "Set working_dir again, or give the runtime environment that names them."
+            # Another driver may have them, so the change has not failed.
+            yield Fail(Interrupted(f"RayJob {job.name} runs from local files, and has to be submitted. {advice}"))
 
     def _launch(self, job: JobRecord) -> Iterator[Step]:
         yield from self._require_code(job)

@@ -17,7 +17,7 @@ from ..._engine.revisions import Cause, with_revision
 from ..._manifest.raycluster.kueue import QUEUE
 from ..._ray.serve_state import RUNNING, has_config
 from ..._render.objects.service_endpoints import stable_service_names
-from ..._store.history import outcome_of, with_outcome
+from ..._store.history import Revision, outcome_of, with_outcome
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
@@ -25,10 +25,12 @@ from ..owner.edit import OwnerChange
 from ..owner.kind import Terms
 from ..raycluster.kueue.entry import has_kueue
 from ..raycluster.observe.config import config_stamps, with_config
+from ..raycluster.status.compute import holds
 from .exposure import refuse_to_open, with_exposing_field_noted
 from .kind import ServiceKind
 from .observe import ServiceObserver, own_clusters, read_serve_service
 from .outcome import following_the_traffic, selected_by
+from .plan import EXCLUDES_HEAD
 from .target import choose_cluster, needs_another_workload, target_of
 
 
@@ -36,6 +38,17 @@ class ServiceEdit(NamedTuple):
     change: OwnerChange
     cause: Cause
     restart_on_config_change: bool
+
+
+def going_back(change: OwnerChange, live: ServiceRecord, revision: Revision) -> OwnerChange:
+    settings = {
+        key: value for key, value in revision.settings.items() if value is not None or key in live.state.settings
+    }
+    return dataclasses.replace(change, document=revision.document, settings={**settings, **change.settings})
+
+
+def is_rolling(service: ServiceRecord) -> bool:
+    return bool(service.state.pending or service.state.retired or not holds(service.status, "Ready"))
 
 
 def begin_service(context: Context, name: str, asked: ServiceEdit, terms: Terms, *, check_mode: bool) -> ServiceKind:
@@ -74,7 +87,8 @@ def _propose(
     if Proposal(live, service).is_an_edit or phase_of(service) == FAILED:
         service = with_revision(client, live, _with_what_served(context, before, service, clusters), asked.cause)
         timeout = terms.timeout if terms.wait or service.state.pending else None
-        service = started(service, Operation(timeout=timeout), client.now())
+        only_stops = {"rolls": False} if service.spec.get("suspend") else {}
+        service = started(service, Operation(timeout=timeout, terms=only_stops), client.now())
     return Proposal(live, service, others), fields
 
 
@@ -94,7 +108,8 @@ def _with_what_served(
         if not (runs and has_config(serve, config, live.state.sent.get(name)) if serve else not phase):
             return with_outcome(service, outcome_of(live) or "running")
         service = with_outcome(service, "succeeded")
-    return service.with_state(active_config=config) if service.state.active == name else service
+    options = {EXCLUDES_HEAD: bool(live.spec.get(EXCLUDES_HEAD))}
+    return service.with_state(active_config=config, active_options=options) if service.state.active == name else service
 
 
 def _edited(

@@ -20,7 +20,7 @@ def is_changing(service: ServiceRecord) -> bool:
 
 def succeeded(service: ServiceRecord) -> ServiceRecord:
     """Once its revision serves, on the cluster that has the traffic."""
-    service = operation.done(service).with_state(active_config={})
+    service = operation.done(service).with_state(active_config={}, active_options={})
     return with_outcome(service, "succeeded") if outcome_of(service) else service
 
 

@@ -36,6 +36,7 @@ from .steps import AwaitServe, AwaitSpareWorkers, LabelHead, PinSelector, SendCo
 from .target import Target, target_of
 
 RETRY = "deploy failed"
+EXCLUDES_HEAD = "excludeHeadPodFromServeSvc"
 #: Yields steps, and returns the service as they leave it.
 Stage = Generator[Step, None, ServiceRecord]
 
@@ -60,6 +61,8 @@ class ServicePlanner:
         self._rights = rights
         self._now = now
         self._may_retry = may_retry
+        #: False where a task has not waited for that.
+        self._serves = True
 
     def plan(self, service: ServiceRecord) -> Iterator[Step]:
         if not service.spec.get("suspend"):
@@ -109,6 +112,7 @@ class ServicePlanner:
             yield AwaitServe(target.name, self._views.get(target.name), missing)
             missing = ""
         elif missing:
+            self._serves = False
             yield Note(f"Not waited for: {missing}. The next run waits, and stores the outcome.")
         names = stable_service_names(service.document)
         yield SyncObjects(render_stable_services(service.document, target.spec()), services(service.state.services))
@@ -126,7 +130,8 @@ class ServicePlanner:
         if view and view.serve:
             reason = reason_to_send(view.serve, config, service.state.sent.get(name), may_retry=False)
             yield from self._send(service, name, config, reason)
-            yield from self._label(service, view, reason)
+            excluded = bool({**service.spec, **service.state.active_options}.get(EXCLUDES_HEAD))
+            yield from self._label(view, reason, excluded=excluded)
 
     def _serve(self, service: ServiceRecord, name: str, config: Json) -> Generator[Step, None, str]:
         """Returns why the cluster cannot take traffic yet."""
@@ -142,8 +147,8 @@ class ServicePlanner:
         if not reason and view and view.serve and view.serve.with_status(DEPLOY_FAILED):
             said = complaints(view.serve.applications)
             yield Fail(Stuck("\n".join([f"Serve failed on RayCluster {name}.", *said, "Correct that and run again."])))
-        yield from self._label(service, view, reason)
-        excluded = _excludes_head(service)
+        excluded = bool(service.spec.get(EXCLUDES_HEAD))
+        yield from self._label(view, reason, excluded=excluded)
         return obstacle(view.serve, view.snapshot.pods, config, head_excluded=excluded) if view and view.serve else ""
 
     def _send(self, service: ServiceRecord, name: str, config: Json, reason: str) -> Iterator[Step]:
@@ -152,8 +157,8 @@ class ServicePlanner:
             yield Store(service.with_state(sent={**service.state.sent, name: config_id(config)}))
             yield Await(0.2, f"{name}: sent the Serve config")
 
-    def _label(self, service: ServiceRecord, view: ClusterView | None, reason: str) -> Iterator[Step]:
-        excluded, head = _excludes_head(service), view.snapshot.pods.head if view else None
+    def _label(self, view: ClusterView | None, reason: str, *, excluded: bool) -> Iterator[Step]:
+        head = view.snapshot.pods.head if view else None
         does_now, serves = bool(head and head.serves), not excluded
         if view and view.serve and not (reason == MISSING and serves):
             serves = head_takes_traffic(view.serve, view.snapshot.pods, excluded=excluded, does_now=does_now)
@@ -163,7 +168,7 @@ class ServicePlanner:
 
     def _retire(self, service: ServiceRecord) -> Iterator[Step]:
         for due, name in sorted((due, name) for name, due in service.state.retired.items()):
-            if not self._terms.wait and (due > self._now or is_changing(service)):
+            if not self._terms.wait and (due > self._now or not self._serves):
                 who = "The keeper, or a run" if service.has_keeper else "The first run"
                 yield Note(f"RayCluster {name} takes no new traffic. {who} after {timestamp(due)} removes it.")
                 continue
@@ -180,10 +185,6 @@ class ServicePlanner:
             yield Store(service)
             yield Await()
         return service
-
-
-def _excludes_head(service: ServiceRecord) -> bool:
-    return bool(service.spec.get("excludeHeadPodFromServeSvc"))
 
 
 def _is_starting(pod: Pod) -> bool:

@@ -49,7 +49,9 @@ def claims_of(live: ClusterRecord | None, target: ClusterRecord, policy: Policy)
     """What the edit has changed, and what the task is to bring to run. So a scale contradicts no rollout."""
     before, after = live.asks() if live else {}, target.asks()
     claimed = {key for key in {*before, *after} if before.get(key) != after.get(key)} | {"suspend", "deleting"}
-    parts = ["suspend", *["template"] * policy.rolls, *["counts"] * policy.sets_counts] if key_of(policy) else []
+    is_for_groups = key_of(policy) not in ("", WHOLE)
+    parts = [*["suspend"] * is_for_groups, *["template"] * policy.rolls, *["counts"] * policy.sets_counts]
+    parts = parts if key_of(policy) else []
     claimed |= {f"{part} {group.name}" for group in target.spec.groups if policy.covers(group.name) for part in parts}
     claimed |= {"cluster"} if key_of(policy) == WHOLE else set()
     return {key: after.get(key) for key in claimed}

@@ -43,7 +43,7 @@ from ..plan.objects import refuse_clashes
 from ..plan.shortfall import required_replicas
 from ..status.compute import compute_status
 from ..status.disturbance import warn_of_disturbance
-from ..status.outcome import works
+from ..status.outcome import has_worked
 from ..status.progress import log_forecast, restart_cause, with_causes
 from ..steps.apply import with_head_name
 from ..steps.idle import leaves_more_than_objects
@@ -173,7 +173,7 @@ class ClusterProposal:
         key, request = key_of(self.policy), self._request
         wanted = operation_for(self.policy, request.wait_timeout, request.drain_timeout)
         stored = operations_of(edit.target).get(key)
-        goes_on = stored and dataclasses.replace(stored, begun="") == wanted
+        goes_on = stored and dataclasses.replace(stored, begun="", generation=0) == wanted
         removes = any(reason not in model.REPAIRS for _, reason in self.forecast.plan.delete)
         if not key or not (edit.is_an_edit or (removes and not goes_on) or (stored and stored.phase == FAILED)):
             return edit
@@ -363,8 +363,8 @@ class ClusterProposal:
         live = self._live
         if not live or outcome_of(live) == "succeeded" or live.spec.suspended or not revises(live, record):
             return record
-        has_worked = works(self._reconciler.snapshot(live))
-        return with_outcome(record, "succeeded" if has_worked else outcome_of(live) or "running")
+        is_good = has_worked(self._reconciler.snapshot(live))
+        return with_outcome(record, "succeeded" if is_good else outcome_of(live) or "running")
 
     def _with_bookkeeping(self, record: ClusterRecord, forecast: Pass) -> ClusterRecord:
         record = with_others(record, self._request.others)

@@ -11,6 +11,7 @@ from ...._manifest.raycluster.model import HEAD_GROUP
 from ...._ray.pods import PodIndex
 from ...._render.auth import render_token_secret
 from ...._render.revision import revision
+from ...._store.history import outcome_of
 from ...._store.raycluster import ClusterRecord
 from .changes import Edit, Editor, require
 
@@ -87,6 +88,11 @@ class Evacuation:
 
     def apply(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         record, head = require(live), pods.head
+        if self.moves_head and outcome_of(record) == "failed":
+            raise RayOpsError(
+                f"The last change of RayCluster {record.name} has failed, and moving its head would make every Pod "
+                "from that spec. Nothing was changed. Roll back or deploy first, or leave allow_head_restart out."
+            )
         record = record.with_settings(avoided_nodes=self.avoided(record))
         return Edit(
             record.with_state(head_restart=head.uid) if self.moves_head and head and head.node in self.nodes else record

@@ -12,7 +12,7 @@ from .compute import describe_leaving
 
 
 def with_outcomes(record: ClusterRecord, snapshot: Snapshot) -> ClusterRecord:
-    if outcome_of(record) in ("running", "failed") and works(snapshot):
+    if outcome_of(record) in ("running", "failed") and has_worked(snapshot):
         record = with_outcome(record, "succeeded")
     running = [key for key, operation in operations_of(record).items() if operation.phase == RUNNING]
     for key in running if running and _has_nothing_left(snapshot) else ():
@@ -20,7 +20,14 @@ def with_outcomes(record: ClusterRecord, snapshot: Snapshot) -> ClusterRecord:
     return record
 
 
-def works(snapshot: Snapshot) -> bool:
+def has_worked(snapshot: Snapshot) -> bool:
+    """A revision that has failed is not made good by emptying the group that it broke."""
+    up = {pod.group for pod in snapshot.pods if pod.ray_ready and not pod.terminating}
+    is_tried = outcome_of(snapshot.record) != "failed" or all(group.name in up for group in snapshot.record.spec.groups)
+    return is_tried and _works(snapshot)
+
+
+def _works(snapshot: Snapshot) -> bool:
     """Whether the head and the workers that it depends on are up, and of the current revision."""
     spec, head = snapshot.record.spec, snapshot.pods.head
     if not head or not head.ray_ready or spec.suspended:
@@ -40,4 +47,4 @@ def _has_nothing_left(snapshot: Snapshot) -> bool:
         return not snapshot.pods
     workers = (pod for pod in snapshot.pods if not pod.is_head and not pod.terminating)
     has_to_go = any(pod.node in spec.settings.avoided_nodes or pod.uid in state.removals for pod in workers)
-    return works(snapshot) and not (has_to_go or state.pending_bounds or describe_leaving(spec, snapshot))
+    return _works(snapshot) and not (has_to_go or state.pending_bounds or describe_leaving(spec, snapshot))
