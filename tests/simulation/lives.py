@@ -195,18 +195,24 @@ class Life:
         for record in world.records():
             runs = [run for run in world.runs if run.record == record.object.name and not run.is_preview]
             if runs and not self._is_kept(record):
-                if record.state.get("deleting") and self._was_ever_kept(record):
-                    continue
                 last = max(runs, key=lambda run: _last_edit(world, run))
-                world.note(f"the keeper was never given {record.object.name}")
+                world.note(f"the keeper does not have {record.object.name}")
                 world.finish(world.start(last.module, **last.options))
 
     def _is_kept(self, record):
-        store = self._world.store
+        store, is_cluster = self._world.store, record.kind == "raycluster"
         keeper, assignment = store.get("deployments", KEEPER), store.get("configmaps", f"{record.object.name}-keeper")
-        claim = record.uid if record.kind == "raycluster" else assignment and assignment.uid
+        if is_cluster:
+            # It builds no cluster whose first deploy has not got as far as its Service.
+            made = {change.object.name for change in store.changes if record.uid in change.object.owners}
+            is_built = {f"{record.name}-head-svc", f"{record.name}-keeper-rights"} <= made
+            has_rights = is_built and store.get("rolebindings", f"{record.name}-keeper-rights")
+        else:
+            has_rights = assignment and store.get("rolebindings", assignment.name)
+        if record.state.get("deleting"):
+            return (has_rights or is_cluster) and self._was_ever_kept(record)
         is_over = record.phase in ("Complete", "Failed", "Suspended") or record.spec.get("suspend")
-        has_rights = any(claim in binding.owners for binding in store.objects["rolebindings"].values())
+        claim = record.uid if is_cluster else assignment and assignment.uid
         return (keeper and claim in keeper.owners and has_rights) or (is_over and self._was_ever_kept(record))
 
     def _was_ever_kept(self, record):

@@ -132,3 +132,17 @@ def test_an_idle_clusters_keeper_stores_no_credential_of_the_uploaded_code(world
     logs = world.run("ray_job", name="train", working_dir=str(tmp_path))["logs"]
     assert "connecting with ********" in logs
     world.until(lambda: not world.pods())
+
+
+def test_a_submission_that_arrives_after_the_stop_is_refused(world):
+    world.run("ray_cluster", definition=cluster())
+    world.start("ray_job", definition=job(on="main", seconds=100))
+    submitter = world.catch(sends("POST", "/api/jobs/"))
+
+    world.run("ray_job", name="train", state="stopped")
+    world.resume(submitter)
+    world.wait(60)
+
+    assert ran(world) == []
+    assert world.record("train-rayjob").status["jobStatus"] == "STOPPED"
+    all_ends_well(world)

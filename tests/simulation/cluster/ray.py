@@ -94,6 +94,10 @@ class Ray:
         return refusals
 
     def on_submit(self, job):
+        if job.body["entrypoint"] == "true":
+            # It only takes the id of a stopped attempt.
+            job.finish()
+            return
         self.jobs.append(submission := Submission(job, self._head, self._actor, self._scheduler.now))
         seconds, exit_code, log_bytes = job.body["entrypoint"].split()[-3:]
         job.log = f"{job.id} has started\n"
