@@ -37,15 +37,18 @@ def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit, monkeypatch)
 @pytest.mark.parametrize("fault", [None, "forbidden"], ids=["by a marker", "by a list where that is refused"])
 def test_a_pass_sees_what_happened_just_before_its_lease(run, kube, kubelet, ray, proxy, through, fault):
     run("ray_cluster", definition=MANIFEST)
-    victim, leases, writes = pods(kube, "workers")[0], [], []
+    victim, leases, marks, writes = pods(kube, "workers")[0], [], [False], []
 
     def choose(call):
         if call.method == "GET" or "dryRun" in call.path:
             return None
-        if call.path.endswith("/leases"):
-            leases.append(call)
-            if len(leases) == 2:
-                kubelet.set_status(victim["metadata"]["name"], pod_status.failed(victim))
+        if "/leases" in call.path:
+            acts = call.method != "DELETE" and b"rayops.k8s/waiting" not in call.body
+            if acts and not marks[-1]:
+                leases.append(call)
+                if len(leases) == 2:
+                    kubelet.set_status(victim["metadata"]["name"], pod_status.failed(victim))
+            marks.append(acts)
         writes.append((len(leases), call.method, call.path.rpartition("/")[2]))
         return fault if b"rayops.k8s/seen" in call.body else None
 

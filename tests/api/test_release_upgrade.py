@@ -11,7 +11,7 @@ from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
 from tests.support.release import run_released
-from tests.support.services import cluster_names, edited, example_service, selected_cluster, stored_service
+from tests.support.services import cluster_names, edited, example_service, selected_cluster
 from tests.support.waiting import eventually
 
 CLUSTERS = [
@@ -123,12 +123,13 @@ def test_a_run_finishes_a_rollout_beside_the_earlier_keeper(released, run, serve
     rolled = with_container(manifest, env=[{"name": "EDITION", "value": "2"}])
     released("ray_cluster", definition=manifest, keeper=True, wait=False)
     eventually(lambda: all(map(is_ready, pods(kube))))
-    old = uids(pods(kube, "workers"))
+    # The stand-in does not know the first release's way to drain.
+    old, no_drain = uids(pods(kube, "workers")), {"force": True, "drain_timeout": 0}
     with running_keeper(server, kube, tmp_path):
         kubelet.start_pods = False
         eventually(
             lambda: (
-                released("ray_cluster", definition=rolled, wait_timeout=2, fails=True)
+                released("ray_cluster", definition=rolled, wait_timeout=2, fails=True, **no_drain)
                 and uids(pods(kube, "workers")) - old
             )
         )
@@ -160,7 +161,7 @@ def test_a_run_finishes_an_upgrade_beside_the_earlier_keeper(released, editor, s
     upgrade, new, kept = halfway_through_an_upgrade(released, kube, ray)
     with running_keeper(server, kube, tmp_path):
         task = ModuleProcess("ray_service", definition=upgrade, kubeconfig=editor.kubeconfig)
-        eventually(lambda: stored_service(kube, "state").get("operations"))
+        eventually(lambda: kube.get("leases", "greeter-rayservice"))
         assert selected_cluster(kube) != new
         ray.release_serve()
         assert task.result().get("msg") is None
@@ -185,23 +186,20 @@ def test_todays_keeper_finishes_the_upgrade_of_the_earlier_one(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("earlier_release", ["second_release"], indirect=True)
 def test_a_keeper_that_edit_has_upgraded_loses_no_log(released, run, server, kube, ray, tmp_path):
-    """Its Role does not have the Secret, which the earlier keeper did not look for in a log."""
+    """The first release's Role lacks the Secret, which its keeper did not look for in a log."""
     kube.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mine"}, "stringData": {"A": "a-password"}})
     cluster = with_container(ray_cluster(), envFrom=[{"secretRef": {"name": "mine"}}])
-    goes = {outcome: {"policy": "DeleteSelf"} for outcome in ("onSuccess", "onFailure")}
-    job = ray_job(clusterSelector={"ray.io/cluster": "demo"}, deletionStrategy=goes)
-    released("ray_cluster", definition=cluster)
+    job = ray_job(rayClusterSpec=cluster["spec"], shutdownAfterJobFinishes=True)
     released("ray_job", definition=job, keeper=True, wait=False)
     run("ray_job", definition=job, wait=False)
 
     with running_keeper(server, kube, tmp_path):
+        replace_a_worker(kube, ray.job().cluster)
         ray.job().finish("saw a-password\n")
-        eventually(lambda: any("is not cleaned up" in event["message"] for event in kube.list("events")))
-        assert "a-password" not in str(kube.get("configmaps", "job-rayjob"))
+        eventually(lambda: not kube.get("configmaps", "job-rayjob-keeper"))
         assert run("ray_job", definition=job)["logs"] == "saw ********\n"
-    assert (kube.get("configmaps", "job-rayjob"), len(ray.submissions)) == (None, 1)
+    assert (kube.list("pods"), len(ray.submissions)) == ([], 1)
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_the_keeper_stores_no_secret_that_only_workers_read(run, server, kube, r
     )
     cluster = with_container(ray_cluster(), envFrom=[{"secretRef": {"name": "mine"}}])
     options = {"wait": False, "keeper": True, "kubeconfig": account("admin").kubeconfig}
-    run("ray_job", definition=ray_job(rayClusterSpec=cluster["spec"]), **options)
+    run("ray_job", definition=ray_job(rayClusterSpec=cluster["spec"], shutdownAfterJobFinishes=True), **options)
     for role in kube.list("roles") if not may_read else ():
         only_the_token = {"resourceNames": [ray.job().cluster]}
         rules = [rule | only_the_token if rule["resources"] == ["secrets"] else rule for rule in role["rules"]]
@@ -148,5 +148,7 @@ def test_the_keeper_stores_no_secret_that_only_workers_read(run, server, kube, r
     with running_keeper(server, kube, tmp_path):
         ray.job().finish(f"saw {MARK}value\n")
         logs = eventually(lambda: kube.get("configmaps", "job-rayjob")["data"].get("logs"))
+        eventually(lambda: may_read or any("is not cleaned up" in event["message"] for event in kube.list("events")))
 
     assert logs.startswith("saw ********\n" if may_read else "(The keeper stored no log")
+    assert run("ray_job", name="job")["logs"] == "saw ********\n"

@@ -14,6 +14,8 @@ from .._store.records import list_jobs, list_records, read_record
 
 #: Only a driver that was held up can have made a cluster that its owner does not name, so they are seldom listed.
 _LIST_SECONDS = 30.0
+#: Each holds the end of its log, and all the keeper's workers may be listing at the same tick.
+_JOBS_IN_A_PAGE = 2
 
 
 class Reader:
@@ -35,4 +37,5 @@ class Reader:
 
     def jobs(self, cron: Record) -> list[JobRecord]:
         """Without their logs and credentials, so they are for looking at and not for storing."""
-        return [job for job in list_jobs(self._client, f"{CRON_JOB_LABEL}={cron.name}") if cron.owns(job.metadata)]
+        found = list_jobs(self._client, f"{CRON_JOB_LABEL}={cron.name}", _JOBS_IN_A_PAGE)
+        return [job for job in found if cron.owns(job.metadata)]

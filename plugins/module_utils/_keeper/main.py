@@ -53,14 +53,13 @@ class Keeper:
         client.page_size, client.is_keeper = _PAGE_SIZE, True
         self._client = client
         self._pods = RayPods()
-        use_pod_network(client, self._pods.get)
         self._records = RecordCache()
         self._metrics = Metrics()
         #: By the UID of the cluster's record, which is also its Pods' owner.
         self._clusters: dict[str, ClusterUpkeep] = {}
         #: By the UID of the record that has the assignment.
         self._owners: dict[str, OwnerUpkeep] = {}
-        self._queue = WorkQueue()
+        self._queue = WorkQueue(use_pod_network(client, self._pods.get).stalled)
         self._lock = threading.Lock()
         self._informers = [
             Informer(client, POD, self._list_pods, self._on_pod, labelSelector=_PODS),

@@ -90,7 +90,7 @@ def list_records(client: Client, kind: type[AnyRecord], name: str | None = None,
     return in_parallel(partial(completed, client), records) if any(map(is_withholding, records)) else records
 
 
-def list_jobs(client: Client, label: str = "") -> list[JobRecord]:
+def list_jobs(client: Client, label: str = "", page: int = RECORDS_IN_A_PAGE) -> list[JobRecord]:
     """Those that can be read, without their logs and credentials. It takes the same memory for any number of logs."""
 
     def trimmed(holder: Json) -> JobRecord | None:
@@ -100,9 +100,7 @@ def list_jobs(client: Client, label: str = "") -> list[JobRecord]:
             return None
 
     selector = ",".join(filter(None, [f"{RECORD_LABEL}={JobRecord.KIND.lower()}", label]))
-    return list(
-        filter(None, client.with_page_size(RECORDS_IN_A_PAGE).list_all(CONFIG_MAP, trimmed, labelSelector=selector)[0])
-    )
+    return list(filter(None, client.with_page_size(page).list_all(CONFIG_MAP, trimmed, labelSelector=selector)[0]))
 
 
 def record_names(client: Client, kind: type[JobRecord]) -> set[str]:

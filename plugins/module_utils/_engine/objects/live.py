@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from ..._common.errors import RayOpsError
-from ..._common.objects import Json, Ref, owner_uid
+from ..._common.objects import Json, Ref
 from ..._kube.client import Client
 from ..._kube.errors import ApiError, Conflict
 from ..._kube.parallel import in_parallel
@@ -85,9 +85,14 @@ def create_once(client: Client, resource: Resource, body: Json) -> Json:
     except Conflict:
         # Our own create, whose answer was lost, or the same one by another run.
         live = client.get(resource, body["metadata"]["name"])
-        if live and owner_uid(live) == owner_uid(body) and "deletionTimestamp" not in live["metadata"]:
+        if live and _owners(live) == _owners(body) and "deletionTimestamp" not in live["metadata"]:
             return live
         raise
+
+
+def _owners(obj: Json) -> set[str]:
+    """All of them, since each is a claim on the keeper's objects."""
+    return {owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()}
 
 
 def try_object(client: Client, change: ObjectChange, coming: Collection[Ref] = ()) -> Json:
