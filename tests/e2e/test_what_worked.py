@@ -84,7 +84,6 @@ def test_a_tick_with_a_wrong_image_fails_and_the_schedule_goes_on(run, server, k
     schedule(server.image)
     eventually(lambda: phase(kube, first) == "Failed", timeout=180)
 
-    # The correction has reset the schedule, so the next tick has to lie after the first.
     second = miss_a_tick(kube, 5)
 
     eventually(lambda: phase(kube, second) == "Complete", timeout=180)
