@@ -146,3 +146,15 @@ def test_a_submission_that_arrives_after_the_stop_is_refused(world):
     assert ran(world) == []
     assert world.record("train-rayjob").status["jobStatus"] == "STOPPED"
     all_ends_well(world)
+
+
+def test_a_job_is_not_sent_to_a_head_that_the_keeper_is_about_to_delete(world):
+    world.run("ray_cluster", definition=cluster(groups={}), suspend_when_idle=10)
+    keeper = world.catch(sends("DELETE", "/pods/", by="keeper"))
+
+    run = world.start("ray_job", definition=job(on="main", seconds=10))
+    world.wait(4)
+    world.resume(keeper)
+
+    assert world.finish(run).has_succeeded, run.message
+    all_ends_well(world)

@@ -122,6 +122,10 @@ class ResumeCluster(Step):
         self._beginning(kind, check_mode=True).preview()
 
     def apply(self, kind: OwnerKind[Any]) -> None:
+        # A pass that is still deleting the Pods would take the head away from under the job.
+        kind.lock()
+        kind.context.locks.take(self.cluster)
+        kind.context.pods(self.cluster.name).refresh()
         if kind.context.rights.converges:
             kind.child("resume", lambda: self._beginning(kind, check_mode=False).store(kind.lock))
         else:

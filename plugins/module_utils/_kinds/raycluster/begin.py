@@ -99,7 +99,11 @@ class Beginning:
         """For an owner, too, which takes its Lease only if there is something to write."""
         with self._reading() as live:
             proposal = self._propose(live, {})
-            return self._store(proposal, self._context.client if proposal.edit.target == live else lock()).kind
+            writer = self._context.client if proposal.edit.target == live else lock()
+            if live and proposal.edit.is_an_edit and proposal.forecast.plan.has_work:
+                # The keeper would otherwise be the first to act on the edit.
+                self._context.locks.take(live)
+            return self._store(proposal, writer).kind
 
     @contextmanager
     def _reading(self) -> Iterator[ClusterRecord | None]:
