@@ -1,7 +1,9 @@
 """Imports a second copy of the product, whose imports lead into the simulation. Other tests keep the real one."""
 
 import builtins
+import dataclasses
 import functools
+import hashlib
 import importlib
 import importlib.machinery
 import logging
@@ -77,38 +79,55 @@ def _pack_nothing(module):
     module.sources = lambda: {"__main__.py": ""}
 
 
-def _remember(*names):
-    """For pure functions that every pass calls with the same arguments, and whose results nobody changes."""
-
-    def remembering(function):
-        results = {}
-
-        def remembered(*arguments, **options):
-            key = pickle.dumps((arguments, options))
-            if key not in results:
-                if len(results) > _MOST_RESULTS:
-                    results.clear()
-                results[key] = function(*arguments, **options)
-            return results[key]
-
-        return remembered
-
+def _adapting(wrap, *names):
     def adapt(module):
         for name in names:
             *path, last = name.split(".")
             owner = functools.reduce(getattr, path, module)
-            setattr(owner, last, remembering(getattr(owner, last)))
+            setattr(owner, last, wrap(getattr(owner, last)))
 
     return adapt
 
 
+def _remembered(function):
+    """For a pure function that every pass calls with the same arguments. Each caller gets a copy of the result."""
+    results = {}
+
+    def remembered(*arguments):
+        key = tuple(map(_key_of, arguments))
+        if key not in results:
+            if len(results) > _MOST_RESULTS:
+                results.clear()
+            results[key] = pickle.dumps(function(*arguments))
+        return pickle.loads(results[key])
+
+    return remembered
+
+
+def _key_of(value):
+    if not dataclasses.is_dataclass(value):
+        return pickle.dumps(value)
+    # Those that are passed here are frozen.
+    if "_key" not in vars(value):
+        vars(value)["_key"] = hashlib.blake2b(pickle.dumps(value), digest_size=16).digest()
+    return vars(value)["_key"]
+
+
+_cached = functools.lru_cache(_MOST_RESULTS)
 _ADAPTERS = {
     "_kube.transport": _connect_transport,
     "_kube.exec": _connect_exec,
     "_keeper.program": _pack_nothing,
-    "_common.quantity": _remember("parse_quantity", "format_quantity"),
-    "_manifest.raycronjob.schedule": _remember("_Calendar._ticks"),
-    "_render.revision": _remember("revision"),
+    "_common.quantity": _adapting(_cached, "parse_quantity", "format_quantity"),
+    "_common.redact": _adapting(_remembered, "secrets_in"),
+    "_kube.resources": _adapting(_cached, "Resource.path"),
+    "_manifest.raycluster.validate": _adapting(_remembered, "validate_cluster"),
+    "_manifest.raycronjob.schedule": _adapting(_remembered, "_Calendar._ticks"),
+    "_manifest.raycronjob.spec": _adapting(_cached, "zone_rules"),
+    "_render.objects.generated": _adapting(_remembered, "render_objects"),
+    "_render.pod.assemble": _adapting(_remembered, "render_pod"),
+    "_render.revision": _adapting(_remembered, "revision"),
+    "_kinds.raycluster.status.compute": _adapting(_remembered, "_desired_resources"),
 }
 _BUILTINS = {**vars(builtins), "__import__": _import}
 
