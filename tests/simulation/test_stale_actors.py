@@ -158,3 +158,18 @@ def test_a_job_is_not_sent_to_a_head_that_the_keeper_is_about_to_delete(world):
 
     assert world.finish(run).has_succeeded, run.message
     all_ends_well(world)
+
+
+def test_a_suspension_removes_a_cluster_that_was_made_while_it_looked(world):
+    world.run("ray_service", definition=service("good1"))
+    world.start("ray_service", definition=service("good2", "ray:2"))
+    upgrader = world.catch(sends("POST", "/configmaps", "-raycluster"))
+    suspension = world.start("ray_service", name="shop", state="suspended")
+    suspender = world.catch(sends("PUT", "/configmaps/shop-rayservice", "suspend"), after=True)
+
+    world.resume(upgrader)
+    world.wait(2)
+    world.resume(suspender)
+
+    assert world.finish(suspension).has_succeeded, suspension.message
+    assert (world.records("raycluster"), world.pods()) == ([], [])

@@ -41,11 +41,12 @@ class Waiter:
         self._last_line = ""
         # One pass can make thousands of Pods.
         client = client.fenced(self.stop_if_abandoned)
+        locks = TaskLocks(client)
         self.context = Context(
             client,
             self.pods,
-            TaskLocks(client),
-            Reader(client),
+            locks,
+            Reader(client, locks),
             plan_keeper=plan_keeper_with,
             plan_assignment=plan_assignment,
             say=say,

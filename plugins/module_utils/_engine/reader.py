@@ -11,16 +11,18 @@ from .._store.raycluster import ClusterRecord
 from .._store.rayjob import CRON_JOB_LABEL, JobRecord
 from .._store.record import AnyRecord, Record
 from .._store.records import list_jobs, list_records, read_record
+from .lock import Locks
 
-#: Only a driver that was held up can have made a cluster that its owner does not name, so they are seldom listed.
+#: Only a driver that an edit has overtaken makes a cluster that its owner does not name, so one that waits seldom lists.
 _LIST_SECONDS = 30.0
 #: Each holds the end of its log, and all the keeper's workers may be listing at the same tick.
 _JOBS_IN_A_PAGE = 2
 
 
 class Reader:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, locks: Locks) -> None:
         self._client = client
+        self._locks = locks
         self._clusters: dict[str, tuple[float, set[str]]] = {}
 
     def get(self, kind: type[AnyRecord], name: str, holder: str = "") -> AnyRecord | None:
@@ -29,7 +31,7 @@ class Reader:
     def cluster_names(self, owner: Record) -> set[str]:
         """Of the clusters that it owns, or did a moment ago."""
         listed_at, names = self._clusters.get(owner.uid, (-math.inf, set()))
-        if owner.uid and time.monotonic() - listed_at > _LIST_SECONDS:
+        if owner.uid and (self._locks.is_acting or time.monotonic() - listed_at > _LIST_SECONDS):
             found = list_records(self._client, ClusterRecord, label=f"{ORIGIN_NAME_LABEL}={owner.name}")
             names = {cluster.name for cluster in found if owner.owns(cluster.metadata)}
             self._clusters[owner.uid] = time.monotonic(), names

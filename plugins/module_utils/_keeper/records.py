@@ -42,9 +42,8 @@ class CachedReader(Reader):
     """The cache is enough to decide whether to take a Lease. Under one, records are read afresh."""
 
     def __init__(self, client: Client, cache: RecordCache, locks: Locks) -> None:
-        super().__init__(client)
+        super().__init__(client, locks)
         self._cache = cache
-        self._locks = locks
         #: By UID, the credentials of the records that this reader has given.
         self._withheld: dict[str, dict[str, object]] = {}
 
