@@ -13,7 +13,7 @@ from .._store.record import AnyRecord, Record
 from .._store.records import list_jobs, list_records, read_record
 from .lock import Locks
 
-#: Only a driver that an edit has overtaken makes a cluster that its owner does not name, so one that waits seldom lists.
+#: Only a driver that an edit has overtaken makes a cluster that its owner does not name, so a wait seldom lists.
 _LIST_SECONDS = 30.0
 #: Each holds the end of its log, and all the keeper's workers may be listing at the same tick.
 _JOBS_IN_A_PAGE = 2
