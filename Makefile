@@ -1,6 +1,6 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
-# The marks of the tests that test-api and test-e2e run.
+# The marks of the tests that test-simulation, test-api and test-e2e run.
 ONLY ?= not extended
 DIST ?= dist
 # For test-versions. Python decides the release of ansible-core: see requirements-dev.txt.
@@ -62,13 +62,13 @@ test: $(VENV) ## Run the linters and the main tests
 	$(MAKE) test-simulation test-api test-e2e ONLY="not slow"
 
 test-slow: $(VENV) ## Run the tests that wait for long, which CI runs too
-	$(MAKE) test-api test-e2e ONLY=slow
+	$(MAKE) test-simulation test-api test-e2e ONLY=slow
 
 test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
 
 test-simulation: $(VENV) ## Run tasks and keepers in a simulation: RAYOPS_SEEDS random lives, 200 by default
-	.venv/bin/pytest tests/simulation --numprocesses 2 $(PYTEST_ARGS)
+	.venv/bin/pytest tests/simulation --numprocesses 2 -m "$(ONLY)" $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
 	.venv/bin/pytest tests/api --numprocesses 4 -m "$(ONLY)" $(PYTEST_ARGS)

@@ -13,6 +13,8 @@ from tests.simulation.lives import theme_of
 from tests.simulation.machine.product import product
 from tests.simulation.seeds import lived
 
+pytestmark = pytest.mark.slow
+
 _MOST_SEEDS = 2000
 
 

@@ -11,6 +11,8 @@ from tests.simulation.invariants import violations
 from tests.simulation.seeds import lived, report
 from tests.support.playbooks import PROJECT_ROOT
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(int(os.environ.get("RAYOPS_SEEDS", "200")))
 BATCH = 25
 _PRINT_FINGERPRINTS = "from tests.simulation.test_seeds import fingerprints; print(*fingerprints(range(14)))"

@@ -1,7 +1,5 @@
 """The controller for Deployments of one replica, which own their Pods with no ReplicaSet in between."""
 
-import itertools
-
 from tests.simulation.cluster.api import Refusal
 from tests.simulation.cluster.kubelet import is_ready
 
@@ -13,7 +11,7 @@ class Deployments:
         self._scheduler = scheduler
         self._api = api
         self._store = api.store
-        self._serial = itertools.count(1)
+        self._made = 0
         #: By a Pod's name, the template that it was made from.
         self._templates = {}
         self._store.listeners.append(self._on_change)
@@ -55,8 +53,9 @@ class Deployments:
             self._store.put("deployments", {**deployment, "status": status})
 
     def _create(self, deployment):
-        template, name = deployment["spec"]["template"], f"{deployment.name}-{next(self._serial)}"
+        template, name = deployment["spec"]["template"], f"{deployment.name}-{self._made + 1}"
         owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment.name, "uid": deployment.uid}
         self._templates[name] = template
         metadata = {**template["metadata"], "name": name, "ownerReferences": [{**owner, "controller": True}]}
         self._api.create("pods", {"metadata": metadata, "spec": template["spec"]})
+        self._made += 1
