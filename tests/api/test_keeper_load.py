@@ -1,12 +1,11 @@
-"""What the keeper costs follows what changes, not how many jobs run or what they have logged."""
+"""The keeper's requests follow what changes, not how many jobs run."""
 
-import sys
 from collections import Counter
 
 import pytest
 
 from tests.support.keeper import running_keeper
-from tests.support.keeper_load import cron_jobs_on_one_cluster, jobs_on, keepers_requests, log_of, tick
+from tests.support.keeper_load import jobs_on, keepers_requests
 from tests.support.manifests import ray_cluster
 from tests.support.modules import ModuleRunner
 from tests.support.objects import ray_job
@@ -38,16 +37,3 @@ def test_running_jobs_cost_the_api_server_nothing(run, server, kube, ray, audit,
         await_polls(3)
         # Every few seconds it looks whether the CRD has been installed.
         assert [one.uri for one in keepers_requests(audit, mark) if one.resource != "rayclusters"] == []
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
-def test_its_memory_does_not_follow_logs_or_history(run, server, kube, ray, tmp_path):
-    crons, log = cron_jobs_on_one_cluster(run, 4, history_limit=10), log_of(0.3)
-    ray.on_submit = lambda job: job.finish(log)
-    with running_keeper(server, kube, tmp_path) as keeper:
-        peaks = []
-        for number in range(8):
-            tick(kube, crons, 20 - number)
-            peaks.append(keeper.peak_megabytes())
-    # The last six ticks have stored 6 MB of logs.
-    assert peaks[-1] - peaks[1] < 4

@@ -53,8 +53,8 @@ def test_it_stays_when_the_next_clusters_image_is_wrong(run, kube, admin, how):
     else:
         run("ray_cluster", name="demo", state="suspended", **admin)
         run("ray_cluster", definition=ray_cluster(**wrong), **admin)
-    eventually(lambda: "wrong" in map(image_of, keepers(kube)))
     (warning,) = run("ray_cluster", name="second", **admin)["warnings"]
+    assert "wrong" in map(image_of, keepers(kube))
     assert ("The earlier keeper goes on" in warning, "keeper_image" in warning) == (True, True)
     assert working(kube) == before
 

@@ -192,7 +192,7 @@ def test_a_keeper_that_edit_has_upgraded_loses_no_log(released, run, server, kub
     cluster = with_container(ray_cluster(), envFrom=[{"secretRef": {"name": "mine"}}])
     job = ray_job(rayClusterSpec=cluster["spec"], shutdownAfterJobFinishes=True)
     released("ray_job", definition=job, keeper=True, wait=False)
-    run("ray_job", definition=job, wait=False)
+    assert run("ray_keeper", wait=False)["changed"]
 
     with running_keeper(server, kube, tmp_path):
         replace_a_worker(kube, ray.job().cluster)

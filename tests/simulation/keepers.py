@@ -1,5 +1,7 @@
 """Runs a real keeper in each of the Deployment's Pods."""
 
+from greenlet import getcurrent
+
 from tests.simulation.cluster.kubelet import is_ready
 from tests.simulation.cluster.rbac import ACCOUNT_PREFIX
 from tests.simulation.cluster.store import NAMESPACE
@@ -65,4 +67,6 @@ class Keepers:
 
 def _main():
     transport = product("_kube.transport").Transport(product("_kube.connection").Connection(HOST))
-    product("_keeper.main").Keeper(product("_kube.client").Client(transport, NAMESPACE)).start()
+    keeper = product("_keeper.main").Keeper(product("_kube.client").Client(transport, NAMESPACE))
+    getcurrent().actor.program = keeper
+    keeper.start()

@@ -19,6 +19,8 @@ class Actor:
         self.name = name
         self.user = user
         self.random = random.Random(f"{scheduler.seed} {name}")
+        #: Of a keeper.
+        self.program = None
         self.is_dead = False
         self.is_paused = False
         self._scheduler = scheduler

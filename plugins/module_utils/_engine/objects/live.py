@@ -73,7 +73,9 @@ def write_object(client: Client, change: ObjectChange) -> Json | None:
     client = client.in_namespace(change.namespace or client.namespace)
     resource, name = resource_of(client, change.ref), change.ref.name
     if change.verb == "update":
-        return client.patch(resource, name, change.body)
+        if patched := client.patch(resource, name, change.body):
+            return patched
+        raise Conflict(f"update {resource.kind} {name}", 409, "Conflict", "it has been deleted")
     if change.live:
         client.delete(resource, name, change.live["metadata"]["uid"], change.live["metadata"]["resourceVersion"])
     return None if change.verb == "delete" else create_once(client, resource, change.body)
