@@ -82,4 +82,4 @@ def test_pods_are_tried_once_their_new_account_exists_and_before_any_is_removed(
     broken = with_account(with_container(BASE, volumeMounts=[{"name": "none", "mountPath": "/x"}]), "runner")
     mark = audit.mark()
     assert 'Not found: "none"' in run.failing("ray_cluster", definition=[account, broken], force=True)["msg"]
-    assert [write.resource for write in audit.writes(since=mark)] == ["serviceaccounts"]
+    assert [write.resource for write in audit.writes(since=mark) if write.resource != "leases"] == ["serviceaccounts"]

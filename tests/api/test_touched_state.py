@@ -124,7 +124,9 @@ def test_a_record_that_cannot_be_read_harms_no_neighbour_and_keeps_its_keeper(ru
 
     assert (names(listed["clusters"]), pods(kube)) == (["demo"], [])
     for result in (deployed, listed, removed):
-        assert ["ConfigMap bad-raycluster" in warning for warning in result["warnings"]] == [True]
+        # No controller starts the keeper here, which a listing says.
+        warnings = [warning for warning in result["warnings"] if "has no Ready Pod" not in warning]
+        assert ["ConfigMap bad-raycluster" in warning for warning in warnings] == [True]
     owners = kube.get("deployments", "rayops-keeper")["metadata"]["ownerReferences"]
     assert [owner["uid"] for owner in owners] == [bad["metadata"]["uid"]]
 
