@@ -2,6 +2,8 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 # The marks of the tests that test-simulation, test-api and test-e2e run.
 ONLY ?= not extended
+# Tests that mostly wait can have more.
+API_PROCESSES ?= 4
 DIST ?= dist
 # For test-versions. Python decides the release of ansible-core: see requirements-dev.txt.
 OTHER_PYTHON ?= 3.12
@@ -62,7 +64,7 @@ test: $(VENV) ## Run the linters and the main tests
 	$(MAKE) test-simulation test-api test-e2e ONLY="not slow"
 
 test-slow: $(VENV) ## Run the tests that wait for long, which CI runs too
-	$(MAKE) test-simulation test-api test-e2e ONLY=slow
+	$(MAKE) test-simulation test-api test-e2e ONLY=slow API_PROCESSES=6
 
 test-unit: $(VENV) ## Test the pure code
 	.venv/bin/pytest tests/unit $(PYTEST_ARGS)
@@ -71,7 +73,7 @@ test-simulation: $(VENV) ## Run tasks and keepers in a simulation: RAYOPS_SEEDS 
 	.venv/bin/pytest tests/simulation --numprocesses 2 -m "$(ONLY)" $(PYTEST_ARGS)
 
 test-api: $(VENV) ## Test against a real API server
-	.venv/bin/pytest tests/api --numprocesses 4 -m "$(ONLY)" $(PYTEST_ARGS)
+	.venv/bin/pytest tests/api --numprocesses $(API_PROCESSES) -m "not extended and ($(ONLY))" $(PYTEST_ARGS)
 
 test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install the tarball and the wheel
 	.venv/bin/pytest tests/packaging --numprocesses 2 $(PYTEST_ARGS)
@@ -79,7 +81,8 @@ test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install th
 test-e2e: $(VENV) ## Test against real Kubernetes and real Ray, and run molecule
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m "not extended and ($(ONLY))" $(PYTEST_ARGS))
 
-test-extended: $(VENV) ## Run the real-Ray tests that `make test` leaves out
+test-extended: $(VENV) ## Run the tests that CI leaves out
+	.venv/bin/pytest tests/api --numprocesses 4 -m extended $(PYTEST_ARGS)
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))
 
 test-kind: $(VENV) ## Run molecule and the demo on kind, with a private Docker engine if none is running

@@ -106,6 +106,7 @@ def test_turning_it_on_and_off_is_an_edit_of_the_head(run, kube, ray):
     assert names(kube.list("secrets", "!rayops.k8s/revision-of")) == ["demo"]
 
 
+@pytest.mark.slow
 def test_a_jobs_and_a_services_autoscaler_are_answered(run, server, kube, ray, tmp_path):
     service = edited(example_service()[1], {"rayClusterConfig.enableInTreeAutoscaling": True})
     run("ray_service", definition=service, wait=False)

@@ -39,6 +39,7 @@ def test_the_playbook_previews_three_times_and_a_second_run_changes_nothing(play
     )
 
 
+@pytest.mark.slow
 def test_each_tick_runs_once_on_a_cluster_of_its_own_and_history_is_bounded(run, server, kube, ray, admin, tmp_path):
     options = {"definition": ray_cron_job("@yearly", **OWN), "working_dir": "examples/job", "history_limit": 1}
     preview = run("ray_cron_job", check=True, **options, **admin)
@@ -60,8 +61,8 @@ def test_each_tick_runs_once_on_a_cluster_of_its_own_and_history_is_bounded(run,
     assert kube.get("deployments", "rayops-keeper")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("concurrency", "statuses"), [("replace", "STOPPED RUNNING"), ("allow", "RUNNING RUNNING")])
-@pytest.mark.slow
 def test_overlap_on_an_existing_cluster(run, server, kube, ray, admin, tmp_path, concurrency, statuses):
     run("ray_cluster", definition=ray_cluster())
     run("ray_cron_job", definition=ray_cron_job("@yearly", **SELECTED), concurrency=concurrency, **admin)

@@ -18,6 +18,7 @@ def await_passes(keeper, count=4):
     eventually(lambda: keeper.metric("passes_total") >= passes + count)
 
 
+@pytest.mark.slow
 def test_it_stays_while_busy_and_is_suspended_until_the_next_job(run, server, kube, ray, tmp_path):
     manifest = ray_cluster(suspend=False)
     run("ray_cluster", definition=manifest, suspend_when_idle=1, wait=False)
@@ -43,6 +44,7 @@ def test_it_stays_while_busy_and_is_suspended_until_the_next_job(run, server, ku
     assert (len(ray.submissions), len(pods(kube))) == (2, 2)
 
 
+@pytest.mark.slow
 def test_an_unreachable_ray_is_never_idle_and_the_manifests_policy_holds(run, server, kube, ray, tmp_path):
     manifest = ray_cluster(idleTerminationOptions={"timeoutSeconds": 1, "policy": "Delete"})
     run("ray_cluster", definition=manifest, wait=False)

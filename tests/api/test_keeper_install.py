@@ -119,6 +119,7 @@ def test_a_run_upgrades_it_and_never_downgrades_it(run, kube, admin, installed, 
     assert uids(pods(kube)) == before
 
 
+@pytest.mark.slow
 def test_ray_keeper_turns_it_on_and_off(run, playbook, kube, admin):
     assert "has none" in run.failing("ray_keeper", **admin)["msg"]
     run("ray_cluster", definition=ray_cluster())

@@ -44,6 +44,7 @@ def allow_no_more_pods(kube):
     eventually(lambda: kube.get("resourcequotas", "full")["status"].get("used") == hard)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["removed", "edited"])
 def test_it_stays_when_the_next_clusters_image_is_wrong(run, kube, admin, how):
     before, wrong = install(run, kube, admin), {"image": "wrong", "suspend": True}

@@ -66,6 +66,7 @@ def test_a_suspension_by_manifest_follows_the_end_of_the_job(run, kube, ray):
     assert (suspension.result()["cluster"]["status"]["state"], pods(kube)) == ("suspended", [])
 
 
+@pytest.mark.slow
 def test_a_suspended_group_is_drained_and_the_keeper_does_not_cut_that_short(run, server, kube, ray, account, tmp_path):
     run("ray_cluster", definition=ray_cluster(groups={"workers": 2}), keeper=True, wait=False, **admin(account))
     eventually(lambda: sum(map(is_ready, pods(kube))) == 3)
@@ -99,6 +100,7 @@ def test_a_services_cluster_is_left_to_the_service(run, kube, ray, audit, state)
     assert audit.writes(since=mark) == []
 
 
+@pytest.mark.slow
 def test_a_name_and_an_image_change_only_the_image(run, playbook, kube, ray):
     manifest = with_container(ray_cluster(groups={"cpu": 2, "gpu": 1}), "gpu", env=[{"name": "MINE", "value": "1"}])
     run("ray_cluster", definition=manifest)
@@ -134,6 +136,7 @@ def test_a_renamed_group_keeps_its_workers_until_the_new_ones_are_ready(run, kub
     assert pods(kube, "old") == []
 
 
+@pytest.mark.slow
 def test_evacuations_add_up_and_nodes_are_freed_by_name(run, playbook, kube, ray):
     def nodes():
         return [pod["spec"]["nodeName"] for pod in pods(kube, "workers")]
@@ -148,6 +151,7 @@ def test_evacuations_add_up_and_nodes_are_freed_by_name(run, playbook, kube, ray
     assert nodes() == ["third", "elsewhere"]
 
 
+@pytest.mark.slow
 def test_an_idle_cluster_that_is_deleted_takes_its_keys_out_of_redis(run, server, kube, ray, account, tmp_path):
     run("ray_cluster", definition=ray_cluster(**WITH_REDIS, **DELETED_WHEN_IDLE), wait=False, **admin(account))
     with running_keeper(server, kube, tmp_path):

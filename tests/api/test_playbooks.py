@@ -216,6 +216,7 @@ def test_mistakes_are_refused_before_any_write(playbook: PlaybookRunner, audit: 
     assert audit.writes() == []
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("ray")
 def test_suspend_resume_and_logs(playbook: PlaybookRunner, run: ModuleRunner, kube: Kube, tmp_path: Path) -> None:
     run("ray_cluster", definition=ray_cluster(groups={"a": 1, "b": 1}))

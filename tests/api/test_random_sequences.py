@@ -146,7 +146,7 @@ def live_one(server, kind, folder, seed):
 @pytest.mark.timeout(900 + 20 * SEQUENCES)
 @pytest.mark.parametrize(
     ("kind", "count"),
-    [(Sequence, SEQUENCES), pytest.param(KeptSequence, SEQUENCES // 3, marks=pytest.mark.slow)],
+    [(Sequence, SEQUENCES), pytest.param(KeptSequence, SEQUENCES // 3, marks=pytest.mark.extended)],
     ids=["alone", "kept"],
 )
 def test_every_sequence_converges_within_the_rules(server, tmp_path, kind, count):

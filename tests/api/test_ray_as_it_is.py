@@ -78,6 +78,7 @@ def await_passes(keeper, count=4):
     eventually(lambda: keeper.metric("passes_total") >= passes + count)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left", ["the actors of Ray Data", "many dead actors", "many removed placement groups"])
 def test_what_past_work_has_left_stops_neither_a_rollout_nor_an_idle_suspension(
     run, server, kube, ray, account, tmp_path, left
@@ -105,6 +106,7 @@ def test_what_past_work_has_left_stops_neither_a_rollout_nor_an_idle_suspension(
         eventually(lambda: stored(kube, "status").get("state") == "suspended", timeout=30)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "ended", "named"),
     [

@@ -48,6 +48,7 @@ def replace_a_worker(kube, cluster):
     assert len(pods(kube, "workers", cluster)) == len(before)
 
 
+@pytest.mark.slow
 def test_no_pod_restarts_and_no_job_is_submitted_twice(released, install_crd, run, server, kube, ray, audit, tmp_path):
     (code := tmp_path / "code").mkdir()
     (code / "train.py").write_text("print(1)")
@@ -117,7 +118,7 @@ def test_an_upgrade_of_a_service_goes_on_and_moves_no_traffic_early(released, ru
     assert [sent.cluster for sent in ray.serve_configs] == [old, new]
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_run_finishes_a_rollout_beside_the_earlier_keeper(released, run, server, kube, kubelet, ray, tmp_path):
     manifest = ray_cluster(groups={"workers": 3})
     rolled = with_container(manifest, env=[{"name": "EDITION", "value": "2"}])
@@ -156,7 +157,7 @@ def halfway_through_an_upgrade(released, kube, ray):
     return upgrade, new, uids(pods(kube, cluster=new))
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_run_finishes_an_upgrade_beside_the_earlier_keeper(released, editor, server, kube, ray, tmp_path):
     upgrade, new, kept = halfway_through_an_upgrade(released, kube, ray)
     with running_keeper(server, kube, tmp_path):
@@ -169,7 +170,7 @@ def test_a_run_finishes_an_upgrade_beside_the_earlier_keeper(released, editor, s
     assert [sent.cluster for sent in ray.serve_configs].count(new) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 @pytest.mark.parametrize("earlier_release", ["second_release"], indirect=True)
 @pytest.mark.parametrize("role", ["admin", "edit"])
 def test_todays_keeper_finishes_the_upgrade_of_the_earlier_one(

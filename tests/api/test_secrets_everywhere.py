@@ -77,6 +77,7 @@ def test_a_cluster(told, kube, kubelet, audit, planter, tmp_path):
     assert_hidden(kube, audit, told.results, bundle)
 
 
+@pytest.mark.slow
 def test_a_job(told, kube, ray, audit, planter):
     ray.dropped.add("proxy")
     for _ in range(2):

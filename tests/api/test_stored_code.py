@@ -47,6 +47,7 @@ def code_like(obj):
     return [section["code"] for key in ("data", "binaryData") if "code" in (section := obj.get(key, {}))]
 
 
+@pytest.mark.slow
 def test_code_is_in_secrets_and_goes_with_its_owner(run, server, kube, ray, admin, folder, tmp_path):
     run("ray_job", definition=ray_job(backoffLimit=1, **ON_DEMO), working_dir=str(folder), keeper=True, **admin)
     run("ray_cron_job", definition=ray_cron_job("@yearly", **ON_DEMO), working_dir=str(folder), **admin)
@@ -63,6 +64,7 @@ def test_code_is_in_secrets_and_goes_with_its_owner(run, server, kube, ray, admi
     assert holders(kube, "secrets") == []
 
 
+@pytest.mark.slow
 def test_a_cron_job_keeps_its_code_through_runs_that_give_none(run, server, kube, ray, admin, folder, tmp_path):
     manifest = ray_cron_job("@yearly", runtimeEnvYAML="excludes: [x]", **ON_DEMO)
     run("ray_cron_job", definition=manifest, working_dir=str(folder), **admin)
@@ -89,6 +91,7 @@ def test_a_cron_job_finds_the_folder_in_its_runtime_environment(run, server, kub
         assert ray.job().files == FILES
 
 
+@pytest.mark.slow
 def test_a_cron_jobs_code_of_the_second_release_is_moved_once_the_keeper_may_read_it(
     second_release, run, server, kube, ray, admin, audit, folder, tmp_path
 ):

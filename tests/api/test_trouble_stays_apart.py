@@ -70,6 +70,7 @@ def room_for(kube, count):
     return status_for
 
 
+@pytest.mark.slow
 def test_a_group_that_is_over_its_quota_holds_up_no_other(run, deploy, server, kube, ray, tmp_path):
     quota = {"hard": {"requests.nvidia.com/gpu": "1"}}
     kube.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "gpus"}, "spec": quota})
