@@ -12,7 +12,7 @@ from tests.support.services import cluster_names, edited, example_service, selec
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray")]
 
 
-@pytest.mark.parametrize("writes", [2, 6])
+@pytest.mark.parametrize("writes", [pytest.param(2, marks=pytest.mark.extended), 6])
 def test_an_evacuation(run, playbook, kube, ray, proxy, through, writes):
     run("ray_cluster", definition=ray_cluster(groups={"workers": 2}))
     assert killed_after(writes, proxy, "ray_evacuate", nodes=[NODE_NAME], **through) is None
@@ -22,7 +22,7 @@ def test_an_evacuation(run, playbook, kube, ray, proxy, through, writes):
     assert len({drain.pod for drain in ray.drains if drain.accepted}) == 2
 
 
-@pytest.mark.parametrize("writes", [2, 8])
+@pytest.mark.parametrize("writes", [pytest.param(2, marks=pytest.mark.extended), 8])
 def test_a_services_rollback(run, playbook, kube, proxy, through, writes):
     service = example_service(rayClusterDeletionDelaySeconds=0)[1]
     image = "rayClusterConfig.workerGroupSpecs.0.template.spec.containers.0.image"

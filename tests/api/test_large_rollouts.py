@@ -34,7 +34,11 @@ def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit, monkeypatch)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [None, "forbidden"], ids=["by a marker", "by a list where that is refused"])
+@pytest.mark.parametrize(
+    "fault",
+    [None, pytest.param("forbidden", marks=pytest.mark.extended)],
+    ids=["by a marker", "by a list where that is refused"],
+)
 def test_a_pass_sees_what_happened_just_before_its_lease(run, kube, kubelet, ray, proxy, through, fault):
     run("ray_cluster", definition=MANIFEST)
     victim, leases, marks, writes = pods(kube, "workers")[0], [], [False], []

@@ -231,7 +231,7 @@ class Drains(Life):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("seed", range(1, max(SEQUENCES // 6, 1) + 1))
-@pytest.mark.slow
+@pytest.mark.extended
 def test_jobs_services_and_drains_converge_within_the_rules(server, kube, editor, account, ray, tmp_path, seed):
     history, admin = History(server, kube), account("admin")
 
