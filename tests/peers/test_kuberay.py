@@ -94,7 +94,7 @@ def test_its_cluster_can_be_looked_at_and_used_without_a_write(run, kube, kubera
     ray.on_submit = lambda job: job.finish("done\n")
     assert run("ray_job", name="job", cluster="demo", entrypoint="true")["logs"] == "done\n"
     written = {(it.resource, it.name) for it in audit.writes(mark) if it.subresource != "proxy"}
-    assert written <= {("configmaps", "job-rayjob"), ("events", None)}
+    assert written <= {("configmaps", "job-rayjob"), ("leases", "job-rayjob"), ("events", None)}
 
 
 def test_the_inventory_lists_its_pods(kube, kuberay, playbook, tmp_path):

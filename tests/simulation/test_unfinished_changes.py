@@ -204,3 +204,13 @@ def test_a_scale_finishes_a_rollout_whose_run_has_died(world):
 
     assert [*map(image_of, world.ready(group="a"))] == ["ray:2"] * 3
     assert [*map(image_of, world.ready(group="b"))] == [IMAGE] * 2
+
+
+def test_a_run_that_is_killed_as_it_takes_the_keepers_role_back_leaves_no_assignment(world):
+    world.run("ray_cluster", definition=cluster(), keeper=True)
+    world.start("ray_job", definition=job(on="main"), keeper=True)
+
+    world.kill(world.catch(sends("DELETE", "/role", by="task"), after=True))
+
+    all_ends_well(world)
+    assert not world.store.get("configmaps", "train-rayjob-keeper")

@@ -55,7 +55,8 @@ def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[Ob
     others = [one for one in list_assignments(client) if one.ref != ref]
     if not duty:
         shared = plan_keeper(client, keeper_owners(clusters, others), installation)
-        return [*shared, *plan_objects((), {ref: live or {}, **rights})]
+        # The assignment goes before its Role, without which the keeper could not end it.
+        return [*shared, *plan_objects((), {ref: live or {}}), *plan_objects((), rights)]
     cluster, has_account = _cluster_of(client, owner, duty), bool(owner.state.keeper.get("service_account"))
     if not cluster or (forbidden and not live and not has_account):
         return None
