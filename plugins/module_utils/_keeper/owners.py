@@ -69,16 +69,16 @@ class OwnerUpkeep(Upkeep):
         finally:
             self.record = kind.record
             self._report_status(before, kind.record.status)
-        return min(
-            wait.seconds if wait else _IDLE_SECONDS, _IDLE_SECONDS if kind.later is None else kind.later, _IDLE_SECONDS
-        )
+        due = (wait.seconds if wait else None, kind.later, _IDLE_SECONDS)
+        return min(seconds for seconds in due if seconds is not None)
 
     def _kind_for(self, record: Record, assignment: Assignment) -> OwnerKind[Any]:
         operation = operations_of(record).get(WHOLE)
         timeout = assignment.timeout if not operation or operation.timeout is None else operation.timeout
         terms = Terms(True, timeout, assignment.record, _POLL_SECONDS, _SILENCE_SECONDS)
-        if not self._kind or self._made_for != (record.intent(), terms):
-            self._kind, self._made_for = _KINDS[record.KIND](self.context, record, terms), (record.intent(), terms)
+        purpose = record.intent(), terms
+        if not self._kind or self._made_for != purpose:
+            self._kind, self._made_for = _KINDS[record.KIND](self.context, record, terms), purpose
         return self._kind
 
     def _plan_assignment(self, _client: Client, record: Record, duty: Duty | None) -> Sequence[ObjectChange]:
