@@ -91,7 +91,7 @@ class Sequence(FaultyRuns):
                 group_of(self.manifest, pod["metadata"]["labels"]["ray.io/group"])["template"]["spec"]
             )
         status = stored(self.kube, "status")
-        assert (status["state"], status["observedGeneration"]) == ("ready", stored(self.kube, "generation"))
+        assert (status.get("state"), status["observedGeneration"]) == ("ready", stored(self.kube, "generation"))
 
 
 class KeptSequence(Sequence):
