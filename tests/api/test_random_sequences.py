@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 
+from tests.sandbox.api import ApiError
 from tests.support import pod_status
 from tests.support.accounts import create_account
 from tests.support.clusters import group_of, is_ready, names, pods, stored, with_container, with_group
@@ -69,7 +70,9 @@ class Sequence(FaultyRuns):
                 self.lost.add(pod["metadata"]["uid"])
                 self.kube.delete("pods", pod["metadata"]["name"])
             else:
-                self.kubelet.set_status(pod["metadata"]["name"], pod_status.failed(pod))
+                # The keeper may have replaced it since.
+                with suppress(ApiError):
+                    self.kubelet.set_status(pod["metadata"]["name"], pod_status.failed(pod))
 
     def begin(self, _server, _folder, _stack):
         self.deploy(kill=False)
@@ -136,7 +139,7 @@ def live_one(server, kind, folder, seed):
                 check_history(
                     history.end(), surge=sequence.surge, lost=sequence.lost, late=sequence.late, has_keeper=is_kept
                 )
-            except AssertionError as error:
+            except (AssertionError, ApiError) as error:
                 kept = history.keep(folder, f"seed-{seed}")
                 print(f"seed {seed} has failed; see {kept}", flush=True)
                 return Counter({f"seed {seed}, after {sequence.steps}: {str(error)[:400]}; see {kept}": 1, "failed": 1})
