@@ -16,6 +16,7 @@
     awx_credential: ""
     awx_admin_credential: ""
     awx_ask_variables: false
+    awx_canary: {}
     awx_drift_checks: []
     awx_namespaces: []
     awx_webhook_url: ""
@@ -164,6 +165,53 @@
       loop: "{{ _job_templates | selectattr('workflow', 'defined') | list }}"
       loop_control:
         label: "{{ item.workflow }}"
+      when: awx_credential is truthy
+
+    - name: Add the workflow that holds a canary
+      awx.awx.workflow_job_template:
+        name: Try a canary of a Ray service
+        description: Gives a new version its first share of the traffic, and the rest once that is approved
+        organization: "{{ awx_organization }}"
+        allow_simultaneous: true
+        # The survey does not ask for it, so no launch can leave the pause out.
+        extra_vars:
+          rayservice_canary: "{{ awx_canary | combine({'pause': true}) }}"
+        survey_enabled: true
+        survey_spec:
+          name: Try a canary of a Ray service
+          description: "{{ _deploy.description }}"
+          spec: "{{ _deploy.survey | rejectattr('variable', 'in', ['rayservice_canary', 'rayservice_state']) | list }}"
+        workflow_nodes:
+          - identifier: canary
+            unified_job_template: &service_template
+              type: job_template
+              name: "{{ _deploy.name }}"
+              organization:
+                name: "{{ awx_organization }}"
+            related:
+              success_nodes:
+                - identifier: approval
+          - identifier: approval
+            unified_job_template:
+              type: workflow_approval
+              name: Give the new version all the traffic
+              description: What was measured is in the output of this workflow's job named canary.
+              timeout: 86400
+            related:
+              success_nodes:
+                - identifier: promote
+              failure_nodes:
+                - identifier: abort
+          - identifier: promote
+            unified_job_template:
+              <<: *service_template
+              name: Promote the release of a Ray service
+          - identifier: abort
+            unified_job_template:
+              <<: *service_template
+              name: Abort the release of a Ray service
+      vars:
+        _deploy: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/deploy_rayservice.yml') | first }}"
       when: awx_credential is truthy
 
     - name: Add the inventory of Ray Pods

@@ -432,31 +432,36 @@
   playbook: playbooks/deploy_rayservice.yml
   workflow: Review and deploy a Ray service
   survey:
-    - variable: rayservice_src
+    - &service_file
+      variable: rayservice_src
       question_name: Manifest file
       question_description: The path of a RayService manifest in the project.
       type: text
       required: false
-    - variable: rayservice_definition
+    - &service_manifest
+      variable: rayservice_definition
       question_name: Manifest
       question_description: A RayService manifest, in place of a file. AWX shows it to all who can see the job.
       type: textarea
       required: false
       min: 0
       max: 1000000
-    - variable: rayservice_patches
+    - &service_patches
+      variable: rayservice_patches
       question_name: Patches
       question_description: Partial manifests to merge into it, as YAML. AWX shows them to all who can see the job.
       type: textarea
       required: false
       min: 0
       max: 1000000
-    - variable: rayservice_name
+    - &service_name
+      variable: rayservice_name
       question_name: Name
       question_description: By default, the name in the manifest.
       type: text
       required: false
-    - variable: rayservice_namespace
+    - &service_namespace
+      variable: rayservice_namespace
       question_name: Namespace
       question_description: By default the manifest's, else the kubeconfig's, else the namespace named default.
       type: text
@@ -464,6 +469,26 @@
     - variable: rayservice_state
       question_name: State
       question_description: Either present or suspended. By default, as it is now.
+      type: text
+      required: false
+    - variable: rayservice_working_dir
+      question_name: Folder to upload
+      question_description: The path of a folder in the project, with the applications' code.
+      type: text
+      required: false
+    - variable: rayservice_canary
+      question_name: Canary
+      question_description: 'To move the traffic in steps, JSON such as {"steps": [10, 50]}.'
+      type: text
+      required: false
+    - variable: rayservice_smoke_test
+      question_name: Smoke test
+      question_description: 'A request that the new version must answer first, as JSON such as {"path": "/predict"}.'
+      type: text
+      required: false
+    - variable: rayservice_analysis
+      question_name: Analysis
+      question_description: 'How its answers are judged, as JSON such as {"seconds": 120}. By default 30 seconds.'
       type: text
       required: false
     - &service_cause
@@ -483,6 +508,29 @@
       question_description: Seconds to wait.
       type: text
       required: false
+
+- name: Promote the release of a Ray service
+  description: Takes a paused canary through its remaining steps
+  playbook: playbooks/promote_rayservice.yml
+  survey:
+    - *service_name
+    - *service_namespace
+    - *service_file
+    - *service_manifest
+    - *service_patches
+    - *service_timeout
+
+- name: Abort the release of a Ray service
+  description: Gives the traffic and the workers back to the old version
+  playbook: playbooks/abort_rayservice.yml
+  survey:
+    - *service_name
+    - *service_namespace
+    - *service_file
+    - *service_manifest
+    - *service_patches
+    - *service_cause
+    - *service_timeout
 
 - name: Roll a Ray service back
   description: Deploys an earlier revision of the spec

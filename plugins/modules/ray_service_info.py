@@ -41,6 +41,7 @@ services:
     - The services, each shaped like a RayService, with credentials hidden. Empty if none has that name.
     - Each has C(history), oldest first, with C(revision), C(time), C(user), C(cause), C(changes) and C(outcome),
       which is V(running), V(succeeded) or V(failed).
+    - Each has C(release), as M(rayops.k8s.ray_service) returns it.
   returned: success
   type: list
   elements: dict

@@ -75,7 +75,9 @@ class RayAction(ActionBase):  # type: ignore[misc]
         if "working_dir" in task_of(module).arguments:
             if given.get("search_path") is None:
                 arguments["search_path"] = users_folders(folders) if self._is_local else []
-            folder = None if given.get("state") in ("absent", "stopped") else given.get("working_dir")
+            folder = (
+                None if given.get("state") in ("absent", "stopped", "promoted", "aborted") else given.get("working_dir")
+            )
             arguments["working_dir"] = locate_folder(self._loader, folders, str(folder)) if folder else None
         return arguments, src_content
 

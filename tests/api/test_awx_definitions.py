@@ -29,6 +29,7 @@ SETTINGS = {
     "awx_namespaces": ["ml", "serving"],
     "awx_webhook_url": "https://example.org/hook",
     "awx_ask_variables": "true",
+    "awx_canary": {"steps": [5], "pause": False},
 }
 TYPED_ANSWERS = {
     "raycluster_workers": 2,
@@ -184,7 +185,7 @@ def test_the_loader_turns_values_into_answers_that_awx_takes(loader_calls):
 
 def test_a_workflow_applies_only_what_was_previewed_and_approved(loader_calls):
     templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
-    workflows = calls_of(loader_calls, "workflow_job_template")
+    *workflows, _ = calls_of(loader_calls, "workflow_job_template")
     assert len(workflows) == 2
     for workflow in workflows:
         preview, approval, apply = nodes = workflow["workflow_nodes"]
@@ -197,6 +198,23 @@ def test_a_workflow_applies_only_what_was_previewed_and_approved(loader_calls):
         assert template["ask_job_type_on_launch"]
         assert workflow["survey_spec"]["spec"] == template["survey_spec"]["spec"]
         # A node gives no answers of its own.
+        assert not any(question["required"] for question in template["survey_spec"]["spec"])
+
+
+def test_the_canarys_workflow_always_pauses_and_a_denial_aborts(loader_calls):
+    templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
+    workflow = calls_of(loader_calls, "workflow_job_template")[-1]
+    canary, approval, *ends = workflow["workflow_nodes"]
+    assert workflow["extra_vars"] == {"rayservice_canary": {"steps": [5], "pause": True}}
+    assert "rayservice_canary" not in [question["variable"] for question in workflow["survey_spec"]["spec"]]
+    assert canary["related"] == {"success_nodes": [{"identifier": approval["identifier"]}]}
+    assert approval["related"] == {
+        "success_nodes": [{"identifier": "promote"}],
+        "failure_nodes": [{"identifier": "abort"}],
+    }
+    for node in ends:
+        template = templates[node["unified_job_template"]["name"]]
+        assert template["playbook"] == f"playbooks/{node['identifier']}_rayservice.yml"
         assert not any(question["required"] for question in template["survey_spec"]["spec"])
 
 

@@ -108,7 +108,9 @@ def test_a_drain_of_hundreds_of_nodes_passes_a_gateway(run, kube, ray, proxy, th
     gone = [f"{number:056x}" for number in range(210)]
     node = ask_ray(Dashboard(client, head, 8265)).nodes.by_pod[worker.name]
 
-    refusals = drain_nodes(client, head, 6379, [Drain(worker, "surplus", one, False) for one in (*gone, node)])
+    refusals = drain_nodes(
+        Dashboard(client, head, 8265), 6379, [Drain(worker, "surplus", one, False) for one in (*gone, node)]
+    )
 
     assert refusals == {**dict.fromkeys(gone, "The node is not alive"), node: ""}
     assert (ray.drains, proxy.injected["414"]) == ([(worker.name, "IDLE_TERMINATION", True)], 0)

@@ -67,7 +67,7 @@ def test_the_playbook_previews_the_example(playbook, namespace, audit):
 @pytest.mark.parametrize(
     ("edits", "said"),
     [
-        ({"upgradeStrategy.type": "NewClusterWithIncrementalUpgrade"}, "NewClusterWithIncrementalUpgrade is not"),
+        ({"upgradeStrategy.type": "NewClusterWithIncrementalUpgrade"}, "stepSizePercent: is missing"),
         ({f"{WORKER}.replicas": -1}, "spec.rayClusterConfig.workerGroupSpecs[0].replicas: is out of range"),
         ({"serveService.spec.ports": [{"port": 70000}]}, "Service greeter-serve-svc"),
         ({"serveService.metadata.name": "taken"}, "clashes with Service taken"),
@@ -101,14 +101,13 @@ def test_counts_change_in_place(active, build, kube):
     assert stored_service(kube, "state")["active"] == active
 
 
-def test_a_new_cluster_keeps_the_settings_and_a_revert_drops_it(active, build, run, kube):
+def test_a_new_cluster_keeps_the_settings_and_is_withdrawn_if_it_does_not_serve(active, build, run, kube, audit):
     upgrade = edited(SERVICE, NEW_IMAGE)
     diff = run("ray_service", definition=upgrade, check=True, diff=True)["diff"]["prepared"]
     assert f"replaces {active}, because of spec.rayClusterConfig.workerGroupSpecs[workers].template" in diff
-    assert f"Traffic stays on RayCluster {active}" in build(upgrade)["msg"]
-    (pending,) = cluster_names(kube) - {active}
-    assert "svc.example.test" in json.dumps(pods(kube, "workers", pending))
-    build(SERVICE)
+    with watching(kube, "pods") as seen:
+        assert f"withdrawn, but revision 1 on RayCluster {active} does not serve yet" in build(upgrade)["msg"]
+    assert any("ray:next" in text and "svc.example.test" in text for text in map(json.dumps, seen))
     assert cluster_names(kube) == {active}
 
 

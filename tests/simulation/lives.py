@@ -125,19 +125,37 @@ class Life:
                     self._do("ray_job", name=name, state=state)
 
     def _service(self):
-        common, version, image = {"keeper": True, "wait_timeout": _TIMEOUT}, f"{ray.GOOD}1", IMAGE
-        self._do("ray_service", definition=manifests.service(version), **common)
+        """A third have a load, and workers to move in steps."""
+        world, common = self._world, {"keeper": True, "wait_timeout": _TIMEOUT, "analysis": {"seconds": 12}}
+        has_load = self._chance(0.33)
+        groups, versions = {"a": 2} if has_load else {}, [(f"{ray.GOOD}1", IMAGE)]
+        self._do("ray_service", definition=manifests.service(*versions[0], groups), **common)
+        if has_load:
+            world.traffic.start()
         for _ in self._some():
+            steps = {"canary": {"steps": [25], "max_surge": 50, "interval": 2, "pause": self._chance(0.3)}}
+            options = {**common, **(steps if has_load and self._chance(0.7) else {}), "wait": self._chance(0.8)}
             match self._pick("config", "config", "upgrade", "upgrade", "previous", "absent", "suspended"):
                 case "config" | "upgrade" as change:
-                    version = f"{self._pick(ray.GOOD, ray.GOOD, ray.BROKEN, ray.SLOW)}{next(self._serial)}"
-                    image = self._image() if change == "upgrade" else image
-                    definition = manifests.service(version, image)
-                    self._do("ray_service", definition=definition, wait=self._chance(0.8), **common)
+                    version = self._pick(ray.GOOD, ray.GOOD, ray.BROKEN, ray.FAILING if has_load else ray.SLOW)
+                    versions.append(
+                        (f"{version}{next(self._serial)}", self._image() if change == "upgrade" else versions[-1][1])
+                    )
+                    self._do("ray_service", definition=manifests.service(*versions[-1], groups), **options)
+                    if "canary" in options and self._chance(0.6):
+                        self._interrupt_steps(manifests.service(*self._pick(*versions), groups), options)
                 case "previous":
                     self._do("ray_service", name="shop", revision="previous", wait_timeout=_TIMEOUT)
                 case state:
                     self._do("ray_service", name="shop", state=state, wait_timeout=_TIMEOUT)
+
+    def _interrupt_steps(self, definition, options):
+        self._world.wait(self._random.uniform(0, 30))
+        match self._pick("promoted", "aborted", "suspended", "again"):
+            case "again":
+                self._do("ray_service", definition=definition, **options)
+            case state:
+                self._do("ray_service", name="shop", state=state, wait_timeout=_TIMEOUT)
 
     def _cron(self):
         """Faults meet the first ticks, and the last shows whether the schedule has recovered."""

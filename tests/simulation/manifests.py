@@ -42,15 +42,22 @@ def cron_job(schedule="* * * * *", **options):
     return _document("RayCronJob", "nightly", {"schedule": schedule, "jobTemplate": job_spec(**options)})
 
 
-def service(version, image=IMAGE, groups=None, delay=2):
+def service(version, image=IMAGE, groups=None, delay=2, **more):
     """Another `version` is deployed in place, and another `image` on a new cluster."""
     config = {"applications": [{"name": "shop", "import_path": f"{version}:app"}]}
     spec = {
         "serveConfigV2": json.dumps(config),
         "rayClusterConfig": cluster_spec(image, groups or {}, image),
         "rayClusterDeletionDelaySeconds": delay,
+        **more,
     }
     return _document("RayService", "shop", spec)
+
+
+def incremental(surge, step, interval=5):
+    """For `upgradeStrategy`."""
+    options = {"maxSurgePercent": surge, "stepSizePercent": step, "intervalSeconds": interval}
+    return {"type": "NewClusterWithIncrementalUpgrade", "clusterUpgradeOptions": options}
 
 
 def serve_config_of(document):

@@ -11,6 +11,7 @@ from urllib3.exceptions import ProtocolError
 from tests.simulation.cluster.api import Refusal, target_of
 from tests.simulation.machine.product import product
 from tests.simulation.machine.threads import SimpleQueue
+from tests.support.stand_in_ray.head import METRICS_PORT
 from tests.support.stand_in_ray.jobs import AGENT_PORT
 
 #: What every job leaves in its folder.
@@ -112,7 +113,7 @@ class Network:
         return contextlib.nullcontext(SimpleNamespace(request=request))
 
     def run_in_pod(self, client, pod, _container, command, _timeout, sink=None, stdin=b""):
-        """In place of the product's. It knows the scripts that drain, ask the dashboard and send artifacts."""
+        """In place of the product's. It knows the scripts that act on Ray, ask the dashboard and send artifacts."""
         actor, module = getcurrent().actor, product("_kube.exec")
         path = f"/api/v1/namespaces/{client.namespace}/pods/{pod}/exec"
 
@@ -145,8 +146,8 @@ class Network:
     def _execute(self, actor, pod, head, command, stdin):
         line, _, body = stdin.partition(b"\n")
         given = json.loads(line)[0] if line else {}
-        if "nodes" in given:
-            return b"started\n" + json.dumps(self._ray.drain(head, given["nodes"])).encode()
+        if "address" in given:
+            return head.run_script(given).encode()
         if "url" in given:
             port, _, path = given["url"].split(":", 2)[2].partition("/")
             headers = {**given["headers"], **({"Authorization": f"Bearer {head.token}"} if head.token else {})}
@@ -157,10 +158,10 @@ class Network:
         return None
 
     def _ask_ray(self, actor, pod, port, method, path, headers, body):
-        head = self._ray.head_of(pod) if port == AGENT_PORT else self._ray.heads.get(pod.name)
+        head = self._ray.head_of(pod) if port in (AGENT_PORT, METRICS_PORT) else self._ray.heads.get(pod.name)
         if not head:
             return None
-        status, content = self._ray.answer(actor, head, method, path, headers, body)
+        status, content = self._ray.answer(actor, head, method, path, headers, body, port, pod.name)
         if not isinstance(content, bytes):
             content = (content if isinstance(content, str) else json.dumps(content)).encode()
         if port != AGENT_PORT or status != 200 or "Range" not in headers:

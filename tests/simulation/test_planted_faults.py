@@ -46,7 +46,13 @@ FAULTS = {
         "cron", "_kinds.raycronjob.plan:is_active", "not rules.is_finished(job)", "rules.phase(job) != rules.COMPLETE"
     ),
     "the_serve_service_selects_what_serves": Fault(
-        "service", "_kinds.rayservice.plan:ServicePlanner.plan", "(state.pending or has_failed)", "state.pending"
+        "service", "_kinds.rayservice.release.climb:Climb._run_new", "(grows or trial.is_last)", "trial.is_last"
+    ),
+    "a_release_loses_no_request": Fault(
+        "service", "_kinds.rayservice.release.traffic:route", "if joining or leaving:", "if leaving:"
+    ),
+    "a_failing_version_does_not_stay": Fault(
+        "service", "_kinds.rayservice.release.analysis:complaint", "< analysis.min_requests:", "> 0:"
     ),
     "a_failed_operation_never_goes_on": Fault(
         "service", "_kinds.rayservice.plan:ServicePlanner.plan", "if has_failed:", "if has_failed and state.pending:"

@@ -16,6 +16,7 @@ from tests.simulation.cluster.garbage import GarbageCollector
 from tests.simulation.cluster.kubelet import Kubelet, is_ready
 from tests.simulation.cluster.ray import Ray
 from tests.simulation.cluster.store import NAMESPACE
+from tests.simulation.cluster.traffic import Traffic
 from tests.simulation.keepers import HOST, Keepers
 from tests.simulation.machine import standard_library
 from tests.simulation.machine.product import plugged, product, task_of
@@ -92,6 +93,7 @@ class World(contextlib.ExitStack):
         self.store = self.api.store
         self.ray = Ray(scheduler, self.store, chance)
         self.kubelet = Kubelet(scheduler, self.api, chance)
+        self.traffic = Traffic(scheduler, self.store, self.ray, random.Random(f"{seed} traffic"))
         self.keepers = Keepers(scheduler, self.api)
         GarbageCollector(scheduler, self.api, chance)
         Deployments(scheduler, self.api)
@@ -247,9 +249,9 @@ class World(contextlib.ExitStack):
         return [*filter(is_ready, self.pods(cluster, role, group))]
 
     def selected(self, service):
-        """The cluster that a RayService's requests go to."""
+        """The cluster that all of a RayService's requests go to. None while they are split."""
         found = self.store.get("services", f"{service}-serve-svc")
-        return found and found["spec"]["selector"]["ray.io/cluster"]
+        return found and found["spec"]["selector"].get("ray.io/cluster")
 
     def served(self, service):
         """The version that answers them, if any does."""

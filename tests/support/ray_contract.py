@@ -65,7 +65,7 @@ def _check_drain(client, dashboard, worker, node, user):
     head = dashboard.head
 
     def drain(*, may_preempt):
-        return drain_nodes(client, head, 6379, [Drain(worker, "surplus", node, may_preempt, (LEFTOVER,))])[node]
+        return drain_nodes(dashboard, 6379, [Drain(worker, "surplus", node, may_preempt, (LEFTOVER,))])[node]
 
     user.hold(worker.name)
     held = ("actor Holder (holder)", "placement group train")

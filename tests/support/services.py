@@ -9,6 +9,7 @@ from tests.support.manifests import OBJECT_STORE_BYTES
 from tests.support.playbooks import PROJECT_ROOT
 from tests.support.waiting import eventually
 
+_NO_REAL_IMAGE = "rayproject/ray:test"
 # A new connection for each request, so that each goes where the Service leads at that moment.
 CLIENT = """
 import time, urllib.request
@@ -21,7 +22,7 @@ while True:
 """
 
 
-def example_service(image="rayproject/ray:test", **spec_fields):
+def example_service(image=_NO_REAL_IMAGE, **spec_fields):
     """The ConfigMap with the code, and the RayService `greeter` with its Serve config as a mapping."""
     code, service = yaml.safe_load_all((PROJECT_ROOT / "examples" / "rayservice.yaml").read_text())
     service = json.loads(json.dumps(service))  # Parts with the YAML aliases.
@@ -32,6 +33,10 @@ def example_service(image="rayproject/ray:test", **spec_fields):
         pod = group["template"]["spec"]
         pod["terminationGracePeriodSeconds"] = 2
         pod["containers"][0].update(image=image, resources={"requests": {"cpu": "50m", "memory": "256Mi"}})
+    if image == _NO_REAL_IMAGE:
+        # The stand-in's counters have no lag.
+        head = spec["rayClusterConfig"]["headGroupSpec"]["template"]["spec"]["containers"][0]
+        head["env"].append({"name": "RAY_metrics_report_interval_ms", "value": "100"})
     return code, service
 
 
@@ -64,8 +69,8 @@ def selected_cluster(kube, service="greeter-serve-svc"):
     return kube.get("services", service)["spec"]["selector"]["ray.io/cluster"]
 
 
-def start_client(kube, image):
-    container = {"name": "client", "image": image, "command": ["python", "-c", CLIENT]}
+def start_client(kube, image, script=CLIENT):
+    container = {"name": "client", "image": image, "command": ["python", "-c", script]}
     spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
     kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "client"}, "spec": spec})
     eventually(lambda: kube.get("pods", "client")["status"]["phase"] == "Running")

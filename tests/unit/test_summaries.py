@@ -10,6 +10,7 @@ SHOWN = {"metadata": {**NAMED, "generation": 2, "annotations": {"a": "b"}}, "spe
 SHORT = {**NAMED, "generation": 2, "status": STATUS}
 NOTHING = {"name": None, "namespace": None, "status": {}}
 LISTED = {"pods": [{"name": "head"}], "managed_by": "kuberay"}
+RELEASED = {"url": "http://a", "release": {"state": "paused"}}
 
 
 @pytest.mark.parametrize(
@@ -27,8 +28,8 @@ LISTED = {"pods": [{"name": "head"}], "managed_by": "kuberay"}
         (summaries.of_job, {"job": None, "msg": "No"}, {"ray_job": {**NOTHING, "succeeded": False, "error": "No"}}),
         (summaries.of_cron_job, {"cron_job": SHOWN}, {"ray_cron_job": {**NAMED, "status": STATUS}}),
         (summaries.of_cron_job, {"cron_job": None}, {"ray_cron_job": NOTHING}),
-        (summaries.of_service, {"service": SHOWN, "url": "http://a"}, {"ray_service": {**SHORT, "url": "http://a"}}),
-        (summaries.of_service, {"service": None, "url": None}, {"ray_service": None}),
+        (summaries.of_service, {"service": SHOWN, **RELEASED}, {"ray_service": {**SHORT, **RELEASED}}),
+        (summaries.of_service, {"service": None, "url": None, "release": None}, {"ray_service": None}),
     ],
 )
 def test_a_summary_has_the_documented_artifacts(summarise, result, artifacts):

@@ -1,4 +1,4 @@
-"""The files on the control node that a job or a cron job runs from."""
+"""The files on the control node that a job, a cron job or a service runs from."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import secrets_in
 from .._engine.context import Context
+from .._manifest.rayjob.runtime_env import is_url
 from .._manifest.rayjob.spec import runtime_env_of
+from .._manifest.rayservice.serve_config import serve_config
 from .._ray.jobs import LocalCode
 from .._ray.local_code import find, local_code
 from .session import Session
@@ -51,6 +54,27 @@ def read_local_code(
     code = local_code(runtime_env, folder, excludes, _search_path(session), session.warnings)
     session.scrubber.add(secrets_in(code.runtime_env) if code else ())
     return code
+
+
+def read_service_code(session: Session, document: Json | None) -> LocalCode | None:
+    """The folder from the option, or else the one relative path that every application has as its working_dir."""
+    applications = serve_config(document).get("applications") if document else None
+    written = [one.get("runtime_env") if isinstance(one, dict) else None for one in _list_in(applications)]
+    runtime_envs = [one if isinstance(one, dict) else {} for one in written]
+    paths, folder = {str(one.get("working_dir") or "/") for one in runtime_envs}, session.params["working_dir"]
+    if not folder and len(paths) == 1 and not (path := paths.pop()).startswith("/") and not is_url(path):
+        folder = find(path, _search_path(session))
+    if not folder:
+        return None
+    excludes = [str(pattern) for one in runtime_envs for pattern in _list_in(one.get("excludes"))]
+    code = local_code({}, os.path.abspath(folder), excludes, (), session.warnings)
+    session.scrubber.add(code.credentials() if code else ())
+    return code
+
+
+def _list_in(value: object) -> list[Any]:
+    """The manifest is yet to be validated."""
+    return value if isinstance(value, list) else []
 
 
 def _search_path(session: Session) -> list[str]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from .._common.errors import RayOpsError
 from .._common.objects import Json
 from .._common.redact import secrets_in
+from .._common.words import listed
 from .._engine.context import Context
-from .._engine.revisions import Cause, rollback_target
+from .._engine.revisions import CONFIG_MAPS, Cause, rollback_target
 from .._kube.client import Client
 from .._store.history import Revision, read_history
 from .._store.record import Record
@@ -26,8 +27,12 @@ def wanted_revision(session: Session, *, has_manifest: bool) -> str:
 def roll_back(session: Session, context: Context, live: Record, wanted: str, *, is_rolling: bool) -> Revision:
     revision = rollback_target(context.client, live, wanted, is_rolling=is_rolling)
     session.scrubber.add(secrets_in([live.readable(), live.with_document(revision.document).readable()]))
-    others = f": {', '.join(live.state.others)}" if live.state.others else ""
-    context.notes.append(f"The manifest's other documents are not rolled back{others}.")
+    restored = {f"ConfigMap {name}" for name in live.state.settings.get(CONFIG_MAPS, ())}
+    left = [title for title in live.state.others if title not in restored]
+    if left or not restored:
+        context.notes.append(
+            f"The manifest's other documents are not rolled back{f': {listed(left, 100)}' if left else ''}."
+        )
     return revision
 
 

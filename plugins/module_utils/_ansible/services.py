@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 from functools import partial
 
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
-from .._engine.context import no_such
+from .._engine.context import Context, no_such
 from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
-from .._kinds.rayservice.edit import ServiceEdit, begin_service, going_back, is_rolling
+from .._kinds.rayservice.code.packages import package_of, with_package
+from .._kinds.rayservice.edit import ServiceEdit, begin_service
 from .._kinds.rayservice.kind import ServiceKind
 from .._kinds.rayservice.observe import ServiceObserver
-from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
+from .._kinds.rayservice.release.decide import ABORTED, PROMOTED, begin_decision
+from .._kinds.rayservice.release.options import read_options
+from .._kinds.rayservice.release.report import describe_findings, release_result
+from .._kinds.rayservice.rollback import going_back, is_rolling, resumes_a_failure
+from .._manifest.load import Manifest
+from .._manifest.rayservice.serve_config import canonical_text, serve_config, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.objects.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
+from .._store.service_code import packages_in
 from .drive import drive
+from .local_files import read_service_code
 from .owners import owner_change, tear_down
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session
@@ -27,33 +36,28 @@ from .session import Session
 def ray_service(session: Session) -> Json:
     params, manifest = session.params, session.manifest(KIND)
     metadata = manifest.document["metadata"] if manifest else {}
-    if manifest and params["state"] != "absent":
-        session.warnings += validate_service(manifest.document)
-    name = metadata.get("name") or params["name"]
-    context = session.connect(name, metadata.get("namespace"))
-    namespace = context.client.namespace
+    name, state = metadata.get("name") or params["name"], params["state"]
     terms = Terms(wait=params["wait"], timeout=params["wait_timeout"], record=params["record"])
-    if params["state"] == "absent":
+    if state == "absent":
+        context = session.connect(name, metadata.get("namespace"))
         removed = tear_down(session, context, ServiceRecord, name, partial(ServiceKind, terms=terms))
         if removed and removed.state.others:
             context.notes.append(
                 f"Left in place, since the service does not own them: {', '.join(removed.state.others)}."
             )
-        return {"service": None, "url": None}
-    document = {**manifest.document, "metadata": {**metadata, "namespace": namespace}} if manifest else None
-    stored = read_record(context.client, ServiceRecord, name)
-    for known in filter(None, [document, stored.document if stored else None]):
-        session.scrubber.add(secrets_in(with_readable_config(known)))
-    asked, revision = owner_change(session, document, manifest, namespace), None
-    if wanted := wanted_revision(session, has_manifest=bool(manifest)):
-        if not stored:
-            raise no_such(KIND, context.client, name)
-        revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling(stored))
-        asked = going_back(asked, stored, revision)
-    edit = ServiceEdit(asked, cause_of(session, revision), params["restart_on_config_change"])
-    kind = session.until_done(lambda: begin_service(context, name, edit, terms, check_mode=session.check_mode))
+        return {"service": None, "url": None, "release": None}
+    if state in (PROMOTED, ABORTED):
+        context, cause = session.connect(name, metadata.get("namespace")), cause_of(session, None).text
+        begin = partial(begin_decision, context, name, state, cause, terms, check_mode=session.check_mode)
+    else:
+        context, edit = _edit(session, name, manifest)
+        begin = partial(begin_service, context, name, edit, terms, check_mode=session.check_mode)
+    kind = session.until_done(begin)
+    session.scrubber.add(secrets_in([kind.record.readable(), kind.record.state.smoke_test]))
     if not session.check_mode:
+        earlier = kind.record.state.findings
         drive(session, kind)
+        context.notes += describe_findings(kind.record) if kind.record.state.findings != earlier else ()
         if kind.is_assigned and params["wait"]:
             session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     service = kind.record
@@ -63,9 +67,44 @@ def ray_service(session: Session) -> Json:
             context.notes.append(
                 "Without the keeper, a lost head can end the service until the next run. To have it, set keeper: true."
             )
-    elif not params["state"]:
+    elif not state:
         context.notes.append(f"RayService {name} is suspended. To resume it, set state: present.")
-    return {"service": _shown(session, service), "url": serve_url(service.document)}
+    return {"service": _shown(session, service), "url": serve_url(service.document), "release": release_result(service)}
+
+
+def _edit(session: Session, name: str, manifest: Manifest | None) -> tuple[Context, ServiceEdit]:
+    params = session.params
+    session.scrubber.add(secrets_in(params["smoke_test"] or {}))
+    options = read_options(params["analysis"], params["canary"], params["smoke_test"])
+    code = read_service_code(session, manifest.document if manifest else None)
+    if manifest:
+        # The folder's name is known only once the record has been read.
+        session.warnings += validate_service(with_package(manifest.document, "0") if code else manifest.document)
+    context = session.connect(name, manifest.document["metadata"].get("namespace") if manifest else None)
+    client, document = context.client, manifest.document if manifest else None
+    document = document and {**document, "metadata": {**document["metadata"], "namespace": client.namespace}}
+    stored = read_record(client, ServiceRecord, name)
+    for known in filter(None, [document, stored.document if stored else None]):
+        session.scrubber.add(secrets_in(with_readable_config(known)))
+    asked, revision = owner_change(session, document, manifest, client.namespace), None
+    wanted = wanted_revision(session, has_manifest=bool(manifest))
+    if stored and not (wanted or manifest or code) and params["state"] == "present" and resumes_a_failure(stored):
+        context.notes.append("The stored revision has failed, so the service resumes with the last one that served.")
+        wanted = "previous"
+    if (wanted or (code and not manifest)) and not stored:
+        raise no_such(KIND, client, name)
+    if wanted and stored:
+        revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling(stored))
+        asked = going_back(context, asked, stored, revision)
+    package = package_of(client, stored, code) if code else None
+    # A suspension is no word on the code.
+    kept = packages_in(serve_config(stored.document)) if stored and manifest and params["state"] == "suspended" else []
+    for package_name in [package.name] if package else kept:
+        asked = dataclasses.replace(
+            asked, document=with_package(asked.document or (stored.document if stored else {}), package_name)
+        )
+    cause = cause_of(session, revision)
+    return context, ServiceEdit(asked, cause, params["restart_on_config_change"], options, package)
 
 
 def ray_service_info(session: Session) -> Json:
@@ -78,6 +117,7 @@ def ray_service_info(session: Session) -> Json:
             {
                 **keeper.noted_in(_shown(session, observer.with_status(service, acted=False)), service),
                 "history": history_of(context.client, service),
+                "release": release_result(service),
             }
             for service in services
         ]

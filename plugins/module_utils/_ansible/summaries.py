@@ -42,7 +42,8 @@ def of_cron_job(result: Json) -> Json:
 
 def of_service(result: Json) -> Json:
     service = result["service"]
-    return {"summary": {"ray_service": service and {**_with_generation(service), "url": result["url"]}}}
+    more = {key: result[key] for key in ("url", "release")}
+    return {"summary": {"ray_service": service and {**_with_generation(service), **more}}}
 
 
 def _cluster(cluster: Json) -> Json:

@@ -29,6 +29,9 @@ class ActionLog:
                 {"verb": verb, "kind": kind, "group": group, "reason": reason, "count": 0, "names": []},
             )
             entry["count"] += count
+            if count < 0:
+                # A preview takes back Pods that an earlier step removes, and cannot say which.
+                entry["names"] = []
             if name and len(entry["names"]) < MAX_NAMES:
                 entry["names"] = sorted([*entry["names"], name])
 

@@ -17,6 +17,8 @@ from .._store.history import Revision, current_revision, find_revision, outcome_
 from .._store.record import AnyRecord, Record
 from .diff import field_lines
 
+#: The setting in which a RayService notes a digest of each ConfigMap with code that has changed.
+CONFIG_MAPS = "config_maps"
 _MOST_CHANGES, _LONGEST_LINE, _LONGEST_CAUSE = 10, 300, 1000
 
 
@@ -64,7 +66,9 @@ def _content(record: Record) -> Json:
     record = record.wanted()
     shown = dataclasses.replace(record, document=_without_counts(record.document)).readable()
     settings = {
-        key: value for key, value in record.state.settings.items() if key in OPTION_SETTINGS and value is not None
+        key: value
+        for key, value in record.state.settings.items()
+        if key in (*OPTION_SETTINGS, CONFIG_MAPS) and value is not None
     }
     return {"metadata": shown["metadata"], "spec": shown["spec"], "settings": settings}
 

@@ -16,6 +16,7 @@ from .._store.record import Record
 from .actions import ActionLog
 from .context import Wait
 from .kind import Kind
+from .objects.fields import with_fields
 from .objects.live import read_objects, try_object, write_objects
 from .objects.plan import ObjectChange, plan_objects, with_owners, with_owners_mended
 from .proposal import lacks_namespace
@@ -29,7 +30,7 @@ class Preview:
     coming: frozenset[Ref] = frozenset()
     #: The objects that the steps ask for, but for their clusters' own.
     generated: set[Ref] = field(default_factory=set)
-    #: The objects that they create, and with None those that they delete.
+    #: The objects as they leave them; None for those that they delete.
     objects: dict[Ref, Json | None] = field(default_factory=dict)
     #: By what a step creates, such as a cluster, what its removal by a later step takes.
     removals: dict[str, ActionLog] = field(default_factory=dict)
@@ -104,10 +105,11 @@ class SyncObjects(Step):
     def describe(self, kind: Kind[Any], preview: Preview) -> None:
         preview.generated.update(map(Ref.of, self.desired))
         for change in self.changes(kind, preview.objects):
-            if change.ref not in preview.objects and not lacks_namespace(kind.client, preview.coming):
+            earlier = preview.objects.get(change.ref) or {}
+            is_there = change.ref not in preview.objects or earlier.get("metadata", {}).get("uid")
+            if is_there and not lacks_namespace(kind.client, preview.coming):
                 try_object(kind.client, change, preview.coming)
-            if change.verb in ("create", "delete"):
-                preview.objects[change.ref] = change.body or None
+            preview.objects[change.ref] = _as_left(change, self.desired)
             kind.context.log.add_object(change)
 
     def apply(self, kind: Kind[Any]) -> None:
@@ -133,6 +135,15 @@ class SyncObjects(Step):
             change if change.verb in ("update", "delete") else change._replace(body=with_owners(change.body, owners))
             for change in with_owners_mended(changes, ours, dict.fromkeys(ours.keys() & set(wanted), True), owners)
         ]
+
+
+def _as_left(change: ObjectChange, desired: Sequence[Json]) -> Json | None:
+    """One that does not exist yet has an empty UID."""
+    if change.verb == "delete":
+        return None
+    body = with_fields(next(obj for obj in desired if Ref.of(obj) == change.ref))
+    kept = change.live["metadata"] if change.live and change.verb == "update" else change.body["metadata"]
+    return {**body, "metadata": {"uid": "", "resourceVersion": "", **kept, **body["metadata"]}}
 
 
 def services(names: Iterable[str]) -> list[Ref]:

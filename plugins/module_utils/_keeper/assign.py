@@ -13,9 +13,11 @@ from .._kinds.raycluster.edit.changes import ClusterChange
 from .._kinds.raycluster.edit.surroundings import with_platform
 from .._kinds.raycluster.kueue.entry import has_kueue, with_safe_record_kind
 from .._kinds.raycluster.plan.desired import desired_objects
+from .._kinds.rayservice.release.gateway import may_write_routes
 from .._kube.client import Client
 from .._kube.resources import CONFIG_MAP, DEPLOYMENT
 from .._ray.pods import PodIndex
+from .._render.objects.gateway import render_gateway
 from .._render.objects.keeper_rights import (
     KEEPER,
     render_owner_rights,
@@ -33,6 +35,7 @@ from .._store.kuberay import KubeRayCluster, read_cluster
 from .._store.placeholders import without_digests
 from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
+from .._store.rayservice import ServiceRecord
 from .._store.record import IN_RAYCLUSTER, Record, withheld_name
 from .._store.records import list_records
 from .deployment import like_head
@@ -127,5 +130,7 @@ def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
         secrets = [code, withheld_name(owner.KIND, owner.name)]
         return [*rules, *rules_for_one_job(config_maps, secrets), rule_to_hold(owner.ref.name)]
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
+    if isinstance(owner, ServiceRecord) and owner.state.gateway_class and may_write_routes(client):
+        objects += render_gateway(owner.document, owner.state.gateway_class, 0, {})
     plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
     return rules_to_build(objects, plurals, is_raycluster=is_raycluster)

@@ -8,10 +8,23 @@ from fractions import Fraction
 
 from .._common.objects import Json
 from .._common.quantity import format_quantity, parse_quantity
+from .client import Client
+from .errors import ApiError
+from .resources import RESOURCE_QUOTA
 from .usage import Amounts, add, pod_usage
 
 #: Pods by their `usage_source`; a negative count is Pods that go.
 PodCounts = Mapping[str, int]
+
+
+def read_quotas(client: Client) -> list[Json]:
+    """None where the caller may not list them."""
+    try:
+        return client.list_all(RESOURCE_QUOTA, lambda quota: quota)[0]
+    except ApiError as error:
+        if error.is_permission:
+            return []
+        raise
 
 
 def quota_problems(quotas: Sequence[Json], stages: Sequence[PodCounts]) -> list[str]:

@@ -54,7 +54,7 @@ def ask(method, url, content=None, token=None):
     except OSError as error:
         sys.exit(str(error))
 token = None
-if ask("GET", given["dashboard"] + "/api/version").code == 401:
+if given["dashboard"] and ask("GET", given["dashboard"] + "/api/version").code == 401:
     paths = [os.environ.get("RAY_AUTH_TOKEN_PATH", ""), os.path.expanduser("~/.ray/auth_token"),
              "/var/run/secrets/ray.io/serviceaccount/token"]
     token = os.environ.get("RAY_AUTH_TOKEN") or next((open(p).read() for p in paths if os.path.isfile(p)), "")
@@ -117,20 +117,31 @@ class _NoAnswerInHead(_RouteFailed):
 class Dashboard:
     def __init__(self, client: Client, head: Pod, port: int) -> None:
         self.head = head
-        self._client = client
+        self.client = client
         self._token = ""
         self._routes = _routes
         #: Who is asked, and its URL as the head would write it.
         self._pod, self._port, self._url = head, port, f"http://127.0.0.1:{port}"
+        #: The first is empty where it is not Ray that answers.
         self._dashboard_url, self._probe_path = self._url, _PROBE_PATH
 
     def agent(self, pod: Pod, url: str) -> Dashboard:
         """A node's agent, which takes the same token. A firewall may treat its port differently."""
-        agent, transport = copy.copy(self), self._client.transport
+        agent, transport = copy.copy(self), self.client.transport
         agent._pod, agent._port, agent._url, agent._probe_path = pod, urlsplit(url).port or 80, url, "/"
         known = self._routes.get(transport, [])
         agent._routes = WeakKeyDictionary({transport: known} if _ADDRESS in known or known == [_EXEC] else {})
         return agent
+
+    def application(self, port: int) -> Dashboard:
+        """Serve's proxy on the head. Every status is an answer, and the user's code never gets the token."""
+        proxy = self.agent(self.head, f"http://127.0.0.1:{port}")
+        proxy._token, proxy._dashboard_url, proxy._probe_path = "", "", "/-/healthz"
+        return proxy
+
+    @property
+    def has_exec(self) -> bool:
+        return self.client.transport not in _networks
 
     def get_json(self, path: str) -> Any:
         answer = self.request("GET", path)
@@ -153,12 +164,12 @@ class Dashboard:
         byte_range: str = "",
     ) -> Answer:
         """A request that fails on one route is sent again on the next, so it must be safe to repeat."""
-        network = _networks.get(self._client.transport)
+        network = _networks.get(self.client.transport)
         with network.turn(self._pod, self._port) if network else contextlib.nullcontext():
             return self._by_any_route(_Request(method, path, body, timeout, read, byte_range))
 
     def _by_any_route(self, request: _Request) -> Answer:
-        transport = self._client.transport
+        transport = self.client.transport
         pending = list(self._routes.get(transport, (_UNTRIED_PROXY, _EXEC)))
         failures: dict[str, Exception] = {}
         proxy_is_silent = False
@@ -198,6 +209,8 @@ class Dashboard:
         headers = {"X-Ray-Authorization": f"Bearer {self._token}"} if self._token else {}
         send = self._by_proxy if route == _PROXY else self._by_address
         answer = send(request, {**headers, **request.headers, "Content-Type": "application/json"})
+        if not self._dashboard_url:
+            return answer
         if answer.status == 401 and not self._token:
             self._token = self._read_token()
             return self._send(route, request)
@@ -211,10 +224,10 @@ class Dashboard:
             raise _RouteFailed(f"HTTP {status}")
 
     def _by_proxy(self, request: _Request, headers: dict[str, str]) -> Answer:
-        transport = self._client.transport
+        transport = self.client.transport
         response, _ = transport.send(
             request.method,
-            POD.path(self._client.namespace, f"{self._pod.name}:{self._port}", "proxy") + request.path,
+            POD.path(self.client.namespace, f"{self._pod.name}:{self._port}", "proxy") + request.path,
             body=request.body,
             headers=headers,
             timeout=request.timeout,
@@ -232,10 +245,10 @@ class Dashboard:
 
     def _by_address(self, request: _Request, headers: dict[str, str]) -> Answer:
         # The address of a Pod that has ended may be another's by now, and that one must not get the token.
-        pod = _networks[self._client.transport].find_pod(self._pod.uid)
+        pod = _networks[self.client.transport].find_pod(self._pod.uid)
         if not pod:
             # KubeRay's Pods are not cached.
-            found = self._client.get(POD, self._pod.name)
+            found = self.client.get(POD, self._pod.name)
             pod = read_pod(found) if found else None
         if not pod or pod.uid != self._pod.uid or not pod.ray_running or not pod.ip:
             raise RayUnreachable(f"Pod {self._pod.name} does not run")
@@ -253,7 +266,7 @@ class Dashboard:
     def _by_exec(self, request: _Request) -> Answer:
         given = {"dashboard": self._dashboard_url, "method": request.method, "url": self._url + request.path}
         result = run_python(
-            self._client,
+            self.client,
             self.head.name,
             self.head.ray_container,
             find_python("urllib"),
@@ -269,12 +282,12 @@ class Dashboard:
         return Answer(int(status), request.read([body]) if request.read and int(status) < 300 else body, content_range)
 
     def _read_token(self) -> str:
-        pod = self._client.get(POD, self.head.name)
+        pod = self.client.get(POD, self.head.name)
         for variable in reversed(ray_container(pod).get("env", []) if pod else []):
             if variable["name"] != "RAY_AUTH_TOKEN":
                 continue
             source = variable.get("valueFrom", {}).get("secretKeyRef")
-            secret = self._client.get(SECRET, source["name"]) if source else None
+            secret = self.client.get(SECRET, source["name"]) if source else None
             encoded = secret.get("data", {}).get(source["key"], "") if secret else ""
             token = str(variable.get("value") or base64.b64decode(encoded).decode(errors="replace")).strip()
             if token and token.isascii() and token.isprintable():

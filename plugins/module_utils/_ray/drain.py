@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 from .._common.words import end_of
-from .._kube.client import Client
-from .._kube.exec import ExecFailed, ExecRefused, run_python
-from .._render.pod.python import find_python
+from .._kube.exec import ExecFailed, ExecRefused
+from .dashboard import Dashboard
+from .head_script import printed_result, run_in_head
 from .nodes import Drain
-from .pods import Pod
 
 _NODES_PER_EXEC = 200
 #: A drain of a node that has just left hangs for a minute; the script gives up on it sooner.
@@ -56,7 +54,7 @@ class DrainUnavailable(ExecRefused):
     """This head cannot drain at all, so no earlier run has either."""
 
 
-def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain]) -> dict[str, str]:
+def drain_nodes(dashboard: Dashboard, gcs_port: int, drains: Sequence[Drain]) -> dict[str, str]:
     """For each node id, why Ray did not take the drain; empty where it did. ExecRefused means it heard of none."""
     refusals: dict[str, str] = {}
     for start in range(0, len(drains), _NODES_PER_EXEC):
@@ -66,13 +64,13 @@ def drain_nodes(client: Client, head: Pod, gcs_port: int, drains: Sequence[Drain
         }
         given = {"address": f"127.0.0.1:{gcs_port}", "seconds": _SECONDS, "nodes": nodes}
         try:
-            result = run_python(client, head.name, head.ray_container, find_python(), _SCRIPT, given, _SECONDS + 45)
+            result = run_in_head(dashboard, _SCRIPT, given, _SECONDS + 45)
         except ExecRefused as error:
             raise (ExecFailed if refusals else ExecRefused)(str(error)) from error
-        try:
-            refusals.update(json.loads(result.stdout.splitlines()[-1]))
-        except (IndexError, ValueError) as error:
-            has_started = refusals or b"started" in result.stdout
-            message = f"ray drain-node failed in Pod {head.name}: {end_of(result.stderr, 300)}"
-            raise (ExecFailed if has_started else DrainUnavailable)(message) from error
+        printed = printed_result(result)
+        if printed is None:
+            has_started = refusals or b"started" in result.stdout.splitlines()
+            message = f"ray drain-node failed in Pod {dashboard.head.name}: {end_of(result.stderr, 300)}"
+            raise (ExecFailed if has_started else DrainUnavailable)(message)
+        refusals.update(printed)
     return refusals

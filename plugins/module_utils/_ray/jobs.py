@@ -130,11 +130,13 @@ class Jobs:
         if answer.status not in (200, 404):
             raise _unexpected("delete the earlier job", answer)
 
+    def has_package(self, name: str) -> bool:
+        """Asking also keeps Ray from dropping it before it is used."""
+        return self.dashboard.request("GET", f"/api/packages/gcs/{name}").status == 200
+
     def upload(self, name: str, package: bytes) -> None:
-        """Asking whether Ray has it also keeps Ray from dropping it before the job starts."""
-        path = f"/api/packages/gcs/{name}"
-        if self.dashboard.request("GET", path).status != 200:
-            answer = self.dashboard.request("PUT", path, package, _UPLOAD_SECONDS)
+        if not self.has_package(name):
+            answer = self.dashboard.request("PUT", f"/api/packages/gcs/{name}", package, _UPLOAD_SECONDS)
             if answer.status != 200:
                 raise _unexpected("take the working_dir", answer)
 

@@ -72,6 +72,7 @@ class Pod(NamedTuple):
     fault_tolerant: bool = False
     #: Whether it has the label that a serve Service selects.
     serves: bool = False
+    split: str = ""
     metadata_stamp: str = ""
     config: str = ""
     token_rotations: str = "0"
@@ -223,6 +224,7 @@ def read_pod(pod: Json) -> Pod:
         ray_version=intern(annotations.get(labels.RAY_VERSION, "")),
         fault_tolerant=annotations.get("ray.io/ft-enabled") == "true",
         serves=pod_labels.get(labels.SERVE) == "true",
+        split=intern(pod_labels.get(labels.SPLIT, "")),
         metadata_stamp=intern(annotations.get(METADATA_STAMP, "")),
         config=intern(annotations.get(CONFIG_NOTE, "")),
         token_rotations=intern(annotations.get(ROTATIONS, "0")),

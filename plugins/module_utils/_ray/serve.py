@@ -10,7 +10,7 @@ from .._common.objects import Json
 from .._common.words import start_of
 from .dashboard import Dashboard
 from .nodes import RayUnreachable
-from .serve_state import Node, ServeState, config_id
+from .serve_state import Node, Proxy, ServeState, config_id
 
 _PATH = "/api/serve/applications/"
 #: The first PUT starts Serve, which may wait 60 s for its proxies.
@@ -74,6 +74,11 @@ def parse_serve(details: Json, hide: Hide) -> ServeState:
             for deployment in of_application.values()
             for replica in deployment.get("replicas", ())
             if replica["state"] == "RUNNING"
+        ),
+        proxies=tuple(
+            Proxy(proxy["actor_name"], proxy["actor_id"])
+            for proxy in proxies
+            if proxy["status"] in ("HEALTHY", "DRAINING")
         ),
     )
 

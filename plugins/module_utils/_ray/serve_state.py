@@ -23,6 +23,12 @@ class Node(NamedTuple):
         return self.instance == pod.name if self.instance else bool(self.ip) and self.ip == pod.ip
 
 
+class Proxy(NamedTuple):
+    actor_name: str
+    #: Changes when the proxy restarts.
+    actor_id: str
+
+
 @dataclass(frozen=True)
 class ServeState:
     #: Shaped like KubeRay's `applicationStatuses`.
@@ -32,9 +38,18 @@ class ServeState:
     config_id: str | None = None
     healthy_proxies: tuple[Node, ...] = ()
     replicas: tuple[Node, ...] = ()
+    #: Those that take connections, or still have some.
+    proxies: tuple[Proxy, ...] = ()
 
     def with_status(self, status: str) -> list[str]:
         return sorted(name for name, application in self.applications.items() if application["status"] == status)
+
+    @property
+    def answers(self) -> bool:
+        """Also while replicas are added or taken away."""
+        return bool(self.applications) and (
+            bool(self.replicas) or self.with_status(RUNNING) == sorted(self.applications)
+        )
 
     def has_healthy_proxy(self, pod: Pod) -> bool:
         return any(node.is_pod(pod) for node in self.healthy_proxies)

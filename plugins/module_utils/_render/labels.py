@@ -19,6 +19,8 @@ IS_RAY_NODE = "ray.io/is-ray-node"
 SERVE = "ray.io/serve"
 APP_NAME = "app.kubernetes.io/name"
 REVISION = "rayops.k8s/revision"
+#: On the proxies, of two clusters, that the serve Service selects during an upgrade in steps.
+SPLIT = "rayops.k8s/split"
 
 # Annotations.
 RAY_VERSION = "rayops.k8s/ray-version"

@@ -25,7 +25,7 @@ from .rayjob import CRON_JOB_LABEL
 from .record import AnyRecord, Record
 
 #: The fields of a state that hold the user's text, and those that hold some under each name of a group or cluster.
-_TEXTS, _TEXTS_BY_NAME = ("active_config",), ("proven", "started_with")
+_TEXTS, _TEXTS_BY_NAME = ("active_config", "active_options", "trial_config", "smoke_test"), ("proven", "started_with")
 #: Those that hold a hash of such text or of uploaded code, against which a guessed password could be tried.
 _DIGESTS = ("identity", "sent", "package", "stored_code")
 #: Where a known credential is looked for. Elsewhere the same word is more likely a port, a policy or a name.

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import json
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .._common.objects import Json
 from .._manifest.rayservice.serve_config import with_readable_config
 from .record import Record, State
+from .trial import Release, Trial
 
 _DEFAULT_DELAY = 60
 
@@ -28,8 +31,22 @@ class ServiceState(State):
     sent: dict[str, str] = field(default_factory=dict)
     #: Until an operation has succeeded: the last config that served on the active cluster.
     active_config: Json = field(default_factory=dict)
-    #: With it, that revision's excludeHeadPodFromServeSvc, under the same name.
+    #: With it, that revision's number, its stable `services`, and its excludeHeadPodFromServeSvc.
     active_options: Json = field(default_factory=dict)
+    #: How the last change was to be released, and the request that its cluster has to answer first.
+    release: Json = field(default_factory=dict)
+    smoke_test: Json = field(default_factory=dict)
+    #: How far a version has come that is neither accepted nor withdrawn yet, and its Serve config.
+    trial: Json = field(default_factory=dict)
+    trial_config: Json = field(default_factory=dict)
+    #: What was measured of the last version that had a trial.
+    findings: Json = field(default_factory=dict)
+    #: By cluster, the proxies that end their kept-alive connections.
+    limited: dict[str, list[str]] = field(default_factory=dict)
+    #: By the name of each uploaded working_dir, the number of its Secrets and the last revision that had it.
+    packages: dict[str, list[int]] = field(default_factory=dict)
+    #: The GatewayClass, where the service has a Gateway and an HTTPRoute.
+    gateway_class: str = ""
     #: How many clusters have been named.
     named: int = 0
     #: The stable Services, listed before they are made, so that none is orphaned by a change of name.
@@ -102,6 +119,21 @@ class ServiceRecord(Record):
     def deletion_delay(self) -> int:
         return int(self.spec.get("rayClusterDeletionDelaySeconds", _DEFAULT_DELAY))
 
+    @property
+    def release(self) -> Release:
+        return Release.from_json(self.state.release)
+
+    @cached_property
+    def trial(self) -> Trial | None:
+        return Trial.from_json(self.state.trial) if self.state.trial else None
+
+    def with_trial(self, **changes: object) -> ServiceRecord:
+        # As it will be read back, so that an unchanged one is not written again.
+        return self.with_state(trial=json.loads(json.dumps({**self.state.trial, **changes})))
+
+    def without_trial(self) -> ServiceRecord:
+        return self.with_state(trial={}, trial_config={})
+
     def cluster_fields(self) -> Json:
         return dict(self.spec["rayClusterConfig"])
 
@@ -113,5 +145,6 @@ class ServiceRecord(Record):
         return dataclasses.replace(self, state=state).with_state(
             started_with={name: value for name, value in state.started_with.items() if name in state.names},
             sent={name: value for name, value in state.sent.items() if name in state.names},
-            active_config=state.active_config if state.active else {},
+            limited={name: value for name, value in state.limited.items() if name in state.names},
+            **({} if state.active else {"active_config": {}, "active_options": {}, "trial": {}, "trial_config": {}}),
         )

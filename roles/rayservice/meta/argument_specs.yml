@@ -50,6 +50,18 @@ argument_specs:
       rayservice_wait: &wait
         type: raw
         description: Whether to wait after an update in place, and for the removal of a replaced cluster.
+      rayservice_working_dir:
+        type: path
+        description: A folder or a zip file on the control node, which is uploaded for the applications.
+      rayservice_analysis: &analysis
+        type: raw
+        description: How the new version's answers are compared with the old one's, as a mapping.
+      rayservice_canary:
+        type: raw
+        description: The C(steps), C(interval), C(max_surge) and C(pause) of an upgrade in steps, as a mapping.
+      rayservice_smoke_test:
+        type: raw
+        description: The C(path), C(method), C(body) and C(status) of a request that a new cluster must answer, as a mapping.
       rayservice_cluster_domain:
         type: str
         description: The DNS domain of the Kubernetes cluster.
@@ -107,6 +119,21 @@ argument_specs:
       rayservice_wait: *wait
       rayservice_wait_timeout: *wait_timeout
       rayservice_revision: *revision
+      rayservice_change_cause: *change_cause
+      rayservice_analysis: *analysis
+
+  promote:
+    short_description: Take a paused release through its remaining steps
+    description: It fails if the release has been withdrawn meanwhile.
+    options:
+      <<: *service_options
+      rayservice_wait: *wait
+
+  abort:
+    short_description: Withdraw a release that is under way
+    description: The traffic and the workers go back to the old version, step by step.
+    options:
+      <<: *service_options
       rayservice_change_cause: *change_cause
 
   teardown:

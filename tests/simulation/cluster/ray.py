@@ -1,6 +1,5 @@
 """The stand-in's heads, on the simulated clock. An entrypoint or an import path says what its code does."""
 
-import json
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +8,8 @@ from tests.support.stand_in_ray.head import Head, ray_process
 
 #: The start of an import path: the application runs at once, fails, or takes SLOW_SECONDS to load.
 GOOD, BROKEN, SLOW = "good", "broken", "slow"
+#: Or it runs, and answers all requests with 500, every twentieth with 500, or all of them ten times as slowly.
+FAILING, FLAKY, SLUGGISH = "failing", "flaky", "sluggish"
 SLOW_SECONDS = 40
 _ATTEMPT = "rayops.k8s/attempt"
 
@@ -64,6 +65,7 @@ class Ray:
         store.listeners.append(self._on_change)
         # What the stand-in's heads read and write.
         self.submissions, self.serve_configs, self.drains, self.work, self.ended = [], [], [], {}, {}
+        self.counters = lambda pod: {}
         self.version, self.replica_cpus, self.loading_outcome = "2.61.0", 0.1, ("DEPLOYING", "")
 
     def head_of(self, pod):
@@ -71,27 +73,17 @@ class Ray:
         cluster = pod.labels.get("ray.io/cluster") if ray_process(pod) else None
         return next((head for head in self.heads.values() if head.cluster == cluster), None)
 
-    def answer(self, actor, head, method, url, headers, body):
+    def answer(self, actor, head, method, url, headers, body, port, pod):
         self._actor, self._head, configs = actor, head, len(self.serve_configs)
-        status, content = head.answer(method, url, headers, body)
+        status, content = head.answer(method, url, headers, body, port, pod)
         if self.serve_configs[configs:]:
             self._load(head, version_in(self.serve_configs[-1].config))
         if method != "GET":
             self._note_ends()
         return status, content
 
-    def drain(self, head, nodes):
-        """What the product's script does in the head. By node, why Ray refuses."""
-        refusals = {}
-        for node, given in nodes.items():
-            for reason in ("IDLE_TERMINATION", "PREEMPTION")[: 1 + given["may_preempt"]]:
-                options = {"--node-id": node, "--reason": f"DRAIN_NODE_REASON_{reason}"}
-                refusals[node] = head.answer("POST", "/drain", {}, json.dumps(options))[1]
-                if not refusals[node]:
-                    for actor in given["ends"]:
-                        head.answer("POST", "/kill", {}, json.dumps(actor))
-                    break
-        return refusals
+    def application(self, head, *_):
+        return (500, "Internal Server Error") if version_in(head.serve.config).startswith(FAILING) else (200, "Hello")
 
     def on_submit(self, job):
         if job.body["entrypoint"] == "true":

@@ -9,6 +9,8 @@ INVARIANTS = (
     jobs.a_tick_starts_at_most_one_job,
     jobs.a_schedule_never_sticks,
     services.the_serve_service_selects_what_serves,
+    services.a_release_loses_no_request,
+    services.a_failing_version_does_not_stay,
     tasks.a_failed_operation_never_goes_on,
     clusters.no_cluster_with_work_is_suspended,
     rest.everything_converges,

@@ -58,6 +58,23 @@ def _service(world, service):
         if world.pods():
             yield "is suspended and has Pods"
     elif service.state.get("active") and any(start > born for _, start, _ in selections(world)):
+        if trial := service.state.get("trial"):
+            if not (service.state["release"]["pause"] and trial.get("has_passed")) or service.has_failed_operation:
+                yield f"is left on rung {trial.get('at')} of a release that is not paused"
+            return
+        sizes = {
+            group["groupName"]: group.get("replicas") for group in service.spec["rayClusterConfig"]["workerGroupSpecs"]
+        }
+        if not service.has_failed_operation and any(
+            len(world.pods(service.state["active"], group=name)) != count for name, count in sizes.items()
+        ):
+            yield f"does not have the workers {sizes}"
+        if any(
+            head.limited_proxies() or "target_capacity" in head.serve.config
+            for head in world.ray.heads.values()
+            if head.cluster == service.state["active"]
+        ):
+            yield "is left with limited connections or capacity"
         if not world.served(service.name):
             yield "has served, and does not now"
         if world.selected(service.name) != service.state["active"]:

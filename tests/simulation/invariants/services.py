@@ -2,7 +2,7 @@
 
 import math
 
-from tests.simulation.cluster.ray import BROKEN, version_in
+from tests.simulation.cluster.ray import BROKEN, FAILING, GOOD, version_in
 from tests.simulation.invariants.past import deadline, failures, versions
 from tests.simulation.manifests import serve_config_of
 
@@ -23,12 +23,41 @@ def the_serve_service_selects_what_serves(world):
                     yield f"{cluster} is selected and still has {one.version}, which failed at {since:.3f}"
 
 
+def a_release_loses_no_request(world):
+    """Unless a Pod was lost or the service was taken down, something answers each one."""
+    first = next((one.time for one in world.traffic.seconds if not one.requests[None]), math.inf)
+    stops = [run.start for run in world.runs if run.options.get("state") in ("absent", "suspended")]
+    end = min([*stops, *(time for time, _ in world.losses)], default=math.inf)
+    for one in world.traffic.seconds:
+        if first < one.time < end and one.requests[None]:
+            yield f"{one.requests[None]} requests had no answer at {one.time:.3f}"
+
+
+def a_failing_version_does_not_stay(world):
+    """Where a good one had served under the same load."""
+    stops = [run.start for run in world.runs if run.options.get("state") in ("absent", "suspended")]
+    seconds = [one for one in world.traffic.seconds if one.time < min(stops, default=math.inf)]
+    for version in {name for one in seconds for name in one.requests if name and name.startswith(FAILING)}:
+        times = [one.time for one in seconds if one.requests[version]]
+        last_try = max(run.start for run in world.runs if run.start < times[-1])
+        since = min(time for time in times if time > last_try)
+        good = [
+            one
+            for one in seconds
+            if one.time < times[0] and any(name and name.startswith(GOOD) for name in one.requests)
+        ]
+        if len(good) > 12 and not world.losses and times[-1] > deadline(world, since, 45):
+            yield f"{version} answered from {since:.3f} to {times[-1]:.3f}"
+
+
 def selections(world):
     """Each cluster that the Service has selected, with from when and until when."""
     spans = []
     for change in world.store.changes:
         if change.plural == "services" and change.object.name == "shop-serve-svc":
-            before, after = (obj and obj["spec"]["selector"]["ray.io/cluster"] for obj in (change.before, change.after))
+            before, after = (
+                obj and obj["spec"]["selector"].get("ray.io/cluster") for obj in (change.before, change.after)
+            )
             if before != after:
                 if before:
                     spans[-1][2] = change.time

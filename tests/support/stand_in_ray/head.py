@@ -7,9 +7,10 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from tests.support.stand_in_ray.jobs import JobApi
-from tests.support.stand_in_ray.serve import ServeApi, replica_name
+from tests.support.stand_in_ray.serve import ServeApi, metrics_text, replica_name
 
 LIMIT = 10_000
+SERVE_PORT, METRICS_PORT = 8000, 8080
 
 
 class Node(NamedTuple):
@@ -39,20 +40,25 @@ def ray_process(pod):
 class Head:
     def __init__(self, ray, kube, pod):
         self.cluster = pod["metadata"]["labels"]["ray.io/cluster"]
+        self.pod = pod["metadata"]["name"]
         self.token = _token(kube, pod)
-        self.jobs = JobApi(ray, self.cluster)
+        self.jobs = JobApi(ray, self.cluster, self.run_script)
         self.serve = ServeApi(ray, self.cluster)
         self._ray = ray
         self._kube = kube
         self._draining = set()
 
-    def answer(self, method, url, headers, body):
-        """The status, and text or what is to be sent as JSON."""
+    def answer(self, method, url, headers, body, port=None, pod=None):
+        """The status, and text or what is to be sent as JSON. `pod` is the one whose metrics are asked for."""
         path = urlsplit(url).path
+        if port == SERVE_PORT:
+            return (200, "success") if path == "/-/healthz" else self._ray.application(self, method, url, headers, body)
         if path == "/drain":
             return 200, self._drain(json.loads(body))
         if path == "/kill":
             return 200, self._kill(*json.loads(body))
+        if path == "/limit":
+            return 200, self.serve.limit(*json.loads(body))
         if path == "/api/authentication_mode":
             return 200, {"authentication_mode": "token" if self.token else "disabled"}
         given = headers.get("Authorization") or headers.get("X-Ray-Authorization")
@@ -60,6 +66,8 @@ class Head:
             return 401, "Unauthorized"
         if given and given != f"Bearer {self.token}":
             return 403, "Forbidden: Invalid authentication token"
+        if port == METRICS_PORT:
+            return 200, metrics_text(self._ray.counters(pod or self.pod))
         if about_jobs := self.jobs.answer(method, url, body, self._live_nodes):
             return about_jobs
         match [unquote(part) for part in path.split("/")[1:]]:
@@ -74,6 +82,24 @@ class Head:
             case ["api", "v0", "tasks" | "actors" | "placement_groups" | "nodes" as kind]:
                 return 200, {"result": True, "data": {"result": self._listing(kind, parse_qs(urlsplit(url).query))}}
         return 404, "404: Not Found"
+
+    def limited_proxies(self):
+        """The Pods whose proxy ends kept-alive connections."""
+        return {node.pod for node in self._live_nodes() if any(node.id in actor for actor in self.serve.limited)}
+
+    def run_script(self, given):
+        """What the product's scripts do in the head, and print."""
+        refusals = {}
+        for proxy in given.get("proxies", ()):
+            self.serve.limit(proxy, given["seconds"])
+        for node, asked in given.get("nodes", {}).items():
+            for reason in ("IDLE_TERMINATION", "PREEMPTION")[: 1 + asked["may_preempt"]]:
+                refusals[node] = self._drain({"--node-id": node, "--reason": f"DRAIN_NODE_REASON_{reason}"})
+                if not refusals[node]:
+                    for actor in asked["ends"]:
+                        self._kill(*actor)
+                    break
+        return f"started\n{json.dumps(refusals)}\n"
 
     def _listing(self, kind, query):
         filters = dict(zip(query["filter_keys"], query["filter_values"], strict=True))

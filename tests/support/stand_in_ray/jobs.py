@@ -5,6 +5,7 @@ import io
 import json
 import os
 import secrets
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -105,8 +106,9 @@ class Job:
 
 
 class JobApi:
-    def __init__(self, ray, cluster):
+    def __init__(self, ray, cluster, run_script):
         self._ray = ray
+        self._run_script = run_script
         self._cluster = cluster
         self._jobs = {}
         self._packages = {}
@@ -131,6 +133,9 @@ class JobApi:
                 return (200 if status == 200 else 500), content
         return None
 
+    def package(self, uri):
+        return self._packages.get(uri)
+
     def _log(self, name):
         job = self._jobs.get(name.removeprefix("job-driver-").removesuffix(".log"))
         if not job:
@@ -152,7 +157,6 @@ class JobApi:
             case "GET", "":
                 return 200, job.report()
             case "GET", "logs":
-                # For earlier releases.
                 return 200, {"logs": self._earlier_logs.get(job_id, "") + job.log}
             case "POST", "stop":
                 was_running = job.status not in _ENDED
@@ -184,6 +188,9 @@ class JobApi:
         if ended := (body.get("metadata") or {}).get("rayops.k8s/ends"):
             self._jobs[ended].kill("Job supervisor actor died: it was killed by `ray.kill`.")
             job.finish()
+        elif "rayops.k8s/script" in (body.get("metadata") or {}):
+            printed = self._run_script(json.loads(shlex.split(body["entrypoint"])[-1]))
+            job.finish(f"Running entrypoint for job {job.id}: {body['entrypoint']}\n{printed}")
         elif removed := (body.get("metadata") or {}).get("rayops.k8s/removes"):
             for folder in removed.split():
                 shutil.rmtree(self._unpacked / folder, ignore_errors=True)

@@ -23,7 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_CONNECT(self):
         (self.address, _, port), self.route = self.path.rpartition(":"), self.headers.get("Route", "proxy")
-        self.is_agent = port == str(AGENT_PORT)
+        self.port, self.is_agent = int(port), port == str(AGENT_PORT)
         self.is_kubelet = self.address == "127.0.0.1"
         self.close_connection = True
         if not self.is_kubelet and self.route in self.server.ray.dropped:
@@ -46,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.is_kubelet:
             self._serve_kubelet()
         elif answer := self.server.ray.answer(
-            self.address, self.route, self.command, self.path, self.headers, self._body()
+            self.address, self.port, self.route, self.command, self.path, self.headers, self._body()
         ):
             self._send(*answer)
 

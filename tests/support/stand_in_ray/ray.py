@@ -35,6 +35,8 @@ class StandInRay:
                    With "agent" in it, the port of the nodes' agents refuses every connection.
     silent         The clusters whose heads take requests, and answer only once they have left this set.
                    `unanswered` has the cluster and route of each request that waits.
+    answers        By Pod, what its proxy has counted: by application and status, the requests and their milliseconds.
+    application    Called with the head, method, URL, headers and body of a request to an application.
     bytes_sent     In the bodies of all answers.
     """
 
@@ -53,6 +55,8 @@ class StandInRay:
         self.replica_cpus = 0.1
         self.ended = {"actors": 0, "placement_groups": 0}
         self.work = {}
+        self.answers = {}
+        self.application = lambda *_: (200, "Hello")
         self.loading_outcome = ("RUNNING", "")
         self._kube = kube
         self._head_pods = []
@@ -80,6 +84,10 @@ class StandInRay:
         with self._lock:
             return any(head.serve.is_running for pod in heads if (head := self._heads.get(ray_process(pod))))
 
+    def head(self, cluster):
+        (pod,) = self._kube.list("pods", f"ray.io/cluster={cluster},ray.io/node-type=head")
+        return self.head_at(pod["status"]["podIP"])
+
     def put_work(self, pod, kind="task", name="work", namespace="default"):
         """`kind` is task, actor or placement_group."""
         self.work.setdefault(pod, []).append((f"{kind}s", name, namespace))
@@ -95,6 +103,9 @@ class StandInRay:
                 head.serve.end_loading(status, message)
 
     # The rest is for the stand-in kubelet and the network.
+
+    def counters(self, pod):
+        return dict(self.answers.get(pod, {}))
 
     def assign_address(self, pod):
         name = pod["metadata"]["name"]
@@ -115,7 +126,7 @@ class StandInRay:
                 self._heads[process] = Head(self, self._kube, pod)
             return self._heads[process]
 
-    def answer(self, address, route, method, url, headers, body):
+    def answer(self, address, port, route, method, url, headers, body):
         if not (head := self.head_at(address)):
             return None
         if head.cluster in self.silent:
@@ -123,7 +134,7 @@ class StandInRay:
             eventually(lambda: head.cluster not in self.silent, timeout=600)
             self.unanswered.remove((head.cluster, route))
         with self._lock:
-            status, content = head.answer(method, url, headers, body)
+            status, content = head.answer(method, url, headers, body, port)
             self.requests.append(Request(head.cluster, route, method, url.partition("?")[0], status))
         return status, content
 

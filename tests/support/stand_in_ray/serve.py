@@ -21,10 +21,20 @@ class ServeApi:
         self._applications = {}
         #: By application, the id of its replica's node.
         self._places = {}
+        #: The actors of the proxies that end kept-alive connections.
+        self.limited = set()
 
     @property
     def is_running(self):
         return {status for _, status, _ in self._applications.values()} == {"RUNNING"}
+
+    @property
+    def config(self):
+        return self._config
+
+    def limit(self, proxy, seconds):
+        (self.limited.add if seconds else self.limited.discard)(proxy)
+        return ""
 
     def put(self, body):
         config = json.loads(body)
@@ -71,7 +81,12 @@ class ServeApi:
         return {
             "applied_config_id": self._config.get("config_id"),
             "proxies": {
-                node.id: {"status": "DRAINING" if node.is_draining else "HEALTHY", **_place(node)}
+                node.id: {
+                    "status": "DRAINING" if node.is_draining else "HEALTHY",
+                    "actor_name": f"SERVE_PROXY_ACTOR-{node.id}",
+                    "actor_id": node.id[:32],
+                    **_place(node),
+                }
                 for node in with_proxy.get(self._proxy_location, [])
             },
             "applications": {
@@ -104,3 +119,13 @@ def replica_name(application, node):
 
 def _replica(application, node):
     return {"state": "RUNNING", "actor_name": replica_name(application, node), **_place(node)}
+
+
+def metrics_text(answers):
+    """Of one proxy. `answers` has the count and the milliseconds by application and status."""
+    lines = ["# TYPE ray_serve_num_http_requests_total counter"]
+    for (application, status), (count, milliseconds) in answers.items():
+        labels = f'{{application="{application}",method="GET",route="/",status_code="{status}"}}'
+        lines.append(f"ray_serve_num_http_requests_total{labels} {float(count)}")
+        lines.append(f"ray_serve_http_request_latency_ms_sum{labels} {float(milliseconds)}")
+    return "\n".join([*lines, ""])

@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.observe.snapshot import Snapshot
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.plan import reason_to_send
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.serving import reason_to_send
 from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayservice.status import ClusterView, service_status
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Pod, PodIndex
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import parse_serve

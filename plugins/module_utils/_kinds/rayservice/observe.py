@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from ..._diagnose.pod_secrets import PodSecrets
 from ..._engine.context import Context
 from ..._kube.client import Client
 from ..._kube.resources import SERVICE
+from ..._manifest.rayservice.serve_config import serve_config
 from ..._ray.dashboard import Dashboard
+from ..._ray.jobs import LocalCode
 from ..._ray.pods import Pod
 from ..._ray.serve import Hide, ServeRefused, read_serve
 from ..._render.labels import SERVE
@@ -21,6 +24,7 @@ from ..._render.ports import dashboard_port
 from ..._store.placeholders import credentials_in
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayservice import ServiceRecord
+from ..._store.service_code import CodeMissing, packages_in, read_package
 from ..raycluster.status.read import with_fresh_status
 from .status import ClusterView, service_status
 
@@ -52,6 +56,7 @@ class ServiceObserver:
         # Kept, since each learns its head's token once.
         self._dashboards: dict[str, Dashboard] = {}
         self._pod_secrets: dict[str, PodSecrets] = {}
+        self._code_secrets: dict[str, set[str]] = {}
 
     def observe(self, service: ServiceRecord) -> Observed:
         clusters = own_clusters(self._context, service)
@@ -61,9 +66,10 @@ class ServiceObserver:
         return Observed(clusters, self.views(service, clusters), serve_service)
 
     def views(self, service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> dict[str, ClusterView]:
-        """Of the active and the pending cluster, where they exist."""
-        names = [name for name in (service.state.active, service.state.pending) if name in clusters]
-        return {name: self._view(service, clusters[name]) for name in names}
+        """Of the active and the pending cluster, and of one that is being withdrawn, where they exist."""
+        state = service.state
+        names = clusters.keys() & {state.active, state.pending, state.trial.get("cluster")}
+        return {name: self._view(service, clusters[name]) for name in sorted(names)}
 
     def with_status(self, service: ServiceRecord, *, acted: bool) -> ServiceRecord:
         views = self.views(service, own_clusters(self._context, service))
@@ -92,7 +98,15 @@ class ServiceObserver:
                 self._pod_secrets[cluster] = PodSecrets.of_cluster(
                     self._client, view.snapshot.record.spec, view.snapshot.pods
                 )
-            plain: str = Scrubber(credentials_in(service)).scrub(text)
+            plain: str = Scrubber([*credentials_in(service), *self._credentials_in_code(service)]).scrub(text)
             return self._pod_secrets[cluster].hide_in_text(plain)
 
         return hide
+
+    def _credentials_in_code(self, service: ServiceRecord) -> set[str]:
+        names = packages_in(serve_config(service.document), service.state.active_config, service.state.trial_config)
+        for name in (name for name in names if name not in self._code_secrets):
+            with contextlib.suppress(CodeMissing):
+                code = LocalCode("", {"working_dir": name}, {name: read_package(self._client, service, name)})
+                self._code_secrets[name] = code.credentials()
+        return {found for name in names for found in self._code_secrets.get(name, ())}

@@ -18,9 +18,30 @@ def is_changing(service: ServiceRecord) -> bool:
     return phase == operation.RUNNING or (not phase and bool(service.state.pending))
 
 
+def has_a_way_back(service: ServiceRecord) -> bool:
+    """Whether the record has all that it takes to restore the version that served before this change."""
+    return bool(service.state.active_config and "services" in service.state.active_options)
+
+
+def is_going_back(service: ServiceRecord) -> bool:
+    return operation.phase_of(service) == operation.FAILED or bool(service.trial and service.trial.is_withdrawn)
+
+
+def is_paused(service: ServiceRecord) -> bool:
+    trial = service.trial
+    is_at_the_pause = trial and trial.is_first_step and trial.has_passed
+    return bool(is_at_the_pause and service.release.pause and not is_going_back(service))
+
+
+def on_rung(service: ServiceRecord, at: int) -> ServiceRecord:
+    trial = service.trial
+    moves = trial and trial.ladder[at].traffic != trial.rung.traffic
+    return service.with_trial(at=at, has_passed=False, **({"routed": None} if moves else {}))
+
+
 def succeeded(service: ServiceRecord) -> ServiceRecord:
     """Once its revision serves, on the cluster that has the traffic."""
-    service = operation.done(service).with_state(active_config={}, active_options={})
+    service = operation.done(service).without_trial().with_state(active_config={}, active_options={})
     return with_outcome(service, "succeeded") if outcome_of(service) else service
 
 
@@ -31,9 +52,9 @@ def selected_by(serve_service: Json | None) -> str:
 def following_the_traffic(
     service: ServiceRecord, selected: str, clusters: Mapping[str, ClusterRecord], now: float
 ) -> ServiceRecord:
-    """The active cluster is the one that is selected. A driver may have moved the traffic and not stored that."""
+    """A driver may have moved the traffic and not stored that. A trial is stored first, and the Service follows it."""
     state = service.state
-    if selected == state.active or selected not in clusters or clusters[selected].deleting:
+    if state.trial or selected == state.active or selected not in clusters or clusters[selected].deleting:
         return service
     moved = state.promoting(selected, now, service.deletion_delay)
     if selected == state.target:

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from ..._common.clock import timestamp
 from ..._common.objects import Json
+from ..._manifest.rayservice.spec import incremental_options
 from ..._ray.serve_state import RUNNING, ServeState, ready_workers
 from ..._store.rayservice import ServiceRecord, ServiceState
+from ..._store.trial import ALL_AT_ONCE
 from ..raycluster.observe.snapshot import Snapshot
 from ..raycluster.status.compute import Condition, condition_json
+from .outcome import is_going_back, is_paused
 
 
 class ClusterView(NamedTuple):
@@ -22,26 +25,44 @@ class ClusterView(NamedTuple):
     #: Whether asking again would get the same answer.
     is_refused: bool = False
 
+    @property
+    def answers(self) -> bool:
+        """Whether it can take requests, as far as is known. With GCS fault tolerance its workers outlive the head."""
+        if self.serve:
+            return self.serve.answers
+        pods = self.snapshot.pods
+        return bool(
+            (pods.head and pods.head.ray_ready) or (self.snapshot.record.spec.fault_tolerant and ready_workers(pods))
+        )
+
 
 def service_status(service: ServiceRecord, views: Mapping[str, ClusterView], now: float, *, acted: bool) -> Json:
     """The stored status itself if nothing differs."""
     previous, state = service.status, service.state
     observed = service.generation if acted else previous.get("observedGeneration", 0)
-    active, pending = (_of_cluster(name, views.get(name), previous) for name in (state.active, state.pending))
-    endpoints = _endpoints(views.get(state.active))
+    trial = service.trial if service.trial and service.trial.ladder else None
+    other = trial.cluster if trial else state.pending
+    active, pending = (_of_cluster(name, views.get(name), previous) for name in (state.active, other))
+    share = trial.rung.traffic if trial else 0
+    sides = [(active, views.get(state.active))] * (share < 100) + [(pending, views.get(other))] * (share > 0)
+    endpoints = sum(_endpoints(view, is_split=len(sides) > 1) for _, view in sides)
     suspended = bool(service.spec.get("suspend"))
     if suspended:
         reason = "SuspendInProgress" if state.names else "SuspendComplete"
         ready, upgrade = Condition("Ready", False, reason), Condition("UpgradeInProgress", False, reason)
     else:
         reason = "NotSuspended"
-        ready, upgrade = _ready(active, endpoints, views.get(state.active)), _upgrade(state)
+        ready = max((_ready(status, endpoints, view) for status, view in sides), key=lambda condition: condition.holds)
+        upgrade = _upgrade(state)
     conditions = [
         ready,
         upgrade,
         Condition("Suspending", suspended and bool(state.names), reason),
         Condition("Suspended", suspended and not state.names, reason),
     ]
+    if active and (incremental_options(service.spec) or service.release.ladder not in ((), ALL_AT_ONCE) or trial):
+        active, pending = _with_traffic(service, active, pending)
+        conditions += _of_steps(service)
     status = {
         "observedGeneration": observed,
         "conditions": [condition_json(condition, previous, observed, timestamp(now)) for condition in conditions],
@@ -68,11 +89,32 @@ def _of_cluster(name: str, view: ClusterView | None, previous: Json) -> Json:
     return {"rayClusterName": name, "rayClusterStatus": cluster, "applicationStatuses": applications}
 
 
-def _endpoints(view: ClusterView | None) -> int:
-    if not view:
-        return 0
-    head = view.snapshot.pods.head
-    return sum(pod.serves for pod in ready_workers(view.snapshot.pods)) + bool(head and head.ready and head.serves)
+def _with_traffic(service: ServiceRecord, active: Json, pending: Json) -> tuple[Json, Json]:
+    trial, steps = service.trial, service.state.findings.get("steps", ())
+    if not (trial and trial.ladder):
+        return {**active, "targetCapacity": 100, "trafficRoutedPercent": 100}, pending
+    old, new, share = map(round, trial.rung)
+    moved = {"lastTrafficMigratedTime": timestamp(trial.moved)} if trial.moved else {}
+    measured = [step["measured"] for step in steps if step["traffic"] == share and step["measured"] is not None]
+    seen = {"trafficMeasuredPercent": measured[0]} if measured else {}
+    return (
+        {**active, "targetCapacity": old, "trafficRoutedPercent": 100 - share, **moved},
+        {**pending, "targetCapacity": new, "trafficRoutedPercent": share, **moved, **seen},
+    )
+
+
+def _of_steps(service: ServiceRecord) -> list[Condition]:
+    goes_back, pauses = bool(service.trial) and is_going_back(service), is_paused(service)
+    return [
+        Condition("RollbackInProgress", goes_back, "VersionWithdrawn" if goes_back else "NoRollback"),
+        Condition("UpgradePaused", pauses, "AwaitingPromotion" if pauses else "NotPaused"),
+    ]
+
+
+def _endpoints(view: ClusterView | None, *, is_split: bool) -> int:
+    return (
+        sum(pod.ready and pod.serves and bool(pod.split or not is_split) for pod in view.snapshot.pods) if view else 0
+    )
 
 
 def _ready(active: Json, endpoints: int, view: ClusterView | None) -> Condition:

@@ -14,7 +14,7 @@ from ..._manifest.raycluster.model import HEAD_GROUP
 from ..._ray.nodes import RayUnreachable
 from ..._ray.pods import Pod, read_pod
 from ..._ray.serve import put_config
-from ..._ray.serve_state import complaints
+from ..._ray.serve_state import complaints, config_id
 from ..._render.labels import SERVE
 from ..raycluster.kueue.waiting import describe_queue, time_the_queue
 from .status import ClusterView
@@ -47,8 +47,9 @@ class SendConfig(Step):
         if not (view and head):
             return Wait()
         kind.lock()
-        if kind.sends[self.cluster] == _MOST_SENDS:
-            del kind.sends[self.cluster]
+        sent = self.cluster, config_id(self.config)
+        if kind.sends[sent] == _MOST_SENDS:
+            del kind.sends[sent]
             raise Stuck(
                 f"Serve on RayCluster {self.cluster} has lost its config {_MOST_SENDS} times in this run. "
                 "Find what else deploys to it or restarts its head, then run again."
@@ -57,7 +58,7 @@ class SendConfig(Step):
             put_config(kind.observer.dashboard(view, head), self.config, kind.observer.hider(kind.record, view))
         except RayUnreachable as error:
             return AwaitServe(self.cluster, view, f"the config is not sent: {error}").apply(kind)
-        kind.sends[self.cluster] += 1
+        kind.sends[sent] += 1
         kind.may_retry &= self.cluster != kind.record.state.target
         kind.context.log.add("update", SERVE_CONFIG, self.reason, self.cluster)
         return None
@@ -96,13 +97,15 @@ class AwaitServe(Step):
     def apply(self, kind: ServiceKind) -> Wait:
         view, line = self.view, f"{self.cluster}: {self.missing}"
         if not view:
+            if kind.lasted(kind.serve_clock) > kind.serve_timeout:
+                raise Stuck(f"RayCluster {self.cluster} has been removed. Deploy the service's manifest again.")
             return Wait(_TICK, line)
         # What fails from here on has failed in this run.
         kind.may_retry &= not view.serve
         starting = [pod for pod in view.snapshot.pods if not (pod.ray_running or pod.terminating)]
         if time_the_queue(kind.context.queue_clock, starting, view.snapshot.now)[1]:
             # Serve may need those workers for its replicas.
-            kind.ended("serve")
+            kind.ended(kind.serve_clock)
             why = describe_queue(kind.queue_reasons.added_to(starting))
             return Wait(_TICK, f"{line}. {why}", why)
         self._check_on(kind, view)
@@ -113,12 +116,26 @@ class AwaitServe(Step):
         # A worker that runs Ray is unready by design until it has a replica.
         troubled = [pod for pod in pods if not (pod.ready or pod.terminating) and (pod.is_head or not pod.ray_running)]
         diagnoser.fail_if_hopeless(pods, troubled)
-        if kind.lasted("serve") <= timeout:
+        if kind.lasted(kind.serve_clock) <= timeout:
             return
         said = complaints(view.serve.applications) if view.serve else []
         outcome = f"RayCluster {self.cluster} does not serve after {timeout:.0f} s: {self.missing}."
         advice = str(diagnoser.explain(troubled, "lacks Pods")) if troubled else "Correct that, or raise wait_timeout."
+        trial = kind.record.trial
+        if trial and trial.cluster == self.cluster and 0 < trial.rung.new < 100:
+            advice += (
+                f" At {trial.rung.new:.0f}% of its size it needs room for a replica of each deployment: see max_surge."
+            )
         raise Stuck("\n".join([outcome, *said, advice]))
+
+
+@dataclass(frozen=True)
+class AwaitAWhile(Step):
+    seconds: float
+    line: str
+
+    def apply(self, kind: ServiceKind) -> Wait | None:
+        return Wait(_TICK, self.line) if kind.lasted(f"{self.line} {kind.serve_clock}") < self.seconds else None
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def _check_runtime_env(runtime_env: Json, path: str, findings: Findings) -> None
     for field in ("working_dir", "py_modules"):
         written = runtime_env.get(field) or []
         if not all(is_url(str(item)) for item in (written if isinstance(written, list) else [written])):
-            advice = "Give the URL of a zip file, or put the code in the image or in a ConfigMap."
+            advice = "Give the URL of a zip file, or remove it and upload the folder with the option working_dir."
             findings.refuse(f"{path}.{field}", f"is a path, and Serve takes only a URL there. {advice}")
 
 

@@ -14,15 +14,15 @@ from ..raycluster.exposure import is_serve_port
 from ..raycluster.fields import METADATA, cluster_fields
 from ..raycluster.model import ORIGIN_KIND_LABEL, ClusterSpec, Settings, cluster_spec
 from ..raycluster.validate import validate_cluster
-from ..schema import Rule, boolean, ignored, integer, one_of, record
+from ..schema import Rule, boolean, ignored, integer, one_of, record, text
 from .serve_config import PATH as SERVE_CONFIG
 from .serve_config import check_serve_config, serve_config, serve_config_text
 
 KIND = "RayService"
 CLUSTER_CONFIG = "spec.rayClusterConfig"
+INCREMENTAL = "NewClusterWithIncrementalUpgrade"
 
 _MAX_NAME_LENGTH = 47  # A cluster's name adds six characters.
-_INCREMENTAL = "NewClusterWithIncrementalUpgrade"
 _TIMEOUT_ANNOTATION = "ray.io/initializing-timeout"
 _THRESHOLDS = ("serviceUnhealthySecondThreshold", "deploymentUnhealthySecondThreshold")
 _DEFAULT_HTTP_PORT = 8000
@@ -47,8 +47,13 @@ _SPEC = record(
         "serveService": kubernetes.SERVICE,
         "upgradeStrategy": record(
             {
-                "type": one_of("NewCluster", "None", _INCREMENTAL),
-                "clusterUpgradeOptions": _no_effect("all traffic moves to a new cluster at once"),
+                "type": one_of("NewCluster", "None", INCREMENTAL),
+                "clusterUpgradeOptions": record(
+                    {
+                        **dict.fromkeys(("maxSurgePercent", "stepSizePercent", "intervalSeconds"), integer),
+                        "gatewayClassName": text,
+                    }
+                ),
             }
         ),
         "excludeHeadPodFromServeSvc": boolean,
@@ -92,8 +97,7 @@ def validate_service(document: Json) -> tuple[str, ...]:
             f"is not a valid name. Use at most {_MAX_NAME_LENGTH} lower-case letters, digits and dashes, "
             "starting with a letter and not ending with a dash.",
         )
-    if spec.get("upgradeStrategy", {}).get("type") == _INCREMENTAL:
-        findings.refuse("spec.upgradeStrategy.type", f"{_INCREMENTAL} is not supported. Use NewCluster.")
+    _check_upgrade_strategy(spec.get("upgradeStrategy", {}), findings)
     if spec.get("managedBy") == "kueue.x-k8s.io/multikueue":
         findings.refuse("spec.managedBy", "MultiKueue is not supported. Remove the field.")
     if spec.get("rayClusterDeletionDelaySeconds", 0) < 0:
@@ -114,6 +118,28 @@ def validate_service(document: Json) -> tuple[str, ...]:
 
 def in_cluster_config(message: str) -> str:
     return nested(CLUSTER_CONFIG, message)
+
+
+def incremental_options(spec: Json) -> Json:
+    """Empty unless the manifest asks for an upgrade in steps."""
+    strategy = spec.get("upgradeStrategy", {})
+    return dict(strategy.get("clusterUpgradeOptions", {})) if strategy.get("type") == INCREMENTAL else {}
+
+
+def _check_upgrade_strategy(strategy: Json, findings: Findings) -> None:
+    path, options = "spec.upgradeStrategy.clusterUpgradeOptions", strategy.get("clusterUpgradeOptions", {})
+    if strategy.get("type") != INCREMENTAL:
+        if options:
+            findings.warn(path, f"has no effect unless the type is {INCREMENTAL}. Set that, or remove it.")
+        return
+    for field in ("stepSizePercent", "intervalSeconds"):
+        if field not in options:
+            findings.refuse(f"{path}.{field}", f"is missing. {INCREMENTAL} needs it.")
+    for field in ("maxSurgePercent", "stepSizePercent"):
+        if not 0 < options.get(field, 100) <= 100:
+            findings.refuse(f"{path}.{field}", f"is {options[field]}, with which no upgrade could end. Give 1 to 100.")
+    if options.get("intervalSeconds", 0) < 0:
+        findings.refuse(f"{path}.intervalSeconds", "is negative. Give zero or more.")
 
 
 def _check_cluster(cluster: ClusterSpec, findings: Findings) -> None:

@@ -8,7 +8,7 @@ from ..._common.objects import MANAGED_BY, MANAGER, Json
 from ..._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL, ClusterSpec, Settings, cluster_spec
 from ..._manifest.rayservice.serve_config import serve_config
 from ..._manifest.rayservice.spec import http_port
-from ..labels import CLUSTER, SERVE, cluster_labels, node_selector, without_reserved
+from ..labels import CLUSTER, SERVE, SPLIT, cluster_labels, node_selector, without_reserved
 from ..ports import serve_service_ports
 from .head_service import render_head_service
 from .service_cluster import with_exposure
@@ -24,7 +24,13 @@ def stable_service_names(document: Json) -> list[str]:
 
 
 def serve_url(document: Json) -> str:
-    """Inside Kubernetes, with the serve Service's port that leads to Serve's HTTP proxy."""
+    """Inside Kubernetes."""
+    namespace = document["metadata"].get("namespace") or "default"
+    return f"http://{serve_service_name(document)}.{namespace}.svc:{serve_http_port(document)}"
+
+
+def serve_http_port(document: Json) -> int:
+    """The serve Service's port that leads to Serve's HTTP proxy."""
     cluster = cluster_spec({**document, "spec": document["spec"]["rayClusterConfig"]}, Settings())
     wanted = str(http_port(serve_config(document)))
     numbers = {port.get("name"): port["containerPort"] for port in cluster.head.ray_container.get("ports", ())}
@@ -32,8 +38,7 @@ def serve_url(document: Json) -> str:
     def rank(port: Json) -> tuple[bool, bool]:
         return str(numbers.get(port["targetPort"], port["targetPort"])) != wanted, port["name"] != "serve"
 
-    port = min(_serve_service(document, cluster)["spec"]["ports"], key=rank)["port"]
-    return f"http://{serve_service_name(document)}.{cluster.namespace}.svc:{port}"
+    return int(min(_serve_service(document, cluster)["spec"]["ports"], key=rank)["port"])
 
 
 def render_stable_services(document: Json, cluster: ClusterSpec) -> list[Json]:
@@ -42,7 +47,13 @@ def render_stable_services(document: Json, cluster: ClusterSpec) -> list[Json]:
     return [_head_service(document, exposed), _serve_service(document, exposed)]
 
 
-def _own_labels(document: Json) -> dict[str, str]:
+def selecting_both(serve_service: Json, split: str) -> Json:
+    """The serve Service, for the labelled proxies of two clusters."""
+    selector = {key: value for key, value in serve_service["spec"]["selector"].items() if key != CLUSTER}
+    return {**serve_service, "spec": {**serve_service["spec"], "selector": {**selector, SPLIT: split}}}
+
+
+def own_labels(document: Json) -> dict[str, str]:
     return {ORIGIN_NAME_LABEL: document["metadata"]["name"], ORIGIN_KIND_LABEL: document["kind"], MANAGED_BY: MANAGER}
 
 
@@ -52,7 +63,7 @@ def _head_service(document: Json, cluster: ClusterSpec) -> Json:
     named = dataclasses.replace(cluster, name=document["metadata"]["name"], raw={**cluster.raw, "headGroupSpec": head})
     service = render_head_service(named)
     del service["metadata"]["labels"][CLUSTER]
-    service["metadata"]["labels"].update(_own_labels(document))
+    service["metadata"]["labels"].update(own_labels(document))
     service["spec"]["selector"] = node_selector(cluster, "head")
     return service
 
@@ -68,7 +79,7 @@ def _serve_service(document: Json, cluster: ClusterSpec) -> Json:
             **metadata,
             "name": serve_service_name(document),
             "namespace": cluster.namespace,
-            "labels": {**labels, **_own_labels(document)},
+            "labels": {**labels, **own_labels(document)},
         },
         "spec": {
             "type": cluster.raw["headGroupSpec"].get("serviceType", "ClusterIP"),

@@ -13,11 +13,13 @@ _TIMEOUTS = {
     "RAY_gcs_server_request_timeout_seconds": "5",
     "RAY_SERVE_KV_TIMEOUT_S": "5",
 }
+# Ray drops uploaded code after ten minutes, once no replica has it. Ray counts this in 32 bits of milliseconds.
+_KEEPS_CODE = {"RAY_RUNTIME_ENV_TEMPORARY_REFERENCE_EXPIRATION_S": str(20 * 24 * 3600)}
 
 
-def add_serving(pod_spec: Json, spec: ClusterSpec) -> None:
+def add_serving(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     if spec.serves:
-        default_variables(pod_spec["containers"][0], literals(_TIMEOUTS))
+        default_variables(pod_spec["containers"][0], literals({**_TIMEOUTS, **(_KEEPS_CODE if group.is_head else {})}))
 
 
 def serving_labels(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:

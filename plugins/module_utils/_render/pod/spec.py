@@ -31,7 +31,7 @@ def render_pod_spec(spec: ClusterSpec, group: GroupSpec) -> Json:
     add_autoscaler(pod_spec, spec, group)
     add_collector(pod_spec, spec, group)
     add_fault_tolerance(pod_spec, spec, group)
-    add_serving(pod_spec, spec)
+    add_serving(pod_spec, spec, group)
     add_environment(pod_spec, spec, group)
     add_tls(pod_spec, spec, group)
     add_command(pod_spec, spec, group)

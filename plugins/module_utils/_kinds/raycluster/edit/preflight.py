@@ -11,8 +11,8 @@ from ...._engine.objects.live import try_create, try_object
 from ...._kube.client import Client
 from ...._kube.errors import ApiError
 from ...._kube.lease import try_lease
-from ...._kube.quota import quota_problems
-from ...._kube.resources import POD, RESOURCE_QUOTA
+from ...._kube.quota import quota_problems, read_quotas
+from ...._kube.resources import POD
 from ...._kube.usage import usage_source
 from ...._render.names import pod_prefix
 from ...._render.pod.replica import place_pod
@@ -86,12 +86,6 @@ def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collect
 
 
 def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str, str], required: Counter[str]) -> None:
-    try:
-        quotas: list[Json] = client.list_all(RESOURCE_QUOTA, lambda quota: quota)[0]
-    except ApiError as error:
-        if error.is_permission:
-            return
-        raise
     plan = forecast.plan
     leaving = [*(removal.pod for removal in plan.delete), *forecast.snapshot.departing()]
     end: Counter[str] = Counter()
@@ -109,7 +103,7 @@ def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str
                 p.usage_source for p in leaving if not p.finished and (p.group != group.name or not p.ready)
             )
             stages.append(beside)
-    problems = quota_problems(quotas, stages)
+    problems = quota_problems(read_quotas(client), stages)
     if problems:
         raise QuotaExceeded(
             f"RayCluster {forecast.spec.name} would have exceeded quota in namespace {client.namespace}: "

@@ -21,13 +21,14 @@ from ...._kube.exec import ExecFailed, ExecRefused
 from ...._kube.parallel import in_parallel
 from ...._kube.resources import POD
 from ...._manifest.raycluster.model import HEAD_GROUP, ClusterSpec
+from ...._ray.dashboard import Dashboard
 from ...._ray.drain import DrainUnavailable, drain_nodes
 from ...._ray.nodes import Drain
 from ...._ray.pods import DRAIN_MARK, DrainMark, Pod, read_pod
 from ...._render.names import pod_prefix
 from ...._render.objects.keeper_rights import KEPT_UP
 from ...._render.pod.replica import place_pod
-from ...._render.ports import gcs_port
+from ...._render.ports import dashboard_port, gcs_port
 from ...._store.raycluster import ClusterRecord, ClusterState
 from ...._store.records import write_record
 from ..kueue.finalizers import release
@@ -262,7 +263,7 @@ class Applier:
         announced = [drain for drain in drains if drain.may_preempt and not drain.pod.drain]
         in_parallel(lambda drain: mark(drain, accepted=False), announced)
         try:
-            refusals = drain_nodes(self._client, self._head, gcs_port(spec), drains)
+            refusals = drain_nodes(Dashboard(self._client, self._head, dashboard_port(spec)), gcs_port(spec), drains)
         except ExecFailed as error:
             if not force:
                 if isinstance(error, ExecRefused):

@@ -1,0 +1,52 @@
+"""A RayService's edit that goes back to an earlier revision."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+
+from ..._common.objects import Json
+from ..._engine.context import Context
+from ..._store.history import Revision, outcome_of
+from ..._store.rayservice import ServiceRecord
+from ..owner.edit import OwnerChange
+from ..raycluster.status.compute import holds
+from .code.config_maps import config_maps_of
+from .observe import own_clusters
+from .release.ladder import sizes_of
+
+
+def going_back(context: Context, change: OwnerChange, live: ServiceRecord, revision: Revision) -> OwnerChange:
+    settings = {
+        key: value for key, value in revision.settings.items() if value is not None or key in live.state.settings
+    }
+    return dataclasses.replace(
+        change,
+        document=_with_present_counts(context, live, revision.document),
+        others=config_maps_of(context.client, live, revision.number),
+        settings={**settings, **change.settings},
+    )
+
+
+def is_rolling(service: ServiceRecord) -> bool:
+    state = service.state
+    return bool(state.pending or state.retired or state.trial or not holds(service.status, "Ready"))
+
+
+def resumes_a_failure(service: ServiceRecord) -> bool:
+    """After a suspension there would be no old version to compare it with, or to go back to."""
+    has_served = "succeeded" in service.state.outcomes.values()
+    return bool(service.spec.get("suspend")) and outcome_of(service) == "failed" and has_served
+
+
+def _with_present_counts(context: Context, live: ServiceRecord, document: Json) -> Json:
+    """They are written down, since after a suspension there is no cluster to take them from."""
+    active, document = own_clusters(context, live).get(live.state.active), copy.deepcopy(document)
+    sizes = live.trial.old_sizes if live.trial else sizes_of(active.spec) if active else {}
+    written = {group["groupName"]: group.get("replicas") for group in live.cluster_fields().get("workerGroupSpecs", ())}
+    for group in document["spec"]["rayClusterConfig"].get("workerGroupSpecs", ()):
+        name = group["groupName"]
+        if written.get(name) is not None:
+            count = sizes[name][1] if name in sizes else written[name]
+            group["replicas"] = min(max(count, group.get("minReplicas", 0)), group.get("maxReplicas", count))
+    return document

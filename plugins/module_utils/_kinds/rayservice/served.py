@@ -1,0 +1,66 @@
+"""Before an edit: what serves now, so that the new version can be compared with it and give way to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._engine.context import Context
+from ..._engine.operation import DONE, FAILED, phase_of
+from ..._ray.serve_state import RUNNING, has_config
+from ..._render.objects.service_endpoints import render_stable_services, serve_http_port
+from ..._store.history import current_revision, outcome_of, with_outcome
+from ..._store.raycluster import ClusterRecord
+from ..._store.rayservice import ServiceRecord
+from .observe import ServiceObserver
+from .release.gauge import Gauge
+from .serving import EXCLUDES_HEAD
+from .target import target_of
+
+
+def with_what_served(
+    context: Context, live: ServiceRecord, service: ServiceRecord, clusters: Mapping[str, ClusterRecord]
+) -> ServiceRecord:
+    """Notes the active cluster's config and the outcome of its revision, which nobody may have waited for."""
+    phase, name = phase_of(live), live.state.active
+    if name not in clusters or live.state.pending or phase == FAILED or (live.trial and live.trial.ladder):
+        is_unproven = live.uid and not (phase or live.spec.get("suspend") or outcome_of(live))
+        return with_outcome(service, "running") if is_unproven else service
+    target = target_of(live, clusters)
+    if phase != DONE:
+        if not _has_proved_itself(context, live, clusters):
+            return with_outcome(service, outcome_of(live) or "running")
+        service = with_outcome(service, "succeeded").without_trial()
+    options = {
+        "revision": current_revision(live).number,
+        "services": render_stable_services(live.document, target.spec()),
+        "port": serve_http_port(live.document),
+        EXCLUDES_HEAD: bool(live.spec.get(EXCLUDES_HEAD)),
+    }
+    is_active = service.state.active == name
+    return service.with_state(active_config=target.config, active_options=options) if is_active else service
+
+
+def without_a_dead_end(context: Context, live: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> ServiceRecord:
+    """Where only the cluster on trial still answers, the next version has to replace that one."""
+    trial, state = live.trial, live.state
+    if not (trial and trial.rung.traffic):
+        return live
+    answering = [name for name, view in ServiceObserver(context).views(live, clusters).items() if view.answers]
+    if state.active in answering or trial.cluster not in answering:
+        return live
+    moved = live.with_clusters(state.promoting(trial.cluster, context.client.now(), live.deletion_delay))
+    return moved.without_trial().with_state(active_config=state.trial_config, active_options={})
+
+
+def _has_proved_itself(context: Context, live: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> bool:
+    observer, name, trial = ServiceObserver(context), live.state.active, live.trial
+    views = observer.views(live, clusters)
+    serve = views[name].serve
+    if not serve:
+        # Of a record with no operation, nothing else is known.
+        return not phase_of(live)
+    runs = serve.with_status(RUNNING) == sorted(serve.applications)
+    if not (runs and has_config(serve, target_of(live, clusters).config, live.state.sent.get(name))):
+        return False
+    is_analysed = trial and trial.is_exposed and live.release.analysis.seconds
+    return not (trial and is_analysed and Gauge(observer).compare(live, trial, views).complaint(live))
