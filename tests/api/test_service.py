@@ -9,6 +9,7 @@ import pytest
 from tests.support.clusters import condition, pods, summary
 from tests.support.playbooks import PROJECT_ROOT
 from tests.support.services import cluster_names, edited, example_service, stored_service
+from tests.support.watching import history, list_pods
 
 CODE, SERVICE = example_service()
 WORKER = "rayClusterConfig.workerGroupSpecs.0"
@@ -101,13 +102,14 @@ def test_counts_change_in_place(active, build, kube):
     assert stored_service(kube, "state")["active"] == active
 
 
-def test_a_new_cluster_keeps_the_settings_and_is_withdrawn_if_it_does_not_serve(active, build, run, kube, audit):
+def test_a_new_cluster_keeps_the_settings_and_is_withdrawn_if_it_does_not_serve(active, build, run, kube):
     upgrade = edited(SERVICE, NEW_IMAGE)
     diff = run("ray_service", definition=upgrade, check=True, diff=True)["diff"]["prepared"]
     assert f"replaces {active}, because of spec.rayClusterConfig.workerGroupSpecs[workers].template" in diff
-    with watching(kube, "pods") as seen:
-        assert f"withdrawn, but revision 1 on RayCluster {active} does not serve yet" in build(upgrade)["msg"]
-    assert any("ray:next" in text and "svc.example.test" in text for text in map(json.dumps, seen))
+    before = list_pods(kube, "ray.io/group=workers")
+    assert f"withdrawn, but revision 1 on RayCluster {active} does not serve yet" in build(upgrade)["msg"]
+    seen = [json.dumps(pod) for state in history(kube, "ray.io/group=workers", before) for pod in state]
+    assert any("ray:next" in pod and "svc.example.test" in pod for pod in seen)
     assert cluster_names(kube) == {active}
 
 

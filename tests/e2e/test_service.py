@@ -15,6 +15,7 @@ from tests.support.services import (
 
 APPLICATION = "serveConfigV2.applications.0"
 WORKER = "rayClusterConfig.workerGroupSpecs.0"
+AT_ONCE = {"analysis": {"seconds": 0}}
 
 
 def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
@@ -44,13 +45,14 @@ def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
     service = edited(service, {f"{APPLICATION}.deployments.0.user_config.greeting": "Howdy"})
     foreseen = run("ray_service", definition=service, check=True)
     mark = audit.mark()
-    assert run("ray_service", definition=service)["actions"] == foreseen["actions"]
+    assert run("ray_service", definition=service, **AT_ONCE)["actions"] == foreseen["actions"]
     assert [write.verb for write in audit.writes(since=mark) if write.subresource == "proxy"] == ["update"]
     await_answer(kube, f"Howdy from {first}-")
 
     # A new cluster takes the traffic.
     upgraded = edited(service, {f"{WORKER}.template.spec.containers.0.env.1": {"name": "RELEASE", "value": "2"}})
-    switched = run("ray_service", definition=upgraded, wait=False)
+    switched = run("ray_service", definition=upgraded, wait=False, analysis={"seconds": 12})
+    assert (switched["release"]["analysis"], switched["warnings"]) == ("passed", [])
     (second,) = cluster_names(kube) - {first}
     assert any(f"RayCluster {first} takes no new traffic" in note for note in switched["notes"])
     assert selected_cluster(kube) == selected_cluster(kube, "greeter-head-svc") == second
@@ -58,7 +60,7 @@ def test_a_service_is_deployed_changed_and_upgraded_without_a_failed_request(
 
     # A revert goes back to the retired cluster, and waits to remove the other.
     foreseen = run("ray_service", definition=service, check=True)
-    assert summary(run("ray_service", definition=service)) == summary(foreseen)
+    assert summary(run("ray_service", definition=service, **AT_ONCE)) == summary(foreseen)
     assert cluster_names(kube) == {first}
     await_answer(kube, f"Howdy from {first}-")
     assert [line for line in kube.logs("client").splitlines() if line.startswith("FAILED")] == []

@@ -8,6 +8,8 @@ from ansible_collections.rayops.k8s.plugins.module_utils._kube.transport import 
 from ansible_collections.rayops.k8s.plugins.module_utils._manifest.version import ray_release
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.dashboard import Dashboard
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.drain import drain_nodes
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.head_script import SCRIPT_KEY
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.jobs import Jobs, mark_of
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
     list_actors,
     list_placement_groups,
@@ -18,6 +20,8 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.listing import (
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.nodes import Actor, Drain, NodeWork
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import read_pod
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve import ServeRefused, put_config, read_serve
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_connections import limit_connections
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_metrics import read_tallies
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_room import starting_deployments
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
@@ -136,5 +140,25 @@ def _check_serve(dashboard, config, worker, node, version, user):
     assert len(starting_deployments(details, [])) == 1
     assert [free.covers(needed) for free in others] == [False]
 
+    _check_proxies(dashboard)
+
     put_config(dashboard, {"applications": []}, str)
     eventually(lambda: not read_serve(dashboard, str).applications)
+
+
+class _WithoutExec(Dashboard):
+    has_exec = False
+
+
+def _check_proxies(dashboard):
+    answer = dashboard.application(8000).request("GET", "/")
+    assert (answer.status, answer.text[:5]) == (200, "Hello")
+
+    names = [proxy.actor_name for proxy in read_serve(dashboard, str).proxies]
+    assert len(names) == 2
+    limit_connections(_WithoutExec(dashboard.client, dashboard.head, 8265), 6379, [*names, "gone"], is_limited=True)
+    assert [job for job in Jobs(dashboard).listed() if mark_of(job, SCRIPT_KEY)] == []
+
+    metrics = dashboard.agent(dashboard.head, "http://127.0.0.1:8080")
+    tallies = eventually(lambda: read_tallies(metrics))
+    assert (list(tallies), tallies["greeter"][:2], tallies["greeter"].milliseconds > 0) == (["greeter"], (1, 0), True)

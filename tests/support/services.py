@@ -10,14 +10,19 @@ from tests.support.playbooks import PROJECT_ROOT
 from tests.support.waiting import eventually
 
 _NO_REAL_IMAGE = "rayproject/ray:test"
-# A new connection for each request, so that each goes where the Service leads at that moment.
+# It takes turns between a new connection and one that is kept alive.
 CLIENT = """
-import time, urllib.request
-while True:
+import http.client, itertools, time
+connections = [http.client.HTTPConnection("greeter-serve-svc", 8000, timeout=20) for _ in range(2)]
+for connection in itertools.cycle(connections):
     try:
-        print(urllib.request.urlopen("http://greeter-serve-svc:8000/", timeout=20).read().decode(), flush=True)
+        connection.request("GET", "/")
+        answer = connection.getresponse()
+        print(*["FAILED", answer.status] * (answer.status != 200), answer.read().decode(), flush=True)
     except Exception as error:
         print("FAILED", repr(error), flush=True)
+        connection.close()
+    connections[0].close()
     time.sleep(0.1)
 """
 

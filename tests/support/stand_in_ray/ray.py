@@ -4,7 +4,7 @@ import threading
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tests.support.stand_in_ray.head import Head, ray_process
+from tests.support.stand_in_ray.head import SERVE_PORT, Head, ray_process
 from tests.support.stand_in_ray.network import pod_network
 from tests.support.waiting import eventually
 
@@ -135,6 +135,10 @@ class StandInRay:
             self.unanswered.remove((head.cluster, route))
         with self._lock:
             status, content = head.answer(method, url, headers, body, port)
+            if port == SERVE_PORT and url != "/-/healthz":
+                key = head.serve.config["applications"][0]["name"], status
+                count, milliseconds = self.answers.setdefault(head.pod, {}).get(key, (0, 0))
+                self.answers[head.pod][key] = count + 1, milliseconds + 1
             self.requests.append(Request(head.cluster, route, method, url.partition("?")[0], status))
         return status, content
 
