@@ -71,7 +71,7 @@ class Sequence(FaultyRuns):
                 self.kube.delete("pods", pod["metadata"]["name"])
             else:
                 # The keeper may have replaced it since.
-                with suppress(ApiError):
+                with suppress(ApiError, AssertionError):
                     self.kubelet.set_status(pod["metadata"]["name"], pod_status.failed(pod))
 
     def begin(self, _server, _folder, _stack):
