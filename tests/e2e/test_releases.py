@@ -160,7 +160,11 @@ def test_an_abort_at_each_step_loses_no_request(playbook, server, kube, upgrade)
 
         assert "The release was aborted" in deploy.wait().output
         load.await_only("one")
-        assert (load.failed(), cluster_names(kube), len(pods(kube, "workers"))) == ([], {cluster}, 2)
+        assert (load.failed(), cluster_names(kube), len(pods(kube, "workers", selected_cluster(kube)))) == (
+            [],
+            {cluster},
+            2,
+        )
 
 
 def test_a_playbook_that_is_killed_at_each_step_loses_no_request(run, server, kube, upgrade, admin):
@@ -177,7 +181,7 @@ def test_a_playbook_that_is_killed_at_each_step_loses_no_request(run, server, ku
 
     eventually(lambda: is_at_rest(kube), timeout=400)
     load.await_only("two")
-    assert (load.failed(), len(pods(kube, "workers"))) == ([], 2)
+    assert (load.failed(), len(pods(kube, "workers", selected_cluster(kube)))) == ([], 2)
 
 
 def test_uploaded_code_is_replaced_restored_and_sent_to_a_new_head(run, server, kube, admin, tmp_path):
@@ -198,7 +202,7 @@ def test_uploaded_code_is_replaced_restored_and_sent_to_a_new_head(run, server, 
     load.await_only("second")
     assert load.failed() == []
 
-    kube.delete("pods", names(pods(kube, "headgroup"))[0])
+    kube.delete("pods", names(pods(kube, "headgroup", selected_cluster(kube)))[0])
 
     eventually(load.failed)
     lost = time.time()

@@ -16,7 +16,7 @@ from ..steps import AwaitServe
 from ..target import Target
 from .ladder import at_capacity, scaled, with_sizes
 from .smoke import SmokeTest
-from .traffic import route
+from .traffic import limit_both, route
 from .watch import POLL_SECONDS, Arrived, Baseline, FirstReading, Hold, Watch
 
 _PAUSED_POLL_SECONDS = 2 * POLL_SECONDS
@@ -61,6 +61,7 @@ class Climb:
         yield from route(serving, service, trial, new_service)
         if trial.rung.traffic:
             yield Watch(trial, self._views)
+        yield from limit_both(service, trial, self._views)
         yield from serving.keep(service, active, at_capacity(service.state.active_config, trial.rung.old))
         if not trial.at:
             return (yield from self._prepare(service, trial))

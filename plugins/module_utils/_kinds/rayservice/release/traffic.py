@@ -60,8 +60,12 @@ def route(serving: Serving, service: ServiceRecord, trial: Trial, new_service: J
         yield SyncObjects([head_service, old_service], services(service.state.services) if not new_service else ())
     if trial.by_route:
         yield from weigh_route(service, trial, round(share))
-    if trial.routed != 0 or trial.moved:
-        yield from (LimitConnections(view) for view in views if view)
+
+
+def limit_both(service: ServiceRecord, trial: Trial, views: Mapping[str, ClusterView]) -> Iterator[Step]:
+    """From just before the first move, so that the script's seconds delay no analysis and no withdrawal."""
+    if trial.is_exposed:
+        yield from (LimitConnections(views[name]) for name in (service.state.active, trial.cluster) if name in views)
 
 
 def free_connections(service: ServiceRecord, views: Mapping[str, ClusterView]) -> Iterator[Step]:

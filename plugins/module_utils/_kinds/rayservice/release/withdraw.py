@@ -15,7 +15,7 @@ from ..serving import Serving, Stage
 from ..steps import AwaitServe
 from .begin import with_next_trial
 from .ladder import at_capacity, scaled, sizes_of
-from .traffic import route
+from .traffic import limit_both, route
 from .watch import Arrived
 
 #: For the open requests of a bad version, whose quota the old cluster may need.
@@ -63,6 +63,7 @@ def _hold_rung(serving: Serving, service: ServiceRecord, trial: Trial) -> Stage:
     state = service.state
     yield from route(serving, service, trial, None)
     yield from serving.keep(service, state.active, at_capacity(state.active_config, trial.rung.old))
+    yield from limit_both(service, trial, serving.observed.views)
     if trial.at:
         yield from serving.keep(service, trial.cluster, at_capacity(state.trial_config, trial.rung.new))
         yield from serving.heal(service, state.active)
