@@ -13,6 +13,7 @@ from tests.support.objects import ray_job
 from tests.support.release import run_released
 from tests.support.services import cluster_names, edited, example_service, selected_cluster
 from tests.support.waiting import eventually
+from tests.support.watching import history, list_pods
 
 CLUSTERS = [
     ray_cluster("plain", groups={"workers": 2}),
@@ -216,3 +217,24 @@ def test_a_cluster_from_variables_keeps_its_pods(second_release, playbook, kube,
 
     assert playbook("deploy_raycluster.yml", **variables).rc == 0
     assert uids(pods(kube)) == before
+
+
+@pytest.mark.slow
+def test_a_released_service_goes_through_steps_with_no_gap_in_its_selector(released, run, kube, ray):
+    code, service = example_service(rayClusterDeletionDelaySeconds=0)
+    released("ray_service", definition=[code, service])
+    before, start = uids(kube.list("pods")), list_pods(kube, "ray.io/serve")
+    assert run("ray_service", definition=[code, service])["actions"] == []
+    upgrade = edited(service, {"rayClusterConfig.headGroupSpec.rayStartParams.num-cpus": "2"})
+
+    run("ray_service", definition=upgrade, canary={"steps": [50], "interval": 0, "pause": True})
+
+    selecting = kube.get("services", "greeter-serve-svc")
+    selector, switched = selecting["spec"]["selector"], int(selecting["metadata"]["resourceVersion"])
+    at_the_switch = [
+        state
+        for state in history(kube, "ray.io/serve", start)
+        if all(int(pod["metadata"]["resourceVersion"]) < switched for pod in state)
+    ][-1]
+    selected = [pod for pod in at_the_switch if is_ready(pod) and selector.items() <= pod["metadata"]["labels"].items()]
+    assert ("ray.io/cluster" in selector, len(selected), before <= uids(selected)) == (False, 4, True)

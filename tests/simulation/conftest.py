@@ -3,7 +3,7 @@ import pytest
 from tests.simulation.history import history
 from tests.simulation.world import World
 
-pytest.register_assert_rewrite("tests.simulation.stories")
+pytest.register_assert_rewrite("tests.simulation.releases", "tests.simulation.stories")
 
 
 @pytest.fixture

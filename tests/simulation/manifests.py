@@ -54,6 +54,15 @@ def service(version, image=IMAGE, groups=None, delay=2, **more):
     return _document("RayService", "shop", spec)
 
 
+def with_code(data, version="good1", **options):
+    """The service, behind a ConfigMap that its head mounts."""
+    manifest = service(version, **options)
+    pod = manifest["spec"]["rayClusterConfig"]["headGroupSpec"]["template"]["spec"]
+    pod["volumes"] = [{"name": "code", "configMap": {"name": "code"}}]
+    pod["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/code"}]
+    return [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "code"}, "data": data}, manifest]
+
+
 def incremental(surge, step, interval=5):
     """For `upgradeStrategy`."""
     options = {"maxSurgePercent": surge, "stepSizePercent": step, "intervalSeconds": interval}

@@ -3,42 +3,9 @@
 import pytest
 
 from tests.simulation.manifests import incremental, service
-from tests.simulation.stories import all_ends_well, outcomes, sends
+from tests.simulation.releases import FOUR, PAUSE, STEPS, WAYS, ends_with, record, serving, share_now, times_of
+from tests.simulation.stories import outcomes, sends
 from tests.support.clusters import condition, summary
-
-FOUR = {"a": 4}
-STEPS = {"steps": [25, 50], "interval": 5}
-WAYS = {"in place": {}, "new cluster": {"image": "ray:2"}}
-
-
-def serving(world, version="good1", groups=FOUR, keeper=True, **spec):
-    world.run("ray_service", definition=service(version, groups=groups, **spec), keeper=keeper)
-    world.traffic.start()
-    world.wait(15)
-
-
-def record(world):
-    return world.record("shop-rayservice")
-
-
-def share_now(world):
-    return record(world).status.get("pendingServiceStatus", {}).get("trafficRoutedPercent")
-
-
-def ends_with(world, version, workers=4, is_lossless=True):
-    __tracebackhide__ = True
-    world.wait(3)
-    last = world.traffic.seconds[-1].requests
-    assert (set(last), len(world.records("raycluster")), len(world.pods(role="worker"))) == ({version}, 1, workers)
-    assert not (is_lossless and world.traffic.total()[None])
-    (head,) = world.ray.heads.values()
-    assert ("target_capacity" in head.serve.config, head.limited_proxies()) == (False, set())
-    world.traffic.stop()
-    all_ends_well(world)
-
-
-def times_of(world, version):
-    return [one.time for one in world.traffic.seconds if one.requests[version]]
 
 
 @pytest.mark.parametrize("is_kept", [False, True], ids=["by a run", "by the keeper"])
@@ -169,7 +136,7 @@ def test_an_upgrade_in_steps_fits_the_surge_and_is_as_previewed(world, is_kept, 
     world.until(lambda: len(world.records("raycluster")) == 1, 300)
     steps = world.run("ray_service_info", name="shop")["services"][0]["release"]["steps"]
     assert [(step["traffic"], step["old_capacity"]) for step in steps] == [(25, 100), (50, 75), (75, 50), (100, 25)]
-    assert abs(steps[0]["measured"] - 25) < 12
+    assert (abs(steps[0]["measured"] - 100 * 2 / 7) < 2, steps[-1]["measured"]) == (True, 100)
     assert len([one for one in world.traffic.seconds if len(one.requests) == 2]) > 30
     assert len(world.ray.drains) >= 3
     ends_with(world, "good2")
@@ -189,7 +156,7 @@ def test_steps_that_cannot_fit_the_quota_are_refused_before_any_write(world):
 
 def test_a_pause_holds_until_a_promotion(world):
     serving(world)
-    options = {"definition": service("good2", groups=FOUR), "canary": {**STEPS, "pause": True}}
+    options = {"definition": service("good2", groups=FOUR), "canary": PAUSE}
     assert world.run("ray_service", **options)["release"]["state"] == "paused"
     world.wait(200)
     assert not world.run("ray_service", **options)["changed"]
@@ -205,7 +172,7 @@ def test_a_pause_holds_until_a_promotion(world):
 
 def test_a_promotion_fails_once_the_keeper_has_withdrawn_the_canary(world):
     world.run("ray_service", definition=service("good1", groups=FOUR), keeper=True)
-    world.run("ray_service", definition=service("failing2", groups=FOUR), canary={**STEPS, "pause": True})
+    world.run("ray_service", definition=service("failing2", groups=FOUR), canary=PAUSE)
     world.traffic.start()
     world.wait(90)
     assert "with a 5xx status" in world.failing("ray_service", name="shop", state="promoted")["msg"]
@@ -267,12 +234,12 @@ def test_a_rollback_after_the_steps_brings_the_shrunken_cluster_back_to_size(wor
     ends_with(world, "good1")
 
 
-def test_a_suspension_halfway_leaves_nothing_and_resumes_at_full_size(world):
+def test_a_suspension_halfway_leaves_nothing_and_resumes_with_the_old_version(world):
     upgrading(world, 50)
     world.run("ray_service", name="shop", state="suspended")
     assert world.pods() == []
     world.run("ray_service", name="shop", state="present")
-    ends_with(world, "good2", is_lossless=False)
+    ends_with(world, "good1", is_lossless=False)
 
 
 @pytest.mark.parametrize("side", ["active", "pending"])
@@ -304,4 +271,36 @@ def test_the_keeper_never_sends_a_withdrawn_version_again(world):
     world.lose(world.pods(role="head")[0])
     world.wait(60)
     assert "failing2" not in str(world.ray.serve_configs[sent:])
+    ends_with(world, "good1", is_lossless=False)
+
+
+@pytest.mark.parametrize("version", ["failing2", "good2"], ids=["withdrawn", "paused"])
+def test_a_setting_with_no_manifest_does_not_release_the_stored_version_anew(world, version):
+    serving(world)
+    options = {"smoke_test": {}, "canary": PAUSE}
+    world.finish(world.start("ray_service", definition=service(version, groups=FOUR), **options))
+    assert "would start that anew" in world.failing("ray_service", name="shop", cluster_domain="cluster.local")["msg"]
+    world.run("ray_service", name="shop", state="aborted")
+    ends_with(world, "good1")
+
+
+def test_a_second_run_adds_a_smoke_test_while_there_is_time_and_else_warns(world):
+    serving(world, keeper=False)
+    bad = service("failing2", "ray:2", FOUR)
+    world.start("ray_service", definition=bad)
+    world.kill(world.catch(sends("POST", "/pods")))
+    world.failing("ray_service", definition=bad, smoke_test={})
+    assert times_of(world, "failing2") == []
+
+    killed = world.start("ray_service", definition=bad)
+    world.until(lambda: times_of(world, "failing2"))
+    world.kill(killed.actor)
+    assert "smoke_test: has no effect" in world.failing("ray_service", definition=bad, smoke_test={})["warnings"][0]
+
+
+def test_a_suspension_and_a_resume_do_not_promote_a_paused_canary(world):
+    serving(world)
+    world.run("ray_service", definition=service("good2", groups=FOUR), canary=PAUSE)
+    world.run("ray_service", name="shop", state="suspended")
+    assert "canary has no effect" in str(world.run("ray_service", name="shop", state="present", canary={})["notes"])
     ends_with(world, "good1", is_lossless=False)

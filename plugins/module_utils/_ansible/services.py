@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from functools import partial
 
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
-from .._engine.context import Context, no_such
+from .._engine.context import Context
 from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
-from .._kinds.rayservice.code.packages import package_of, with_package
+from .._kinds.rayservice.code.packages import with_package
 from .._kinds.rayservice.edit import ServiceEdit, begin_service
 from .._kinds.rayservice.kind import ServiceKind
 from .._kinds.rayservice.observe import ServiceObserver
@@ -20,12 +19,11 @@ from .._kinds.rayservice.release.options import read_options
 from .._kinds.rayservice.release.report import describe_findings, release_result
 from .._kinds.rayservice.rollback import going_back, is_rolling, resumes_a_failure
 from .._manifest.load import Manifest
-from .._manifest.rayservice.serve_config import canonical_text, serve_config, with_readable_config
+from .._manifest.rayservice.serve_config import canonical_text, with_readable_config
 from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.objects.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
-from .._store.service_code import packages_in
 from .drive import drive
 from .local_files import read_service_code
 from .owners import owner_change, tear_down
@@ -91,20 +89,10 @@ def _edit(session: Session, name: str, manifest: Manifest | None) -> tuple[Conte
     if stored and not (wanted or manifest or code) and params["state"] == "present" and resumes_a_failure(stored):
         context.notes.append("The stored revision has failed, so the service resumes with the last one that served.")
         wanted = "previous"
-    if (wanted or (code and not manifest)) and not stored:
-        raise no_such(KIND, client, name)
     if wanted and stored:
         revision = roll_back(session, context, stored, wanted, is_rolling=is_rolling(stored))
         asked = going_back(context, asked, stored, revision)
-    package = package_of(client, stored, code) if code else None
-    # A suspension is no word on the code.
-    kept = packages_in(serve_config(stored.document)) if stored and manifest and params["state"] == "suspended" else []
-    for package_name in [package.name] if package else kept:
-        asked = dataclasses.replace(
-            asked, document=with_package(asked.document or (stored.document if stored else {}), package_name)
-        )
-    cause = cause_of(session, revision)
-    return context, ServiceEdit(asked, cause, params["restart_on_config_change"], options, package)
+    return context, ServiceEdit(asked, cause_of(session, revision), params["restart_on_config_change"], options, code)
 
 
 def ray_service_info(session: Session) -> Json:

@@ -59,7 +59,8 @@ def rollback_target(client: Client, live: Record, wanted: str, *, is_rolling: bo
     goes_on = wanted == "previous" and is_rolling and "rollback_to" in current.entry and outcome_of(live) != "failed"
     revision = current if goes_on else find_revision(client, live, wanted)
     document = _without_counts(revision.document, {group["groupName"] for group in _groups(live.document)})
-    return revision._replace(document=document, settings={key: revision.settings.get(key) for key in OPTION_SETTINGS})
+    keys = [*OPTION_SETTINGS, *revision.settings.keys() & {CONFIG_MAPS}]
+    return revision._replace(document=document, settings={key: revision.settings.get(key) for key in keys})
 
 
 def _content(record: Record) -> Json:

@@ -73,6 +73,10 @@ class Trial:
     is_withdrawn: bool = False
     #: Its answers are clearly worse, so it loses the traffic at once and not rung by rung.
     is_bad: bool = False
+    #: Going back has failed on this rung.
+    is_stuck: bool = False
+    #: In place, it follows a version that was never accepted, whose answers must count for neither.
+    is_tainted: bool = False
     #: The share that the Services were last seen to have, and since when; None while it changes.
     routed: float | None = 0
     moved: float = 0.0
@@ -81,6 +85,8 @@ class Trial:
     #: When the old version's counters were first read, and its answers by application before the new one had any.
     began: float = 0.0
     baseline: Json | None = None
+    #: From when any request would have been counted, if that is before the traffic moved.
+    heard_since: float = 0.0
     #: By Pod, the counters from which answers are counted.
     marks: Json = field(default_factory=dict)
     #: Of both versions, from `began` up to the marks.

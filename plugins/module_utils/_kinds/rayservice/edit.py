@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -16,9 +15,7 @@ from ..._engine.objects.others import plan_others
 from ..._engine.operation import FAILED, RUNNING, Operation, phase_of, started
 from ..._engine.proposal import Proposal
 from ..._engine.revisions import Cause, with_revision
-from ..._manifest.raycluster.kueue import QUEUE
-from ..._manifest.rayservice.serve_config import PATH as SERVE_CONFIG
-from ..._manifest.rayservice.serve_config import serve_config
+from ..._ray.jobs import LocalCode
 from ..._render.objects.service_endpoints import stable_service_names
 from ..._store.history import current_revision, outcome_of
 from ..._store.raycluster import ClusterRecord
@@ -26,24 +23,20 @@ from ..._store.rayservice import ServiceRecord
 from ..._store.records import read_record
 from ..owner.edit import OwnerChange
 from ..owner.kind import Terms
-from ..raycluster.kueue.entry import has_kueue
 from ..raycluster.observe.config import config_stamps, with_config
 from .code.config_maps import find_code_change, plan_copies
-from .code.packages import Package, with_packages_noted
+from .code.packages import Package, with_code, with_packages_noted
 from .exposure import refuse_to_open, with_exposing_field_noted
 from .kind import ServiceKind
 from .observe import own_clusters, read_serve_service
 from .outcome import following_the_traffic, has_a_way_back, selected_by
-from .release.begin import has_to_be_undone, with_release
+from .release.begin import takes_more_care, with_release
 from .release.gateway import with_gateway
 from .release.options import ReleaseOptions
 from .release.report import describe_steps
 from .served import with_what_served, without_a_dead_end
-from .target import choose_cluster, needs_another_workload
-
-Clusters = Mapping[str, ClusterRecord]
-#: By cluster, why it will not do although its spec may fit.
-Reasons = dict[str, list[str]]
+from .target import choose_cluster
+from .unfit import Clusters, Reasons, outgrown_clusters, unfit_for_the_release
 
 
 class ServiceEdit(NamedTuple):
@@ -51,7 +44,7 @@ class ServiceEdit(NamedTuple):
     cause: Cause
     restart_on_config_change: bool
     options: ReleaseOptions
-    package: Package | None
+    code: LocalCode | None
 
 
 class _Proposed(NamedTuple):
@@ -63,8 +56,12 @@ class _Proposed(NamedTuple):
 
 
 def begin_service(context: Context, name: str, asked: ServiceEdit, terms: Terms, *, check_mode: bool) -> ServiceKind:
-    proposal, fields, only_heals = _propose(context, name, asked, terms)
-    make_kind = partial(ServiceKind, terms=terms, may_retry=True, package=asked.package)
+    live = read_record(context.client, ServiceRecord, name)
+    if not live and not asked.change.document:
+        raise no_such(ServiceRecord.KIND, context.client, name)
+    change, package = with_code(context.client, asked.change, live, asked.code)
+    proposal, fields, only_heals = _propose(context, live, asked._replace(change=change), package, terms)
+    make_kind = partial(ServiceKind, terms=terms, may_retry=True, package=package)
     kind = begin(context, proposal, make_kind, check_mode=check_mode)
     kind.accepts_failure, service = only_heals, proposal.target
     if only_heals:
@@ -76,7 +73,7 @@ def begin_service(context: Context, name: str, asked: ServiceEdit, terms: Terms,
         steps = list(describe_steps(service))
         replaces = f"Cluster {service.state.pending} replaces {service.state.active}, because of {listed(fields)}"
         context.diff += "".join(f"{line}\n" for line in (replaces, *steps))
-        context.notes += steps * check_mode
+        context.notes += steps if check_mode else []
     elif fields:
         context.warnings += [
             f"{field}: is not applied, because that needs a new cluster and spec.upgradeStrategy.type is None. "
@@ -86,11 +83,10 @@ def begin_service(context: Context, name: str, asked: ServiceEdit, terms: Terms,
     return kind
 
 
-def _propose(context: Context, name: str, asked: ServiceEdit, terms: Terms) -> _Proposed:
-    client = context.client
-    live = read_record(client, ServiceRecord, name)
-    if not live and not asked.change.document:
-        raise no_such(ServiceRecord.KIND, client, name)
+def _propose(
+    context: Context, live: ServiceRecord | None, asked: ServiceEdit, package: Package | None, terms: Terms
+) -> _Proposed:
+    client, options = context.client, asked.options
     before, clusters = live or ServiceRecord(asked.change.document or {}), own_clusters(context, live) if live else {}
     if clusters:
         before = following_the_traffic(before, selected_by(read_serve_service(client, before)), clusters, client.now())
@@ -98,30 +94,48 @@ def _propose(context: Context, name: str, asked: ServiceEdit, terms: Terms) -> _
     settings = {**asked.change.settings, **code.settings, **_restart_stamps(context, before, clusters, asked)}
     change = dataclasses.replace(asked.change, settings=settings)
     service = change.apply(before, stays_suspended=bool(before.spec.get("suspend")))
-    has_failed = phase_of(before) == FAILED and outcome_of(before) == "failed" and has_a_way_back(before)
-    if has_failed and not change.document and service.asks() == before.asks() and before.state.active in clusters:
-        return _Proposed(Proposal(live, service), [], only_heals=True)
-    asked.options.check_against(service.document)
-    goes_on = phase_of(before) == RUNNING and _version(service) == _version(before)
-    if not goes_on:
+    is_same_version = _version(service) == _version(before)
+    if not (change.document or service.spec.get("suspend")):
+        _refuse_a_release_by_the_way(before, is_needed=not (is_same_version and before.state.active in clusters))
+        if _has_withdrawn(before):
+            return _Proposed(Proposal(live, service), [], only_heals=True)
+    options.check_against(service.document)
+    is_under_way = phase_of(before) == RUNNING and is_same_version
+    starts_anew = is_under_way and takes_more_care(context, before, options)
+    if not is_under_way:
         before = without_a_dead_end(context, before, clusters)
         service = change.apply(before, stays_suspended=bool(before.spec.get("suspend")))
-    outgrown = _outgrown(context, service, clusters, code.stale)
-    for cluster, why in _unfit_for_the_release(before, service, clusters, asked.options, goes_on=goes_on).items():
+    goes_on, outgrown = is_under_way and not starts_anew, outgrown_clusters(context, service, clusters, code.stale)
+    for cluster, why in unfit_for_the_release(before, service, clusters, options, goes_on=goes_on).items():
         outgrown[cluster] = outgrown.get(cluster) or why
     service, fields = _with_cluster(context, before, with_gateway(context, service), clusters, outgrown)
     others = plan_others(client, change.others)
-    if not (Proposal(live, service).is_an_edit or phase_of(service) == FAILED):
+    if not (Proposal(live, service).is_an_edit or phase_of(service) == FAILED or starts_anew):
         return _Proposed(Proposal(live, service, others), fields)
     keeps_its_release = goes_on and service.state.target == before.state.target
     service = service if keeps_its_release else with_what_served(context, before, service, clusters)
-    service, unused = with_packages_noted(client, with_revision(client, live, service, asked.cause), asked.package)
+    service, unused = with_packages_noted(client, with_revision(client, live, service, asked.cause), package)
     copies = plan_copies(client, service, live, others) if live else []
-    timeout = terms.timeout if terms.wait or service.state.pending else None
+    timeout = terms.timeout if terms.wait or service.state.pending or has_a_way_back(service) else None
     only_stops = {"rolls": False} if service.spec.get("suspend") else {}
     service = started(service, Operation(timeout=timeout, terms=only_stops), client.now())
-    service = service if keeps_its_release else with_release(context, service, clusters, asked.options)
+    service = service if keeps_its_release else with_release(context, service, clusters, options)
     return _Proposed(Proposal(live, service, [*unused, *copies, *others]), fields)
+
+
+def _has_withdrawn(service: ServiceRecord) -> bool:
+    return phase_of(service) == FAILED and outcome_of(service) == "failed" and has_a_way_back(service)
+
+
+def _refuse_a_release_by_the_way(live: ServiceRecord, *, is_needed: bool) -> None:
+    """With no manifest, a new setting or a lost cluster would release the stored version without its safeguards."""
+    if is_needed and (_has_withdrawn(live) or (live.trial and live.state.pending)):
+        what = "has been withdrawn" if _has_withdrawn(live) else "is being released"
+        raise RayOpsError(
+            f"Revision {current_revision(live).number} of RayService {live.name} {what}, and this task would start "
+            "that anew, for its settings or for want of a cluster. Nothing was changed. Give a manifest or a "
+            "revision."
+        )
 
 
 def _version(service: ServiceRecord) -> object:
@@ -136,44 +150,6 @@ def _restart_stamps(context: Context, live: ServiceRecord, clusters: Clusters, a
         return {}
     record = with_config(context.client, active, asked.change.others)
     return config_stamps(record, context.pods(active.name).pods.values(), with_head=True)
-
-
-def _outgrown(context: Context, service: ServiceRecord, clusters: Clusters, stale: Reasons) -> Reasons:
-    active, is_running = service.state.active, not service.spec.get("suspend")
-    if active in stale and is_running and service.spec.get("upgradeStrategy", {}).get("type") == "None":
-        raise RayOpsError(
-            f"RayCluster {active} runs older code than {listed(stale[active])} has, and "
-            "spec.upgradeStrategy.type: None allows no new cluster. Nothing was changed. Set it to NewCluster, or "
-            "deploy with state: suspended and then resume."
-        )
-    is_labelled = QUEUE in service.document["metadata"].get("labels", {})
-    outgrown = {
-        name: needs_another_workload(service, cluster, context.pods(name).pods.values())
-        for name, cluster in clusters.items()
-        if cluster.spec.settings.kueue or (is_labelled and has_kueue(context.client))
-    }
-    for name in clusters:
-        # Only a new head brings it back, and only a new cluster does that with no failed request.
-        if any(pod.is_head and pod.ended_sidecars for pod in context.pods(name).pods.values()):
-            outgrown[name] = ["the end of its head's sidecar"]
-    return {**outgrown, **stale}
-
-
-def _unfit_for_the_release(
-    live: ServiceRecord, service: ServiceRecord, clusters: Clusters, options: ReleaseOptions, *, goes_on: bool
-) -> Reasons:
-    state, trial = live.state, live.trial
-    if goes_on:
-        # The same version is not begun anew, and needs none of the options that it was begun with.
-        return {name: ["the upgrade that is under way"] for name in clusters if state.pending and name != state.pending}
-    in_steps, unfit = bool(options.canary_for(service.spec)), {}
-    for name in clusters.keys() - {state.active}:
-        if (in_steps and state.active) or (trial and name == trial.cluster and has_to_be_undone(live)):
-            unfit[name] = ["its part in an earlier upgrade"]
-    served = state.active_config or serve_config(live.document)
-    if options.needs_a_new_cluster and serve_config(service.document) != served:
-        unfit[state.active] = [SERVE_CONFIG]
-    return unfit
 
 
 def _with_cluster(

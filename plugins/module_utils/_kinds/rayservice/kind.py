@@ -83,7 +83,7 @@ class ServiceKind(OwnerKind[ServiceRecord]):
 
     @property
     def serve_timeout(self) -> float:
-        """A change that its task did not wait for has no deadline."""
+        """A change that its task did not wait for has no deadline, unless there is a version to go back to."""
         stored = operation.operations_of(self.record).get(self.operation)
         has_none = stored and stored.phase == operation.RUNNING and stored.timeout is None
         return math.inf if has_none and not self.claims else self.terms.timeout
@@ -108,6 +108,8 @@ class ServiceKind(OwnerKind[ServiceRecord]):
             return None
         if isinstance(error, Worse) and state.trial:
             service = service.with_trial(is_bad=True).with_state(findings=error.findings)
+        elif service.trial and service.trial.is_withdrawn:
+            service = service.with_trial(is_stuck=True)
         return operation.failed(service, str(error))
 
     def explained(self, error: RayOpsError) -> RayOpsError:
@@ -120,10 +122,12 @@ class ServiceKind(OwnerKind[ServiceRecord]):
         # The error may be one of going back, after another driver has stored the failure.
         said = str(error) if operation.storable(str(error), service) == stored else f"{stored}\n{error}"
         what = f"revision {state.active_options['revision']} on RayCluster {state.active}"
-        if service.trial:
-            return RayOpsError(
-                f"{said}\nGoing back to {what} is not finished. The keeper, or any run, goes on with it."
+        if trial := service.trial:
+            instead = (
+                f" Another deploy replaces {trial.cluster} instead." if trial.is_stuck and trial.rung.traffic else ""
             )
+            going_on = f"The keeper, or any run, goes on with it.{instead}"
+            return RayOpsError(f"{said}\nGoing back to {what} is not finished. {going_on}")
         if not holds(service.status, "Ready"):
             return RayOpsError(f"{said}\nThe change is withdrawn, but {what} does not serve yet.")
         return RayOpsError(f"{said}\nThe change is withdrawn. What serves now is {what}.")

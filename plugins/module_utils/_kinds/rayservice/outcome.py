@@ -36,7 +36,7 @@ def is_paused(service: ServiceRecord) -> bool:
 def on_rung(service: ServiceRecord, at: int) -> ServiceRecord:
     trial = service.trial
     moves = trial and trial.ladder[at].traffic != trial.rung.traffic
-    return service.with_trial(at=at, has_passed=False, **({"routed": None} if moves else {}))
+    return service.with_trial(at=at, has_passed=False, is_stuck=False, **({"routed": None} if moves else {}))
 
 
 def succeeded(service: ServiceRecord) -> ServiceRecord:

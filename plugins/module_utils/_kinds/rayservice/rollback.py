@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 
+from ..._common.errors import RayOpsError
 from ..._common.objects import Json
 from ..._engine.context import Context
+from ..._engine.revisions import CONFIG_MAPS
+from ..._kube.resources import CONFIG_MAP
 from ..._store.history import Revision, outcome_of
 from ..._store.rayservice import ServiceRecord
 from ..owner.edit import OwnerChange
 from ..raycluster.status.compute import holds
-from .code.config_maps import config_maps_of
+from .code.config_maps import config_maps_of, digest_of
 from .observe import own_clusters
 from .release.ladder import sizes_of
 
@@ -20,10 +24,13 @@ def going_back(context: Context, change: OwnerChange, live: ServiceRecord, revis
     settings = {
         key: value for key, value in revision.settings.items() if value is not None or key in live.state.settings
     }
+    others, digests = config_maps_of(context.client, live, revision.number), settings.pop(CONFIG_MAPS, {})
+    if outcome_of(live, revision.number) == "failed":
+        _require_code(context, revision, digests, others)
     return dataclasses.replace(
         change,
         document=_with_present_counts(context, live, revision.document),
-        others=config_maps_of(context.client, live, revision.number),
+        others=others,
         settings={**settings, **change.settings},
     )
 
@@ -37,6 +44,17 @@ def resumes_a_failure(service: ServiceRecord) -> bool:
     """After a suspension there would be no old version to compare it with, or to go back to."""
     has_served = "succeeded" in service.state.outcomes.values()
     return bool(service.spec.get("suspend")) and outcome_of(service) == "failed" and has_served
+
+
+def _require_code(context: Context, revision: Revision, digests: Json, restored: Sequence[Json]) -> None:
+    """Only the contents of a version that has served are kept."""
+    by_name = {document["metadata"]["name"]: document for document in restored}
+    for name, digest in digests.items():
+        if digest_of(by_name.get(name) or context.client.get(CONFIG_MAP, name) or {}) != digest:
+            raise RayOpsError(
+                f"Revision {revision.number} was withdrawn, and its contents of ConfigMap {name} with it. Nothing was "
+                "changed. Deploy its manifest instead."
+            )
 
 
 def _with_present_counts(context: Context, live: ServiceRecord, document: Json) -> Json:

@@ -125,7 +125,9 @@ class Serving:
     def built(self, name: str, sizes: Sizes) -> None:
         self._sizes[name] = sizes
 
-    def size(self, spec: ClusterSpec, sizes: Sizes, *, shrinks: bool, force: bool = False) -> Iterator[Step]:
+    def size(
+        self, spec: ClusterSpec, sizes: Sizes, *, shrinks: bool, force: bool = False, restored: Json | None = None
+    ) -> Iterator[Step]:
         """A group that `sizes` lacks loses its workers."""
         before, view = self._sizes.get(spec.name) or sizes_of(spec), self.view(spec.name)
         sizes = {name: sizes.get(name, [0, 0]) for name in before}
@@ -137,7 +139,7 @@ class Serving:
                 for name, (least, count) in sizes.items()
             }
         self._sizes[spec.name] = sizes
-        yield SizeCluster(spec, before, sizes, force)
+        yield SizeCluster(spec, before, sizes, force, restored or {})
 
     def heal(self, service: ServiceRecord, *names: str) -> Iterator[Step]:
         if self.rights.converges and not service.has_keeper:

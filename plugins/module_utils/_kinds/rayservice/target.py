@@ -127,7 +127,9 @@ def _changed_fields(service: ServiceRecord, state: ServiceState, cluster: Cluste
 def _refuse_shared_storage(service: ServiceRecord, active: ClusterRecord, causes: list[str]) -> None:
     field = shared_storage(_wanted(service, service.name).spec(), active.spec)
     if field:
+        is_code = any(cause.startswith("ConfigMap ") for cause in causes)
+        instead = " A ConfigMap that needs no new Pods can go in another file." if is_code else ""
         raise RayOpsError(
             f"The change to {listed(causes)} needs a new cluster, which {field} would make share its GCS state with "
-            f"the active one, {active.name}. Nothing was changed. Remove that field, or give it a new value."
+            f"the active one, {active.name}. Nothing was changed. Remove that field, or give it a new value.{instead}"
         )

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...._common.clock import parse_time
 from ...._common.objects import Json
 from ...._common.words import listed
+from ...._engine.objects.fields import merge_patch
 from ...._engine.objects.others import as_stored
 from ...._kube.client import Client
 from ...._kube.errors import ApiError
@@ -29,6 +30,7 @@ from ...._store.raycluster import ClusterRecord
 #: Stands for every key of an object.
 _ALL = ""
 _DIGEST_LENGTH = 10
+_DATA = ("data", "binaryData")
 
 
 def with_config(client: Client, record: ClusterRecord, others: Sequence[Json] = ()) -> ClusterRecord:
@@ -102,10 +104,19 @@ def _source(client: Client, title: str, others: Sequence[Json]) -> Json | None:
     here = (None, client.namespace)
     for other in map(as_stored, others):
         if (other["kind"], other["metadata"]["name"]) == (kind, name) and other["metadata"].get("namespace") in here:
-            coming = {key: {**live.get(key, {}), **(other.get(key) or {})} for key in ("data", "binaryData")}
+            patch = merge_patch(other, live)
+            coming = {key: _patched(live.get(key, {}), patch.get(key, {})) for key in _DATA}
             if any(data != live.get(key, {}) for key, data in coming.items()):
                 live = {**live, **coming, "metadata": {"uid": live["metadata"]["uid"]}}
     return {**live, "read at": client.now()}
+
+
+def _patched(data: Json, patch: Json | None) -> Json:
+    return {} if patch is None else {key: value for key, value in {**data, **patch}.items() if value is not None}
+
+
+def sources_read(spec: ClusterSpec) -> set[str]:
+    return {title for group in (spec.head, *spec.groups) for title in _reads(spec, group)}
 
 
 def _reads(spec: ClusterSpec, group: GroupSpec) -> dict[str, set[str]]:

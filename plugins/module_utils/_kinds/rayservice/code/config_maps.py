@@ -16,12 +16,13 @@ from ...._engine.revisions import CONFIG_MAPS
 from ...._engine.step import Preview, Step
 from ...._kube.client import Client
 from ...._kube.resources import CONFIG_MAP
+from ...._manifest.raycluster.model import Settings, cluster_spec
 from ...._store.encoding import compact
 from ...._store.history import current_revision
 from ...._store.raycluster import ClusterRecord
 from ...._store.rayservice import ServiceRecord
 from ...._store.service_code import as_of, contents_of, last_revision_of, list_copies, render_copy
-from ...raycluster.observe.config import stale_sources, with_config
+from ...raycluster.observe.config import sources_read, stale_sources, with_config
 from .packages import oldest_revision
 
 if TYPE_CHECKING:
@@ -44,16 +45,28 @@ def find_code_change(
         for other in others
         if other["kind"] == "ConfigMap" and other["metadata"].get("namespace") in (None, client.namespace)
     }
-    stale, noted = {}, dict(live.state.settings.get(CONFIG_MAPS, {}))
+    stale = {}
     for name, cluster in clusters.items() if own else ():
         # First as they are, since a record of an earlier release has no digests to compare with.
         record = with_config(client, with_config(client, cluster), others)
         titles = {title for pod in context.pods(name).pods.values() for title in stale_sources(record, pod)}
-        stale.update({name: sorted(titles & own.keys())} if titles & own.keys() else {})
+        stale[name] = sorted(titles & own.keys())
+    changed = {title for titles in stale.values() for title in titles}
+    if live.uid and not clusters:
+        # No Pod can be stale during a suspension.
+        read = sources_read(cluster_spec({**live.document, "spec": live.cluster_fields()}, Settings())) & own.keys()
+        changed = {
+            f"ConfigMap {one.ref.name}" for one in plan_others(client, [own[title] for title in read]) if one.live
+        }
+    noted = dict(live.state.settings.get(CONFIG_MAPS, {}))
     for title, other in own.items():
-        if other["metadata"]["name"] in noted or any(title in titles for titles in stale.values()):
-            noted[other["metadata"]["name"]] = hashlib.sha256(compact(contents_of(other)).encode()).hexdigest()[:10]
-    return CodeChange(stale, {CONFIG_MAPS: noted} if noted else {})
+        if title in changed or other["metadata"]["name"] in noted:
+            noted[other["metadata"]["name"]] = digest_of(other)
+    return CodeChange({name: titles for name, titles in stale.items() if titles}, {CONFIG_MAPS: noted} if noted else {})
+
+
+def digest_of(config_map: Json) -> str:
+    return hashlib.sha256(compact(contents_of(config_map)).encode()).hexdigest()[:10]
 
 
 def plan_copies(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import secrets
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -28,6 +29,7 @@ from ...._store.service_code import (
     read_package,
     render_package,
 )
+from ...owner.edit import OwnerChange
 from ..status import ClusterView
 from ..steps import AwaitServe
 
@@ -44,7 +46,21 @@ class Package(NamedTuple):
     content: bytes
 
 
-def package_of(client: Client, stored: ServiceRecord | None, code: LocalCode) -> Package:
+def with_code(
+    client: Client, change: OwnerChange, stored: ServiceRecord | None, code: LocalCode | None
+) -> tuple[OwnerChange, Package | None]:
+    document = change.document or (stored.document if stored else None)
+    if code and document:
+        package = _package_of(client, stored, code)
+        return dataclasses.replace(change, document=with_package(document, package.name)), package
+    earlier = packages_in(serve_config(stored.document)) if stored else []
+    if earlier and change.document and change.state == "suspended":
+        # A suspension is no word on the code.
+        return dataclasses.replace(change, document=with_package(change.document, earlier[0])), None
+    return change, None
+
+
+def _package_of(client: Client, stored: ServiceRecord | None, code: LocalCode) -> Package:
     content = code.uploads[code.working_dir]
     if len(content) > MOST_PACKAGE_BYTES:
         raise RayOpsError(
@@ -60,7 +76,8 @@ def package_of(client: Client, stored: ServiceRecord | None, code: LocalCode) ->
 
 def with_package(document: Json, name: str) -> Json:
     config = serve_config(document)
-    for application in config.get("applications") or ():
+    # The manifest may be yet to be validated.
+    for application in config["applications"] if isinstance(config.get("applications"), list) else ():
         if isinstance(application, dict) and isinstance(runtime_env := application.get("runtime_env") or {}, dict):
             kept = {key: value for key, value in runtime_env.items() if key != "excludes"}
             application["runtime_env"] = {**kept, "working_dir": f"gcs://{package_file(name)}"}

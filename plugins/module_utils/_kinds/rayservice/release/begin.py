@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ...._common.errors import RayOpsError
 from ...._common.objects import Json
+from ...._common.words import listed
 from ...._engine.context import Context
 from ...._manifest.raycluster.kueue import QUEUE
 from ...._render.objects.service_endpoints import render_stable_services
@@ -29,10 +30,38 @@ def with_release(
     old_sizes = earlier.old_sizes if earlier else sizes_of(active.spec) if active else {}
     if state.pending and active and has_a_way_back(service):
         release = _on_a_new_cluster(context, service, clusters, options, old_sizes)
+    elif state.pending and options.canary is not None:
+        _do_without_steps(context, service, options.canary)
     service = service.with_state(release=release.to_json(), smoke_test=options.smoke_test or {}, findings={})
     if earlier and has_to_be_undone(service):
         return service.with_trial(is_withdrawn=True)
-    return with_next_trial(service, clusters, old_sizes)
+    service = with_next_trial(service, clusters, old_sizes)
+    if earlier and earlier.is_exposed and service.trial and not service.trial.ladder:
+        # What answers now is not the version that this one has to be as good as.
+        return service.with_trial(is_tainted=True, began=context.client.now(), baseline=earlier.baseline)
+    return service
+
+
+def takes_more_care(context: Context, live: ServiceRecord, options: ReleaseOptions) -> bool:
+    """Whether a run that finds its version under way has a smoke test or steps to add, while there is still time."""
+    trial, release = live.trial, live.release
+    has_steps = release.pause or release.ladder not in ((), ALL_AT_ONCE)
+    canary = options.canary_for(live.spec) if options.canary is not None else None
+    adds_steps = trial and canary and (canary.pause > release.pause or not has_steps)
+    added = ["smoke_test"] * (options.smoke_test not in (None, live.state.smoke_test)) + ["canary"] * bool(adds_steps)
+    if added and trial and trial.is_exposed:
+        context.warnings.append(f"{listed(added)}: has no effect, since this version already gets traffic.")
+        return False
+    return bool(added)
+
+
+def _do_without_steps(context: Context, service: ServiceRecord, canary: Json) -> None:
+    if canary.get("pause") and service.state.active:
+        raise RayOpsError(
+            f"canary.pause cannot hold, since no version of RayService {service.name} is known to work. Nothing was "
+            "changed. Deploy this one without the pause."
+        )
+    context.notes.append("canary has no effect on this deploy, since there is no working version to share the traffic.")
 
 
 def has_to_be_undone(service: ServiceRecord) -> bool:

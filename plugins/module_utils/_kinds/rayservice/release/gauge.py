@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from ...._common.errors import RayOpsError
@@ -12,7 +13,7 @@ from ...._common.objects import Json
 from ...._kube.parallel import in_parallel
 from ...._ray.dashboard import Dashboard
 from ...._ray.pods import Pod
-from ...._ray.serve_metrics import Tally, read_tallies, total
+from ...._ray.serve_metrics import Tally, read_tallies, report_seconds, total
 from ...._render.ports import listening_port
 from ...._store.rayservice import ServiceRecord
 from ...._store.trial import Trial
@@ -31,8 +32,10 @@ class Reading(NamedTuple):
 
     #: By Pod, since its proxy started.
     counters: Mapping[Pod, Tallies]
-    #: How many proxies behind the serve Service each of those stands for.
-    weight: float = 1.0
+    #: The same, when this driver first read them.
+    firsts: Mapping[Pod, Tallies] = MappingProxyType({})
+    #: The requests in the last report of all its proxies; None until each has had the time for one.
+    pace: float | None = 0
 
     @property
     def lifetime(self) -> Tallies:
@@ -42,12 +45,12 @@ class Reading(NamedTuple):
         return {pod.name: tallies for pod, tallies in self.counters.items()}
 
     def since_marks(self, trial: Trial) -> Tallies:
-        """A Pod with no mark counts only if all its answers are known to be newer."""
-        return _summed(
-            since(stored_tallies(trial.marks.get(pod.name, {})), tallies)
-            for pod, tallies in self.counters.items()
-            if pod.name in trial.marks or pod.created > trial.began
-        )
+        return _summed(since(self._mark(pod, trial), tallies) for pod, tallies in self.counters.items())
+
+    def _mark(self, pod: Pod, trial: Trial) -> Tallies:
+        if pod.name in trial.marks:
+            return stored_tallies(trial.marks[pod.name])
+        return {} if pod.created > trial.began else self.firsts[pod]
 
 
 class Comparison(NamedTuple):
@@ -69,10 +72,16 @@ class Comparison(NamedTuple):
 
     def measured(self) -> float | None:
         """The new version's share of the requests, in percent."""
-        old, new = (
-            total(side.since_marks(self.trial).values()).requests * side.weight for side in (self.old, self.new)
-        )
-        return round(100 * new / (old + new), 1) if old + new else None
+        old, new = self.old.pace, self.new.pace
+        return round(100 * new / (old + new), 1) if old is not None and new is not None and old + new else None
+
+
+class _Report(NamedTuple):
+    """The last change of a proxy's counters."""
+
+    seen: float
+    total: int
+    requests: int = 0
 
 
 class Gauge:
@@ -82,6 +91,9 @@ class Gauge:
         self._observer = observer
         self._ports: dict[str, Dashboard] = {}
         self._readings: dict[str, tuple[float, Reading]] = {}
+        self._firsts: dict[str, Tallies] = {}
+        self._reports: dict[str, _Report] = {}
+        self._first_read: dict[str, float] = {}
 
     def compare(self, service: ServiceRecord, trial: Trial, views: Mapping[str, ClusterView]) -> Comparison:
         """In place, the old version has no answers after its baseline."""
@@ -99,9 +111,24 @@ class Gauge:
             counters = {pod: tallies for pod, tallies in zip(sample, found) if tallies is not None}
             is_split = service.trial and 0 < service.trial.rung.traffic < 100
             selected = [pod for pod in proxies if pod.split == label or not is_split]
-            weight = len(selected) / max(sum(pod in counters for pod in selected), 1)
-            self._readings[name] = time.monotonic(), Reading(counters, max(weight, 1))
+            firsts = {pod: self._firsts.setdefault(pod.uid, tallies) for pod, tallies in counters.items()}
+            pace = self._pace(view, counters, selected)
+            self._readings[name] = time.monotonic(), Reading(counters, firsts, pace)
         return self._readings[name][1]
+
+    def _pace(self, view: ClusterView, counters: Mapping[Pod, Tallies], selected: Sequence[Pod]) -> float | None:
+        """Each proxy reports at times of its own, so only whole reports can be compared."""
+        now, cluster = time.monotonic(), view.snapshot.record
+        lag, requests = report_seconds(cluster.spec), 0
+        for pod, tallies in counters.items():
+            count = total(tallies.values()).requests
+            last = self._reports.setdefault(pod.uid, _Report(now, count))
+            if count != last.total:
+                last = self._reports[pod.uid] = _Report(now, count, max(count - last.total, 0))
+            requests += last.requests * (now - last.seen <= lag)
+        if now - self._first_read.setdefault(cluster.name, now) < lag:
+            return None
+        return requests * max(len(selected) / max(sum(pod in counters for pod in selected), 1), 1)
 
     def _ask(self, view: ClusterView, pod: Pod) -> Tallies | None:
         spec, head = view.snapshot.record.spec, view.snapshot.pods.head or pod

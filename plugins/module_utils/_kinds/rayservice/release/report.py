@@ -59,10 +59,10 @@ def describe_findings(service: ServiceRecord) -> Iterator[str]:
         yield f"Nothing was measured of the new version, because {_UNMEASURED[findings['analysis']]}."
     for step in findings["steps"] if findings.get("analysis") == PASSED else ():
         is_share = step["measured"] is not None and step["traffic"] < 100
-        share = f" ({step['measured']:g}% of all)" if is_share else ""
+        share = f", and {step['measured']:.0f}% was measured" if is_share else ""
         yield (
-            f"With {step['traffic']}% of the traffic asked for, the new version had "
-            f"{plural(step['requests'], 'request')}{share}, and answered {step['errors']} with a 5xx."
+            f"The new version was given {step['traffic']}% of the traffic{share}. It answered {step['errors']} of "
+            f"{plural(step['requests'], 'request')} with a 5xx."
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...._common.errors import RayOpsError
+from ...._common.objects import Json
 from ...._engine.actions import CHANGED, MISSING, TEARDOWN, ActionLog
 from ...._engine.context import Wait
 from ...._engine.step import Preview, Step
@@ -34,6 +35,8 @@ class SizeCluster(Step):
     sizes: Sizes
     #: For a cluster that is about to go anyway.
     force: bool = False
+    #: By group, the `maxReplicas` and `suspend` that it gets back.
+    restored: Json = dataclasses.field(default_factory=dict)
 
     def describe(self, kind: ServiceKind, preview: Preview) -> None:
         log, name = kind.context.log, self.spec.name
@@ -75,8 +78,11 @@ class SizeCluster(Step):
     def _edit(self, live: ClusterRecord | None, pods: PodIndex) -> Edit:
         record = require(live)
         for group in (group for group in record.spec.groups if group.name in self.sizes):
-            least, count = (min(number, group.max_replicas) for number in self.sizes[group.name])
-            record = GroupChange(group.name, max(least, count), min_replicas=least).apply(record, pods).record
+            most, is_suspended = self.restored.get(group.name, (group.max_replicas, group.suspended))
+            least, count = (min(number, most) for number in self.sizes[group.name])
+            state = "suspended" if is_suspended else "present"
+            record = GroupChange(group.name, state=state).apply(record, pods).record
+            record = GroupChange(group.name, max(least, count), (), least, most).apply(record, pods).record
         return Edit(record)
 
 

@@ -86,10 +86,15 @@ class Baseline(_OfTrial):
             **{name: one for name, one in recent.items() if one.requests >= analysis.min_requests},
         }
         new = kind.gauge.read(service, self.views.get(trial.cluster))
-        # Where the old version could not be read, its silence says nothing about the traffic.
-        began = trial.began if trial.marks and old.counters else now
-        marks, requests = {**old.marks(), **new.marks()}, total(recent.values()).requests
-        return _storing(kind, service.with_trial(baseline=baseline, began=began, marks=marks, requests=requests))
+        # Where the old version could not be read, or could not answer, its silence says nothing about the traffic.
+        was_heard = trial.ladder and trial.marks and old.counters and view and view.answers
+        service = service.with_trial(
+            baseline=baseline,
+            heard_since=trial.began if was_heard else 0,
+            marks={**old.marks(), **new.marks()},
+            requests=total(recent.values()).requests,
+        )
+        return _storing(kind, service)
 
 
 class Arrived(_OfTrial):
@@ -102,6 +107,8 @@ class Arrived(_OfTrial):
     def apply(self, kind: ServiceKind) -> Wait:
         service, trial, now = kind.record, self.trial, kind.client.now()
         if not trial.ladder and service.release.analysis.seconds:
+            if trial.is_tainted and kind.lasted(f"reports {trial.began}") < self._lag():
+                return Wait(min(POLL_SECONDS, self._lag()))
             # Until now the old replicas have answered too.
             service = _marked_anew(service, self._compare(kind))
         kind.store(service.with_trial(routed=trial.rung.traffic, moved=now))
@@ -114,7 +121,7 @@ class Watch(_OfTrial):
     """In every pass while the new version has traffic."""
 
     def apply(self, kind: ServiceKind) -> None:
-        if kind.record.release.analysis.seconds:
+        if kind.record.release.analysis.seconds and not (self.trial.is_tainted and self.trial.routed is None):
             _judge(kind.record, self._compare(kind), with_latency=self.trial.has_passed)
 
 
@@ -134,7 +141,7 @@ class Hold(_OfTrial):
             comparison = self._compare(kind)
             outcome = _outcome(service, comparison)
             if outcome == NO_TRAFFIC:
-                due = max(due, trial.began + lag)
+                due = max(due, (trial.heard_since or trial.moved) + lag)
             elif trial.is_last or trial.is_first_step:
                 due = max(due, trial.moved + max(release.analysis.seconds, lag))
         if now < due:
@@ -146,6 +153,13 @@ class Hold(_OfTrial):
         if findings["analysis"] == UNREADABLE:
             kind.context.warnings.append(f"The proxies' counters cannot be read, because {kind.gauge.silence}.")
         return _storing(kind, service.with_trial(has_passed=True).with_state(findings=findings))
+
+
+def has_stood_up(service: ServiceRecord, comparison: Comparison, lag: float, now: float) -> bool:
+    """For a version that runs in place, and that nobody has watched to the end."""
+    trial, seconds = comparison.trial, max(service.release.analysis.seconds, lag)
+    needed = lag if _outcome(service, comparison) == NO_TRAFFIC else seconds + lag * (not trial.moved)
+    return now - (trial.moved or trial.began) >= needed and not comparison.complaint(service)
 
 
 def _storing(kind: ServiceKind, service: ServiceRecord) -> Wait:

@@ -49,7 +49,9 @@ def withdraw(serving: Serving, service: ServiceRecord) -> Stage:
         is_larger = any(size[1] > trial.old_sizes.get(name, [0, 0])[1] for name, size in sizes_of(cluster.spec).items())
         if is_larger:
             yield from serving.await_fewer_replicas(service, active, service.state.active_config)
-        yield from serving.size(cluster.spec, trial.old_sizes, shrinks=False)
+        yield from serving.size(
+            cluster.spec, trial.old_sizes, shrinks=False, restored=service.state.active_options.get("groups")
+        )
     if has_failed:
         service = service.with_clusters(service.state.retiring([service.state.pending])).without_trial()
     else:
