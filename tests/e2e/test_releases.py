@@ -1,6 +1,7 @@
 """New versions of a service on real Ray, under a steady load with new and kept-alive connections."""
 
 import json
+import re
 import time
 
 import pytest
@@ -128,7 +129,7 @@ def test_ten_deploys_of_an_application_that_fails_a_twentieth_are_kept(run, serv
     for number in range(1, 11):
         definition = versioned_service(server.image, str(number), fails=0.05, pods=str(number // 5))
         result = run("ray_service", definition=definition)
-        print(result["release"]["steps"])
+        print(result["release"]["steps"], result["warnings"])
         assert (result["release"]["analysis"], load.answers()[-1].text) == ("passed", str(number))
     assert {answer.status for answer in load.failed()} == {500}
 
@@ -150,21 +151,20 @@ def upgrade(run, playbook, server, kube, tmp_path):
     return start
 
 
-def test_an_abort_at_each_step_loses_no_request(playbook, server, kube, upgrade):
+@pytest.mark.parametrize("share", [25, 50, 75, 100])
+def test_an_abort_at_each_step_loses_no_request(run, server, kube, upgrade, share):
     load, cluster = Load(kube, server.image), selected_cluster(kube)
-    for share in (25, 50, 75, 100):
-        began, deploy = time.time(), upgrade(share)
-        eventually(lambda began=began: any(answer.text == "two" for answer in load.answers(began)))
+    deploy = upgrade(share)
+    time.sleep(3)
 
-        playbook("abort_rayservice", rayservice_name="greeter", rayservice_namespace=kube.namespace)
+    run("ray_service", name="greeter", state="aborted")
 
-        assert "The release was aborted" in deploy.wait().output
-        load.await_only("one")
-        assert (load.failed(), cluster_names(kube), len(pods(kube, "workers", selected_cluster(kube)))) == (
-            [],
-            {cluster},
-            2,
-        )
+    output = deploy.wait().output
+    assert "The release was aborted" in output
+    assert max(map(int, re.findall(r"has (\d+)% of the traffic", output))) == share
+    load.await_only("one")
+    assert "two" in {answer.text for answer in load.answers()}
+    assert (load.failed(), cluster_names(kube), len(pods(kube, "workers", cluster))) == ([], {cluster}, 2)
 
 
 def test_a_playbook_that_is_killed_at_each_step_loses_no_request(run, server, kube, upgrade, admin):
