@@ -173,7 +173,8 @@
         description: Gives a new version its first share of the traffic, and the rest once that is approved
         organization: "{{ awx_organization }}"
         allow_simultaneous: true
-        # The survey does not ask for it, so no launch can leave the pause out.
+        # No launch can leave the pause out.
+        ask_variables_on_launch: false
         extra_vars:
           rayservice_canary: "{{ awx_canary | combine({'pause': true}) }}"
         survey_enabled: true

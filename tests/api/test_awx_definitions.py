@@ -257,7 +257,7 @@ def test_by_default_a_launch_can_give_only_what_a_survey_asks(tmp_path):
     settings = {key: SETTINGS[key] for key in ("awx_project_url", "awx_credential")}
     calls = calls_with({**settings, "awx_drift_checks": DRIFT_CHECKS[:2]}, tmp_path / "asked")
     templates = [*calls_of(calls, "job_template"), *calls_of(calls, "workflow_job_template")]
-    assert [call["ask_variables_on_launch"] for call in templates] == [False] * (len(JOB_TEMPLATES) + 2)
+    assert [call["ask_variables_on_launch"] for call in templates] == [False] * (len(JOB_TEMPLATES) + 3)
     (drift,) = (call for call in templates if call.get("job_type") == "check")
     assert [refusals(drift, schedule["extra_data"]) for schedule in calls_of(calls, "schedule")] == [[], []]
 

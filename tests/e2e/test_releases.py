@@ -168,14 +168,14 @@ def test_an_abort_at_each_step_loses_no_request(run, server, kube, upgrade, shar
 
 
 def test_a_playbook_that_is_killed_at_each_step_loses_no_request(run, server, kube, upgrade, admin):
-    """After the first two it is run again. From then on the keeper has it, and drains the old worker."""
+    """It is run again after each. After the second, the keeper first drains the old worker."""
     load = Load(kube, server.image)
     upgrade(25).kill()
     time.sleep(20)
     upgrade(50).kill()
     kube.patch("resourcequotas", "tight", {"spec": {"hard": {"pods": "7"}}})
     run("ray_service", name="greeter", wait=False, **admin)
-    eventually(lambda: routed(kube) == 75, timeout=400)
+    eventually(lambda: stored_service(kube, "status")["pendingServiceStatus"]["targetCapacity"] == 100, timeout=400)
     upgrade(75).kill()
     upgrade(100).kill()
 

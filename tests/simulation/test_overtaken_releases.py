@@ -81,7 +81,7 @@ def test_with_no_manifest_a_deleted_cluster_is_not_built_from_the_failed_revisio
     world.wait(40)
     assert "for want of a cluster" in world.failing("ray_service", name="shop")["msg"]
     world.run("ray_service", name="shop", revision="previous")
-    ends_with(world, "good1", is_lossless=False)
+    assert (world.served("shop"), len(world.pods(role="worker"))) == ("good1", 4)
 
 
 def test_a_suspension_during_the_analysis_does_not_accept_a_bad_version(world):

@@ -46,16 +46,22 @@ FAULTS = {
         "cron", "_kinds.raycronjob.plan:is_active", "not rules.is_finished(job)", "rules.phase(job) != rules.COMPLETE"
     ),
     "the_serve_service_selects_what_serves": Fault(
-        "service", "_kinds.rayservice.release.climb:Climb._run_new", "(grows or trial.is_last)", "trial.is_last"
+        "service", "_kinds.rayservice.plan:ServicePlanner._deploy", "(self._terms.wait or is_new)", "not is_new"
     ),
     "a_release_loses_no_request": Fault(
-        "service", "_kinds.rayservice.release.traffic:route", "if joining or leaving:", "if leaving:"
+        "service",
+        "_kinds.rayservice.release.traffic:route",
+        "[head_service, old_service]",
+        "[head_service, _selecting(old_service, trial.cluster)]",
     ),
     "a_failing_version_does_not_stay": Fault(
         "service", "_kinds.rayservice.release.analysis:complaint", "< analysis.min_requests:", "> 0:"
     ),
     "a_failed_operation_never_goes_on": Fault(
-        "service", "_kinds.rayservice.plan:ServicePlanner.plan", "if has_failed:", "if has_failed and state.pending:"
+        "service",
+        "_kinds.rayservice.plan:ServicePlanner.plan",
+        "if has_failed:",
+        "if has_failed and serving.rights.converges:",
     ),
     "no_cluster_with_work_is_suspended": Fault(
         "shared_cluster",

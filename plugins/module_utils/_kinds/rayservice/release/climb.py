@@ -65,7 +65,8 @@ class Climb:
         yield from serving.keep(service, active, at_capacity(service.state.active_config, trial.rung.old))
         if not trial.at:
             return (yield from self._prepare(service, trial))
-        yield from serving.heal(service, *[active] * bool(trial.rung.traffic), *[trial.cluster] * (trial.at > 1))
+        if trial.rung.traffic:
+            yield from serving.heal(service, active, trial.cluster)
         yield from self._run_new(service, trial)
         if trial.rung.old < trial.ladder[trial.at - 1].old:
             yield from self._shrink_old(service, trial)

@@ -15,6 +15,7 @@ from ...._kube.errors import ApiError
 from ...._manifest.raycluster.model import ClusterSpec
 from ...._ray.pods import PodIndex
 from ...._store.raycluster import ClusterRecord
+from ...._store.record import IN_CONFIG_MAP
 from ...._store.trial import Sizes
 from ...raycluster.begin import Beginning
 from ...raycluster.edit.changes import ClusterChange, Edit, GroupChange, require
@@ -41,13 +42,10 @@ class SizeCluster(Step):
     def describe(self, kind: ServiceKind, preview: Preview) -> None:
         log, name = kind.context.log, self.spec.name
         if self.sizes != self.before:
+            # A cluster that is yet to be made gets a record like the active one's.
             like = kind.own_cluster(name) or kind.own_cluster(kind.record.state.active)
-            log.add(
-                "update",
-                like.ref.kind if like else "ConfigMap",
-                CHANGED,
-                like.ref.name.replace(like.name, name) if like else name,
-            )
+            ref = ClusterRecord({"metadata": {"name": name}}, holder=like.holder if like else IN_CONFIG_MAP).ref
+            log.add("update", ref.kind, CHANGED, ref.name)
         for group in (group for group in self.spec.groups if not group.suspended):
             more = (self.sizes[group.name][1] - self.before[group.name][1]) * group.hosts
             if more > 0:

@@ -45,7 +45,7 @@ def withdraw(serving: Serving, service: ServiceRecord) -> Stage:
     else:
         yield from serving.keep(service, active, service.state.active_config)
     cluster = serving.observed.clusters.get(active)
-    if cluster and (trial.in_steps or not trial.ladder or has_failed):
+    if cluster and (trial.in_steps or not trial.ladder):
         is_larger = any(size[1] > trial.old_sizes.get(name, [0, 0])[1] for name, size in sizes_of(cluster.spec).items())
         if is_larger:
             yield from serving.await_fewer_replicas(service, active, service.state.active_config)
