@@ -78,7 +78,7 @@ def parse_serve(details: Json, hide: Hide) -> ServeState:
         proxies=tuple(
             Proxy(proxy["actor_name"], proxy["actor_id"])
             for proxy in proxies
-            if proxy["status"] in ("HEALTHY", "DRAINING")
+            if proxy["status"] in ("HEALTHY", "DRAINING") and proxy.get("actor_name") and proxy.get("actor_id")
         ),
     )
 
