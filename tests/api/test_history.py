@@ -63,8 +63,10 @@ def test_a_rollback_that_is_killed_halfway_is_not_undone_by_the_next(run, kube, 
         )
     )
     rollback.kill()
+    # Once its Pod is Ready the rollback has ended, and another one would rightly undo it.
+    run("ray_cluster", name="demo", revision="previous", wait=False)
     kubelet.start_pods = True
-    run("ray_cluster", name="demo", revision="previous")
+    run("ray_cluster", name="demo")
     assert (pods(kube, "workers")[0]["spec"]["containers"][0]["image"], len(history(run))) == ("rayproject/ray:test", 3)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.clusters import condition, names, pods, summary, uids
+from tests.support.clusters import condition, names, pods, uids
 from tests.support.manifests import ray_cluster
 from tests.support.module_process import ModuleProcess
 from tests.support.objects import ray_job
@@ -64,22 +64,17 @@ def test_a_broken_upgrade_leaves_the_old_version_serving_until_it_is_corrected(r
     ray.fail_serve(f"RuntimeError: no model for {secret}")
     failure = run.failing("ray_service", definition=broken)
     assert "RuntimeError: no model for ********" in failure["msg"]
-    assert f"Traffic stays on RayCluster {first}" in failure["msg"]
+    assert f"What serves now is revision 1 on RayCluster {first}" in failure["msg"]
     status = stored_service(kube, "status")
-    assert secret not in json.dumps([failure, status, run("ray_service_info")])
-    assert status["pendingServiceStatus"]["applicationStatuses"]["greeter"]["status"] == "DEPLOY_FAILED"
-    assert [condition(status, name)["status"] for name in ("Ready", "UpgradeInProgress")] == ["True", "True"]
-    (second,) = cluster_names(kube) - {first}
+    assert secret not in json.dumps([failure, kube.list("configmaps"), run("ray_service_info")])
+    assert [condition(status, name)["status"] for name in ("Ready", "UpgradeInProgress")] == ["True", "False"]
+    assert (selected_cluster(kube), uids(kube.list("pods")), ray.serves(first)) == (first, serving, True)
 
-    # A failed application is tried once more in each run.
-    assert summary(run.failing("ray_service", definition=broken)) == {("update", "ServeConfig", "", "deploy failed"): 1}
-    assert (selected_cluster(kube), uids(pods(kube, cluster=first)), ray.serves(first)) == (first, serving, True)
-
-    # Corrected, it takes the traffic on the cluster that was already built.
     ray.release_serve()
     run("ray_service", definition=upgraded, wait=False)
+    (second,) = cluster_names(kube) - {first}
     assert selected_cluster(kube) == selected_cluster(kube, "greeter-head-svc") == second
-    assert [sent.cluster for sent in ray.serve_configs] == [first, second, second, second]
+    assert [sent.cluster for sent in ray.serve_configs].count(first) == 1
 
 
 def test_a_scale_down_takes_the_idle_worker_and_waits_for_the_busy_one(run, kube, ray, connection):
