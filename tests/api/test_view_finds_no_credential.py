@@ -13,7 +13,7 @@ from tests.support.credentials import MARK, Planter, readable_by
 from tests.support.keeper import running_keeper
 from tests.support.waiting import eventually
 
-SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
+SEEDS = [1, pytest.param(2, marks=pytest.mark.slow), *(pytest.param(n, marks=pytest.mark.extended) for n in (3, 4, 5))]
 #: Each planted credential begins with its number, however it is quoted.
 PLANTED = re.compile(rf"{MARK}(\d+){MARK}")
 INFO = ("ray_cluster_info", "ray_job_info", "ray_service_info", "ray_cron_job_info")

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.sandbox.image import OLDER_RAY
 from tests.support.clusters import names, pods
 from tests.support.load import CODE, Load, versioned_service
 from tests.support.services import cluster_names, edited, selected_cluster, stored_service
@@ -79,6 +80,8 @@ def test_a_version_that_answers_500_is_withdrawn(run, server, kube, admin, versi
 
     def definition(name, **more):
         code, service = versioned_service(server.image_for(version), name, **more)
+        if version == OLDER_RAY:
+            del service["spec"]["rayClusterConfig"]["authOptions"]
         return [code, edited(service, {"rayClusterConfig.rayVersion": version})]
 
     run("ray_service", definition=definition("good"), **options)
@@ -100,6 +103,17 @@ def test_a_version_that_answers_500_is_withdrawn(run, server, kube, admin, versi
         print(f"{way}, by the {by}: withdrawn {last.time - first.time:.1f} s after its first answer")
         assert {(answer.status, answer.text) for answer in failed} == {(500, "bad")}
         assert (last.time - first.time < 30, cluster_names(kube)) == (True, {cluster})
+
+
+def test_no_traffic_is_told_from_no_counters(run, server, version):
+    """With a token, Ray 2.52 exports none of Serve's metrics."""
+    for name in ("one", "two"):
+        code, service = versioned_service(server.image_for(version), name)
+        definition = [code, edited(service, {"rayClusterConfig.rayVersion": version})]
+        result = run("ray_service", definition=definition, analysis=BRIEFLY)
+    is_warned = any("exports none of Serve's metrics" in warning for warning in result["warnings"])
+    expected = ("unreadable", True) if version == OLDER_RAY else ("no traffic", False)
+    assert (result["release"]["analysis"], is_warned) == expected
 
 
 def test_with_a_smoke_test_no_request_fails_and_changed_code_is_rolled_out(run, server, kube):

@@ -8,6 +8,8 @@ from tests.simulation.releases import FOUR, PAUSE, STEPS, WAYS, ends_with, recor
 from tests.simulation.stories import outcomes
 from tests.support.clusters import summary
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("third", ["broken3", "failing3", "good3"])
 def test_an_edit_does_not_accept_a_version_whose_counters_are_not_in(world, third):

@@ -34,6 +34,9 @@ def read_tallies(metrics: Dashboard) -> dict[str, Tally]:
     answer = metrics.request("GET", "/metrics", timeout=5.0)
     if answer.status != 200:
         raise RayUnreachable(f"the metrics port answered {answer.status}")
+    if "ray_serve_" not in answer.text:
+        # Even an idle Serve has some, so this is no sign that there is no traffic.
+        raise RayUnreachable("Ray exports none of Serve's metrics")
     return parse_tallies(answer.text)
 
 

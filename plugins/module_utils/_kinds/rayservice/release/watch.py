@@ -151,7 +151,10 @@ class Hold(_OfTrial):
             _judge(service, comparison, with_latency=True)
             service = _marked_anew(service, comparison) if outcome == PASSED else service
         if findings["analysis"] == UNREADABLE:
-            kind.context.warnings.append(f"The proxies' counters cannot be read, because {kind.gauge.silence}.")
+            kind.context.warnings.append(
+                f"The new version was not analysed, because {kind.gauge.silence}. Until the proxies' counters can be "
+                "read, guard releases with smoke_test."
+            )
         return _storing(kind, service.with_trial(has_passed=True).with_state(findings=findings))
 
 
