@@ -18,7 +18,7 @@ PodCounts = Mapping[str, int]
 
 
 def read_quotas(client: Client) -> list[Json]:
-    """None where the caller may not list them."""
+    """Empty where the caller may not list them."""
     try:
         return client.list_all(RESOURCE_QUOTA, lambda quota: quota)[0]
     except ApiError as error:

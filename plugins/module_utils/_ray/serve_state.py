@@ -45,11 +45,13 @@ class ServeState:
         return sorted(name for name, application in self.applications.items() if application["status"] == status)
 
     @property
+    def all_run(self) -> bool:
+        return self.with_status(RUNNING) == sorted(self.applications)
+
+    @property
     def answers(self) -> bool:
         """Also while replicas are added or taken away."""
-        return bool(self.applications) and (
-            bool(self.replicas) or self.with_status(RUNNING) == sorted(self.applications)
-        )
+        return bool(self.applications) and (bool(self.replicas) or self.all_run)
 
     def has_healthy_proxy(self, pod: Pod) -> bool:
         return any(node.is_pod(pod) for node in self.healthy_proxies)

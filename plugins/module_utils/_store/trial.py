@@ -54,6 +54,10 @@ class Release:
         typed = {"analysis": Analysis(*stored.get("analysis", ())), "ladder": _ladder(stored)}
         return cls(**{**_known(cls, stored), **typed})
 
+    @property
+    def in_steps(self) -> bool:
+        return _has_steps(self.ladder)
+
     def to_json(self) -> Json:
         return {**vars(self), "analysis": list(self.analysis), "ladder": [list(rung) for rung in self.ladder]}
 
@@ -102,7 +106,7 @@ class Trial:
 
     @property
     def in_steps(self) -> bool:
-        return self.ladder not in ((), ALL_AT_ONCE)
+        return _has_steps(self.ladder)
 
     @property
     def is_first_step(self) -> bool:
@@ -116,6 +120,10 @@ class Trial:
     def is_exposed(self) -> bool:
         """Whether the new version may have had requests."""
         return self.baseline is not None
+
+
+def _has_steps(ladder: tuple[Rung, ...]) -> bool:
+    return ladder not in ((), ALL_AT_ONCE)
 
 
 def _ladder(stored: Json) -> tuple[Rung, ...]:

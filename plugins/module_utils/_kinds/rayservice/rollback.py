@@ -17,7 +17,7 @@ from ..owner.edit import OwnerChange
 from ..raycluster.status.compute import holds
 from .code.config_maps import config_maps_of, digest_of
 from .observe import own_clusters
-from .release.ladder import sizes_of
+from .release.begin import full_sizes
 
 
 def going_back(context: Context, change: OwnerChange, live: ServiceRecord, revision: Revision) -> OwnerChange:
@@ -59,8 +59,7 @@ def _require_code(context: Context, revision: Revision, digests: Json, restored:
 
 def _with_present_counts(context: Context, live: ServiceRecord, document: Json) -> Json:
     """They are written down, since after a suspension there is no cluster to take them from."""
-    active, document = own_clusters(context, live).get(live.state.active), copy.deepcopy(document)
-    sizes = live.trial.old_sizes if live.trial else sizes_of(active.spec) if active else {}
+    sizes, document = full_sizes(live, own_clusters(context, live)), copy.deepcopy(document)
     written = {group["groupName"]: group.get("replicas") for group in live.cluster_fields().get("workerGroupSpecs", ())}
     for group in document["spec"]["rayClusterConfig"].get("workerGroupSpecs", ()):
         name = group["groupName"]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..._engine.context import Context
 from ..._engine.operation import DONE, FAILED, phase_of
 from ..._ray.serve_metrics import report_seconds
-from ..._ray.serve_state import RUNNING, has_config
+from ..._ray.serve_state import has_config
 from ..._render.objects.service_endpoints import render_stable_services, serve_http_port
 from ..._store.history import current_revision, outcome_of, with_outcome
 from ..._store.raycluster import ClusterRecord
@@ -66,8 +66,7 @@ def _has_proved_itself(context: Context, live: ServiceRecord, clusters: Mapping[
     if not serve:
         # Of a record with no operation, nothing else is known.
         return not phase_of(live)
-    runs = serve.with_status(RUNNING) == sorted(serve.applications)
-    if not (runs and has_config(serve, target_of(live, clusters).config, live.state.sent.get(name))):
+    if not (serve.all_run and has_config(serve, target_of(live, clusters).config, live.state.sent.get(name))):
         return False
     if not (trial and trial.is_exposed and live.release.analysis.seconds):
         return True

@@ -10,7 +10,6 @@ from ..._common.objects import Json
 from ..._manifest.rayservice.spec import incremental_options
 from ..._ray.serve_state import RUNNING, ServeState, ready_workers
 from ..._store.rayservice import ServiceRecord, ServiceState
-from ..._store.trial import ALL_AT_ONCE
 from ..raycluster.observe.snapshot import Snapshot
 from ..raycluster.status.compute import Condition, condition_json
 from .outcome import is_going_back, is_paused
@@ -60,7 +59,7 @@ def service_status(service: ServiceRecord, views: Mapping[str, ClusterView], now
         Condition("Suspending", suspended and bool(state.names), reason),
         Condition("Suspended", suspended and not state.names, reason),
     ]
-    if active and (incremental_options(service.spec) or service.release.ladder not in ((), ALL_AT_ONCE) or trial):
+    if active and (incremental_options(service.spec) or service.release.in_steps or trial):
         active, pending = _with_traffic(service, active, pending)
         conditions += _of_steps(service)
     status = {

@@ -9,6 +9,7 @@ from ..._common.objects import Json
 from ..._diagnose.diagnoser import Stuck
 from ..._engine.context import Wait
 from ..._engine.step import Preview, Step
+from ..._kube.client import Client
 from ..._kube.resources import POD, SERVICE
 from ..._manifest.raycluster.model import HEAD_GROUP
 from ..._ray.nodes import RayUnreachable
@@ -64,6 +65,11 @@ class SendConfig(Step):
         return None
 
 
+def label_pod(kind: ServiceKind, writer: Client, pod: Pod, labels: Json) -> None:
+    if patched := writer.patch(POD, pod.name, {"metadata": {"uid": pod.uid, "labels": labels}}):
+        kind.context.pods(pod.cluster).pods[pod.uid] = read_pod(patched)
+
+
 @dataclass(frozen=True)
 class LabelHead(Step):
     """Puts the head behind the serve Service, or takes it out."""
@@ -76,9 +82,7 @@ class LabelHead(Step):
 
     def apply(self, kind: ServiceKind) -> None:
         if head := self.head:
-            patch = {"metadata": {"uid": head.uid, "labels": {SERVE: str(self.serves).lower()}}}
-            if patched := kind.lock().patch(POD, head.name, patch):
-                kind.context.pods(head.cluster).pods[head.uid] = read_pod(patched)
+            label_pod(kind, kind.lock(), head, {SERVE: str(self.serves).lower()})
             kind.context.log.add("update", "Pod", SERVE_LABEL, head.name, HEAD_GROUP)
 
 

@@ -26,9 +26,8 @@ def with_release(
 ) -> ServiceRecord:
     """A trial that has moved traffic or workers stays until it is undone. Any other makes way for the new one."""
     state, earlier, release = service.state, service.trial, Release(options.analysis)
-    active = clusters.get(state.active)
-    old_sizes = earlier.old_sizes if earlier else sizes_of(active.spec) if active else {}
-    if state.pending and active and has_a_way_back(service):
+    old_sizes = full_sizes(service, clusters)
+    if state.pending and state.active in clusters and has_a_way_back(service):
         release = _on_a_new_cluster(context, service, clusters, options, old_sizes)
     elif state.pending and options.canary is not None:
         _do_without_steps(context, service, options.canary)
@@ -42,10 +41,16 @@ def with_release(
     return service
 
 
+def full_sizes(service: ServiceRecord, clusters: Mapping[str, ClusterRecord]) -> Sizes:
+    """Of the active cluster, before any trial changed it."""
+    active = clusters.get(service.state.active)
+    return service.trial.old_sizes if service.trial else sizes_of(active.spec) if active else {}
+
+
 def takes_more_care(context: Context, live: ServiceRecord, options: ReleaseOptions) -> bool:
     """Whether a run that finds its version under way has a smoke test or steps to add, while there is still time."""
     trial, release = live.trial, live.release
-    has_steps = release.pause or release.ladder not in ((), ALL_AT_ONCE)
+    has_steps = release.pause or release.in_steps
     canary = options.canary_for(live.spec) if options.canary is not None else None
     adds_steps = trial and canary and (canary.pause > release.pause or not has_steps)
     added = ["smoke_test"] * (options.smoke_test not in (None, live.state.smoke_test)) + ["canary"] * bool(adds_steps)

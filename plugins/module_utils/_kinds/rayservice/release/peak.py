@@ -25,10 +25,7 @@ Side = tuple[ClusterSpec, Sizes]
 
 def stages(ladder: Sequence[Rung], old: Side, new: Side) -> list[Counter[str]]:
     """For each rung above the ground, the Pods by what they count for in a quota."""
-    sources = [
-        {group.name: usage_source(render_pod(spec, group)["spec"]) for group in (spec.head, *spec.groups)}
-        for spec, _ in (old, new)
-    ]
+    sources = [_sources(spec) for spec, _ in (old, new)]
     return [_pods(old, rung.old, sources[0]) + _pods(new, rung.new, sources[1]) for rung in ladder[1:]]
 
 
@@ -55,11 +52,15 @@ def check_quota(client: Client, stages: Sequence[Counter[str]], replaced: Counte
 
 def as_rendered(old: ClusterSpec, pods: Collection[Pod]) -> Counter[str]:
     """The old cluster's are counted as in `stages`, so that what a webhook has added cancels out."""
-    sources = {group.name: usage_source(render_pod(old, group)["spec"]) for group in (old.head, *old.groups)}
+    sources = _sources(old)
     living = (pod for pod in pods if not pod.finished)
     return Counter(
         sources.get(pod.group, pod.usage_source) if pod.cluster == old.name else pod.usage_source for pod in living
     )
+
+
+def _sources(spec: ClusterSpec) -> dict[str, str]:
+    return {group.name: usage_source(render_pod(spec, group)["spec"]) for group in (spec.head, *spec.groups)}
 
 
 def _pods(side: Side, capacity: float, sources: dict[str, str]) -> Counter[str]:

@@ -12,8 +12,7 @@ from ...._engine.actions import CHANGED
 from ...._engine.context import Wait
 from ...._engine.step import Await, Preview, Step, SyncObjects, services
 from ...._kube.parallel import in_parallel
-from ...._kube.resources import POD
-from ...._ray.pods import Pod, read_pod
+from ...._ray.pods import Pod
 from ...._ray.serve_connections import limit_connections
 from ...._render.labels import CLUSTER, SPLIT
 from ...._render.objects.service_endpoints import selecting_both
@@ -22,6 +21,7 @@ from ...._store.rayservice import ServiceRecord
 from ...._store.trial import Trial
 from ..serving import Serving
 from ..status import ClusterView
+from ..steps import label_pod
 from .gateway import weigh_route
 from .split import proxies_of, proxy_counts, split_label
 from .watch import TRAFFIC
@@ -93,14 +93,8 @@ class LabelProxies(Step):
 
     def apply(self, kind: ServiceKind) -> None:
         writer = kind.lock()
-
-        def relabel(pod: Pod) -> None:
-            labels = {SPLIT: self.label if pod in self.joining else None}
-            if patched := writer.patch(POD, pod.name, {"metadata": {"uid": pod.uid, "labels": labels}}):
-                kind.context.pods(pod.cluster).pods[pod.uid] = read_pod(patched)
-
-        in_parallel(relabel, self.joining)
-        in_parallel(relabel, self.leaving)
+        in_parallel(lambda pod: label_pod(kind, writer, pod, {SPLIT: self.label}), self.joining)
+        in_parallel(lambda pod: label_pod(kind, writer, pod, {SPLIT: None}), self.leaving)
         self.describe(kind, Preview())
 
 
