@@ -1,6 +1,10 @@
 """The keeper's behaviour. It runs from its ConfigMap with its own Role, as a process beside the API server."""
 
+import re
+import signal
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +141,15 @@ def test_it_survives_a_token_rotation_and_an_api_server_restart(keeper, server, 
     lose(kube)
     assert keeper.metric("lists_total") > 1
     assert len(pods(kube, "workers")) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_it_ends_on_sigterm_whichever_thread_is_running(keeper):
+    """The kernel gives a signal to any thread that does not block it, and only the main one can act on it."""
+    # After the main thread come the oldest others, which never end.
+    threads = list(Path(f"/proc/{keeper.process.pid}/task").iterdir())[1:4]
+    masks = [int(re.search(r"SigBlk:\t(\w+)", (path / "status").read_text())[1], 16) for path in threads]
+    assert [bool(mask & 1 << (signal.SIGTERM - 1)) for mask in masks] == [True] * 3
+
+    keeper.process.terminate()
+    assert keeper.process.wait(timeout=30) == 0

@@ -86,7 +86,10 @@ def running_keeper(server, kube, folder: Path, python=sys.executable, host="127.
         yield keeper
     finally:
         keeper.process.terminate()
-        keeper.process.wait(timeout=30)
+        try:
+            keeper.process.wait(timeout=30)
+        finally:
+            keeper.process.kill()
 
 
 def event_reasons(kube):

@@ -76,6 +76,7 @@ class Keeper:
         pods.synced.wait()
         for thread in (*self._queue.workers, *(informer.thread for informer in others)):
             thread.start()
+        _log.info("Watching namespace %s", self._client.namespace)
 
     def cluster(self, name: str) -> ClusterRecord | None:
         record = self._records.get(ClusterRecord, name)
@@ -205,14 +206,14 @@ def main() -> None:
     connection = in_cluster(options.credentials)
     if not connection or not connection.namespace:
         sys.exit("The keeper needs its ServiceAccount's token. Turn automountServiceAccountToken on.")
-    # As process 1 it would otherwise ignore the signal. A Lease that it holds simply expires.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # Before any thread starts. With a handler, a thread that takes the signal would leave the main one asleep.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
     client = Client(Transport(connection, f"{USER_AGENT}-keeper"), connection.namespace)
     keeper = Keeper(client)
     host, _, port = options.listen.rpartition(":")
     serve((host, int(port)), keeper.pages())
     if options.tls.is_dir():
         serve_api((host, options.api_port), options.tls, AutoscalerApi(client, keeper.cluster))
-    keeper.start()
-    _log.info("Watching namespace %s", connection.namespace)
-    threading.Event().wait()
+    threading.Thread(target=keeper.start, daemon=True).start()
+    # A Lease that it holds simply expires.
+    signal.sigwait({signal.SIGTERM})
