@@ -85,6 +85,12 @@
       question_description: Seconds that a worker gets to finish its work. By default 300.
       type: text
       required: false
+    - &drain_notice
+      variable: raycluster_drain_notice
+      question_name: Drain notice
+      question_description: Seconds that a worker's actors get before it goes. By default they are waited for.
+      type: text
+      required: false
     - &force
       variable: raycluster_force
       question_name: Force
@@ -148,6 +154,7 @@
       min: 0
       max: 1000000
     - *drain_timeout
+    - *drain_notice
     - *force
     - *timeout
 
@@ -198,6 +205,7 @@
       type: text
       required: false
     - *drain_timeout
+    - *drain_notice
     - *force
     - *timeout
 
@@ -215,6 +223,7 @@
     - *cause
     - *with_head
     - *drain_timeout
+    - *drain_notice
     - *force
     - *timeout
 
@@ -235,6 +244,7 @@
     - *namespace
     - *with_head
     - *drain_timeout
+    - *drain_notice
     - *force
     - *timeout
 

@@ -90,6 +90,14 @@ options:
     description: Seconds to wait for a worker's work to end. Then the task fails and leaves the Pod, unless O(force).
     type: int
     default: 300
+  drain_notice:
+    description:
+      - Seconds that a worker with actors or a placement group gets before it goes. Ray is told that deadline, so that
+        Ray Train can save a checkpoint and go on elsewhere.
+      - What still runs on that worker at the deadline is ended. With V(0), the task waits for such a worker.
+    type: int
+    default: 0
+    version_added: 0.3.0
   force:
     description:
       - Delete a worker that still has work at O(drain_timeout), and any worker when Ray cannot be asked.
@@ -125,8 +133,15 @@ options:
   pod_disruption_budget:
     description:
       - Makes a PodDisruptionBudget, from C(max_unavailable) or C(min_available), as a count or a percentage.
-      - An empty mapping removes it.
+      - An empty mapping restores the default. That is none, but for a RayService with the keeper, whose serving
+        workers are evicted one at a time.
     type: dict
+  protect_from_drain:
+    description:
+      - Whether evictions, as by C(kubectl drain), are refused for the head and for workers while they have work.
+      - It needs the keeper. V(false) for a new cluster.
+    type: bool
+    version_added: 0.3.0
   pod_monitor:
     description:
       - Whether to make a PodMonitor, with which the Prometheus Operator scrapes every Ray Pod with the cluster's token.
@@ -173,10 +188,10 @@ options:
     default: auto
   keeper:
     description:
-      - V(true), V(false) or V(auto), for whether a small Deployment replaces lost Pods between runs, sees a job
-        to its end, and keeps a RayService serving.
-      - V(auto), which a new cluster has, turns it on for autoscaling and idle clusters.
-        If omitted, the stored choice stays.
+      - V(true), V(false) or V(auto), for whether a small Deployment replaces lost Pods between runs, finishes an
+        interrupted change, sees a job to its end, and keeps a RayService serving.
+      - V(auto), which a new record has, turns it on wherever it may be installed and the quota has room, and
+        otherwise says what is missing. If omitted, the stored choice stays.
       - It needs the namespace's C(admin) role, or O(keeper_service_account).
     type: raw
   keeper_image:

@@ -84,6 +84,11 @@ options:
     description: Adds a PodDisruptionBudget for the workers.
       Give C(max_unavailable) or C(min_available), as a count or a percentage.
     type: dict
+  protect_from_drain:
+    description: Adds a PodDisruptionBudget that holds the Pods which the keeper has not marked as idle.
+    type: bool
+    default: false
+    version_added: 0.3.0
   pod_monitor:
     description: Adds a PodMonitor. Give V(true), or a mapping with its C(labels) and its C(interval).
     type: raw

@@ -63,6 +63,12 @@ options:
       - It is stored, turns the keeper on, and wins over the manifest's C(idleTerminationOptions). V(0) removes it.
       - M(rayops.k8s.ray_job) resumes such a cluster, and so does O(state=present).
     type: int
+  lifetime:
+    description:
+      - Seconds after which the keeper deletes the cluster, busy or not. It first warns with an Event.
+      - They count from the run that sets or changes the value. It is stored and turns the keeper on. V(0) removes it.
+    type: int
+    version_added: 0.3.0
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
@@ -120,11 +126,15 @@ access:
     address:
       description: The address of GCS inside Kubernetes.
       type: str
+    client_address:
+      description: The C(ray://) address for Ray Client inside Kubernetes. Null if the head Service has no such port.
+      type: str
+      version_added: 0.3.0
     token_secret:
       description: The Secret whose key C(auth_token) holds Ray's token, or null.
       type: str
     instructions:
-      description: Lines that say how to open the dashboard and submit a job from outside.
+      description: Lines that say how to open the dashboard, submit a job and connect a client, with its versions.
       type: list
       elements: str
 actions:
@@ -191,6 +201,7 @@ ARGUMENTS = {
     "allow_head_restart": {"type": "bool", "default": False},
     "rotate_token": {"type": "bool", "default": False},
     "suspend_when_idle": {"type": "int"},
+    "lifetime": {"type": "int"},
     "replicas_from": {"type": "str", "choices": ["auto", "manifest", "live"], "default": "auto"},
 }
 TASK = Task(ray_cluster, ARGUMENTS, MANIFEST_RULES, summarise=of_deploy)

@@ -87,3 +87,24 @@ def with_group(manifest, group="workers", **fields):
     manifest = copy.deepcopy(manifest)
     group_of(manifest, group).update(fields)
     return manifest
+
+
+def with_default_grace(manifest):
+    """The tests' two seconds leave a worker no time to drain itself."""
+    manifest = copy.deepcopy(manifest)
+    cluster = manifest["spec"].get("rayClusterConfig") or manifest["spec"].get("rayClusterSpec") or manifest["spec"]
+    for group in cluster["workerGroupSpecs"]:
+        group["template"]["spec"].pop("terminationGracePeriodSeconds", None)
+    return manifest
+
+
+def evict(kube, pod, *, dry_run=False):
+    """As `kubectl drain` does. Whether the budgets allow it."""
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+    try:
+        kube.request("POST", f"{kube.path('pods')}/{pod}/eviction{'?dryRun=All' * dry_run}", body)
+    except ApiError as error:
+        if error.status != 429:
+            raise
+        return False
+    return True

@@ -25,7 +25,9 @@ from .._kube.parallel import in_parallel
 from .._manifest.load import Manifest, identify
 from .._manifest.raycluster.model import Settings, cluster_spec
 from .._manifest.raycluster.validate import validate_cluster
+from .._ray.versions import read_versions
 from .._render.names import head_service_name
+from .._render.ports import dashboard_port
 from .._store.history import Revision
 from .._store.kuberay import managed_by_kuberay, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
@@ -65,11 +67,12 @@ def ray_cluster(session: Session) -> Json:
         allow_head_restart=params["allow_head_restart"],
         restart_on_config_change=params["restart_on_config_change"],
         cause=cause_of(session, revision),
+        lifetime=params["lifetime"],
         **waiting(session),
     )
     snapshot = converged(session, context, name, request)
     record = snapshot.record
-    if record.has_keeper and params["wait"] and not session.check_mode:
+    if record.insists_on_keeper and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     if record.state.idle_suspension:
         context.notes.append(
@@ -80,13 +83,17 @@ def ray_cluster(session: Session) -> Json:
         context.notes += (
             [] if params["state"] else [f"RayCluster {name} is suspended. To resume it, set state: present."]
         )
-    elif not record.has_keeper:
+    elif record.state.keeper.get("enabled") is False:
         context.notes.append(
             "Without the keeper, lost Pods return only with the next run. To have it, set keeper: true."
         )
         if record.spec.autoscaling:
             context.warnings.append("With keeper: false, the autoscaler's requests take effect only during a run.")
-    return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec)}
+    if ends := record.state.lifetime.get("ends"):
+        context.notes.append(f"The keeper deletes RayCluster {name} at {ends}. To keep it, set another lifetime.")
+    asks_ray = params["wait"] and not session.check_mode
+    versions = read_versions(context.client, snapshot.pods.head, dashboard_port(record.spec)) if asks_ray else None
+    return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec, versions)}
 
 
 def _manifest_and_context(session: Session) -> tuple[Manifest | None, Context]:

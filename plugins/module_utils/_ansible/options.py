@@ -63,6 +63,7 @@ ROLLOUT: dict[str, Json] = {
     "max_unavailable": {"type": "raw", "default": 1},
     "max_surge": {"type": "raw", "default": 0},
     "drain_timeout": {"type": "int", "default": 300},
+    "drain_notice": {"type": "int", "default": 0},
     "force": {"type": "bool", "default": False},
 }
 SETTINGS: dict[str, Json] = {
@@ -77,6 +78,7 @@ SETTINGS: dict[str, Json] = {
         "choices": ["none", "volcano", "yunikorn", "kai-scheduler", "scheduler-plugins"],
     },
     "pod_disruption_budget": {"type": "dict"},
+    "protect_from_drain": {"type": "bool"},
     "pod_monitor": {"type": "raw"},
     "redis_cleanup": {"type": "bool"},
     "ingress_on_openshift": {"type": "bool"},
@@ -98,6 +100,8 @@ _NEVER_NEGATIVE = (
     "cluster_timeout",
     "queue_timeout",
     "drain_timeout",
+    "drain_notice",
+    "lifetime",
     "replicas",
     "min_replicas",
     "max_replicas",
@@ -142,6 +146,7 @@ def policy_from(params: Mapping[str, Any], *, rolls: bool = True, sets_counts: b
         max_unavailable=bounds["max_unavailable"],
         max_surge=bounds["max_surge"],
         force=params["force"],
+        notice=params["drain_notice"],
         rolls=rolls,
         sets_counts=sets_counts,
     )

@@ -56,12 +56,12 @@ def ray_service(session: Session) -> Json:
         earlier = kind.record.state.findings
         drive(session, kind)
         context.notes += describe_findings(kind.record) if kind.record.state.findings != earlier else ()
-        if kind.is_assigned and params["wait"]:
+        if kind.is_assigned and kind.record.insists_on_keeper and params["wait"]:
             session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
     service = kind.record
     if not service.spec.get("suspend"):
         context.notes.append(f"Requests go to {serve_url(service.document)}.")
-        if not service.has_keeper:
+        if service.state.keeper.get("enabled") is False:
             context.notes.append(
                 "Without the keeper, a lost head can end the service until the next run. To have it, set keeper: true."
             )

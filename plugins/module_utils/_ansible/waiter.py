@@ -15,6 +15,7 @@ from .._engine.lock import TaskLocks
 from .._engine.queue_clock import QueueClock
 from .._engine.reader import Reader
 from .._keeper.assign import plan_assignment
+from .._keeper.default import default_keeper
 from .._keeper.install import plan_keeper_with
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
@@ -49,6 +50,7 @@ class Waiter:
             Reader(client, locks),
             plan_keeper=plan_keeper_with,
             plan_assignment=plan_assignment,
+            default_keeper=default_keeper,
             say=say,
             warnings=warnings,
             queue_clock=QueueClock(math.inf if queue_timeout is None else queue_timeout),

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._common.errors import Interrupted, RayOpsError
+from .._common.objects import Json
 from .._kube.client import Client
 from .._ray.pod_cache import PodCache
 from .._store.kuberay import managed_by_kuberay, read_kuberay
@@ -47,7 +48,7 @@ def no_changes(_client: Client, _record: Record) -> Sequence[ObjectChange]:
 class Rights(NamedTuple):
     """What a driver can do. A plan leaves the rest to one that can."""
 
-    #: Drain, roll and repair a cluster that runs. Without it, the driver only heals, in passes of its own.
+    #: Wait for a running cluster within its owner's passes. The keeper looks after that in passes of its own.
     converges: bool = True
     #: Reach the control node, where code comes from and where logs and artifacts go.
     has_files: bool = True
@@ -66,6 +67,8 @@ class Context:
     plan_keeper: Callable[[Client, Record], Sequence[ObjectChange]] = no_changes
     #: The same for a record that owns clusters. With no Duty the keeper is done with it; None if it cannot be asked.
     plan_assignment: Callable[[Client, Record, Duty | None], Sequence[ObjectChange] | None] = lambda *_: ()
+    #: For `keeper: auto`, what to change in a record's keeper options.
+    default_keeper: Callable[[Context, Record], Json] = lambda *_: {}
     #: Shows a line of progress at once.
     say: Callable[[str], None] = lambda _line: None
     warnings: list[str] = field(default_factory=list)

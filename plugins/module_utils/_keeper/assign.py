@@ -7,7 +7,7 @@ import hashlib
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, Ref
 from .._engine.context import Duty
-from .._engine.objects.live import read_objects, resource_of
+from .._engine.objects.live import read_objects
 from .._engine.objects.plan import ObjectChange, plan_objects, with_owners
 from .._kinds.raycluster.edit.changes import ClusterChange
 from .._kinds.raycluster.edit.surroundings import with_platform
@@ -132,5 +132,4 @@ def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:
     objects = [*desired_objects(cluster), *filter(None, [render_redis_cleanup(cluster.spec)])]
     if isinstance(owner, ServiceRecord) and owner.state.gateway_class and may_write_routes(client):
         objects += render_gateway(owner.document, owner.state.gateway_class, 0, {})
-    plurals = {obj["kind"]: resource_of(client, Ref.of(obj)).plural for obj in objects}
-    return rules_to_build(objects, plurals, is_raycluster=is_raycluster)
+    return rules_to_build(objects, is_raycluster=is_raycluster)

@@ -10,7 +10,7 @@ from .._manifest.raycluster.model import GroupSpec
 from .._manifest.raycluster.user_command import user_command
 from .._manifest.variables import literal_value
 from .._render.autoscaler_link import KEEPER_API, KEEPER_API_PORT
-from .._render.labels import APP_NAME
+from .._render.labels import APP_NAME, NODE_TYPE
 from .._render.objects.keeper_rights import KEEPER, VERSION_KEY
 from .._render.pod.limit_range import fitted
 from .._render.pod.python import find_python, named_pythons
@@ -27,6 +27,11 @@ _NO_PYTHON = "Set keeper_image to an image that has it, on Python 3.9 or later."
 _RESOURCES = {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}}
 #: What lets a Pod pull and run the head's image.
 _PLACEMENT = ("imagePullSecrets", "nodeSelector", "tolerations")
+#: That node has the image, which is gigabytes large.
+_BESIDE_A_HEAD = {
+    "weight": 100,
+    "podAffinityTerm": {"labelSelector": {"matchLabels": {NODE_TYPE: "head"}}, "topologyKey": "kubernetes.io/hostname"},
+}
 
 
 def _metadata(code: str) -> Json:
@@ -110,6 +115,7 @@ def render_deployment(
                 "metadata": {"labels": LABELS, "annotations": {CODE_KEY: code}},
                 "spec": {
                     **head["pod"],
+                    "affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [_BESIDE_A_HEAD]}},
                     "serviceAccountName": account,
                     "automountServiceAccountToken": True,
                     "terminationGracePeriodSeconds": 5,

@@ -26,19 +26,19 @@ class Informer:
         relist: Callable[[], str],
         on_event: Callable[[str, Json], object],
         *,
-        optional: bool = False,
+        retry_seconds: float = 0.0,
         **selectors: str,
     ) -> None:
         """`relist` replaces what is cached and returns the list's resourceVersion.
 
-        An `optional` kind may be missing or forbidden, and is then asked for again now and then.
+        With `retry_seconds`, the kind may be missing or forbidden, and is then asked for again that often.
         """
         self._resource = resource
         self.synced = threading.Event()
         self._client = client
         self._relist = relist
         self._on_event = on_event
-        self._optional = optional
+        self._retry_seconds = retry_seconds
         self._selectors = selectors
         self.thread = threading.Thread(target=self._run, daemon=True)
 
@@ -49,13 +49,14 @@ class Informer:
                 version = self._relist()
             except Exception as error:  # noqa: BLE001 - nothing may end the loop
                 failures += 1
-                if self._optional and isinstance(error, ApiError) and error.status in (403, 404):
+                if self._retry_seconds and isinstance(error, ApiError) and error.status in (403, 404):
                     self.synced.set()
-                    failures = 2
+                    pause = self._retry_seconds
                 else:
                     self.synced.clear()
                     _log.warning("%s", error)
-                time.sleep(random.uniform(0.5, 1) * min(2.0 ** min(failures, 8), _LONGEST_PAUSE))
+                    pause = min(2.0 ** min(failures, 8), _LONGEST_PAUSE)
+                time.sleep(random.uniform(0.5, 1) * pause)
                 continue
             failures = 0
             self.synced.set()

@@ -36,12 +36,15 @@ from .clusters import ClusterUpkeep
 from .deployment import PORT, TLS_FOLDER
 from .informer import Informer
 from .metrics import Metrics, serve
+from .nodes import ClosedNodes
 from .owners import OwnerUpkeep
 from .queue import WorkQueue
 from .records import RecordCache
 
 #: A page of raw Pods is the most that is ever in memory.
 _PAGE_SIZE = 100
+#: The CRD, and the right to its objects, may come at any time.
+_RAYCLUSTER_RETRY_SECONDS = 4.0
 _PODS = f"{MANAGED_BY}={MANAGER},{RAY_NODES}"
 _KINDS = {kind.KIND.lower(): kind for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord)}
 _UNHEALTHY = "reason=Unhealthy,involvedObject.kind=Pod"
@@ -61,12 +64,14 @@ class Keeper:
         self._owners: dict[str, OwnerUpkeep] = {}
         self._queue = WorkQueue(use_pod_network(client, self._pods.get).stalled)
         self._lock = threading.Lock()
+        self._nodes = ClosedNodes(client, self._wake_clusters)
         self._informers = [
             Informer(client, POD, self._list_pods, self._on_pod, labelSelector=_PODS),
             self._record_informer(CONFIG_MAP, _decode_config_map),
             self._record_informer(RAY_CLUSTER, custom_resource.decode),
             Informer(client, CONFIG_MAP, self._list_assignments, self._on_assignment, labelSelector=ASSIGNMENT_LABEL),
             Informer(client, EVENT, self._events_from_now, self._on_unhealthy, fieldSelector=_UNHEALTHY),
+            self._nodes.informer,
         ]
 
     def start(self) -> None:
@@ -94,9 +99,12 @@ class Keeper:
         pods, version = self._client.list_all(POD, read_pod, labelSelector=_PODS)
         self._pods.replace(pods)
         self._metrics.count("lists_total", resource=POD.plural)
+        self._wake_clusters()
+        return version
+
+    def _wake_clusters(self) -> None:
         for uid in list(self._clusters):
             self._wake(uid)
-        return version
 
     def _on_pod(self, kind: str, raw: Json) -> None:
         pod = read_pod(raw)
@@ -142,9 +150,8 @@ class Keeper:
                 self._set(uid, None)
             return version
 
-        return Informer(
-            self._client, resource, relist, on_record, optional=resource == RAY_CLUSTER, labelSelector=RECORD_LABEL
-        )
+        retry = _RAYCLUSTER_RETRY_SECONDS if resource == RAY_CLUSTER else 0.0
+        return Informer(self._client, resource, relist, on_record, retry_seconds=retry, labelSelector=RECORD_LABEL)
 
     def _set(self, uid: str, record: Record | None) -> None:
         with self._lock:
@@ -152,7 +159,9 @@ class Keeper:
             self._records.set(uid, record)
             kept = record if isinstance(record, ClusterRecord) and _is_kept(record) else None
             if kept and uid not in self._clusters:
-                self._clusters[uid] = ClusterUpkeep(self._client, self._pods, self._records, self._metrics, kept)
+                self._clusters[uid] = ClusterUpkeep(
+                    self._client, self._pods, self._records, self._metrics, self._nodes, kept
+                )
                 self._queue.add(uid, self._clusters[uid])
             elif not kept and uid in self._clusters:
                 del self._clusters[uid]

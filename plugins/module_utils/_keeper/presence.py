@@ -17,7 +17,7 @@ from .._store.raycluster import ClusterRecord
 from .._store.rayjob import JobRecord
 from .._store.record import Record
 
-_COSTS = {
+COSTS = {
     "RayCluster": "lost Pods are not replaced",
     "RayJob": "nothing sees the job to its end",
     "RayService": "a lost head can end the service",
@@ -50,7 +50,7 @@ class KeeperPresence:
             return shown
         message = (
             f"{record.KIND} {record.name} in namespace {self._client.namespace} needs the keeper, but {gap.cause}, so "
-            f"{_COSTS[record.KIND]}. {gap.remedy}"
+            f"{COSTS[record.KIND]}. {gap.remedy}"
         )
         self._client.warnings[message] = None
         condition = {"type": "KeeperMissing", "status": "True", "reason": gap.reason, "message": message}

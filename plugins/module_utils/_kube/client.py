@@ -128,10 +128,14 @@ class Client:
         path = resource.path(self.namespace, name, subresource)
         return self._unless_missing("PATCH", path, f"{resource.kind} {name}", merge_patch)
 
-    def delete(self, resource: Resource, name: str, uid: str, resource_version: str = "") -> Json | None:
+    def delete(
+        self, resource: Resource, name: str, uid: str, resource_version: str = "", grace: int | None = None
+    ) -> Json | None:
         """Deletes only the object with that UID. None if it was gone already; Conflict if its version moved on."""
         preconditions = {"uid": uid, **({"resourceVersion": resource_version} if resource_version else {})}
         options: Json = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        if grace is not None:
+            options["gracePeriodSeconds"] = grace
         if self._dry_run:
             # With a body, the server takes a delete's options from it alone.
             options["dryRun"] = ["All"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from .._common.objects import Json
@@ -29,20 +29,31 @@ def read_quotas(client: Client) -> list[Json]:
 
 def quota_problems(quotas: Sequence[Json], stages: Sequence[PodCounts]) -> list[str]:
     """One line for each limit that the namespace would pass at any of the stages."""
-    problems = []
-    for quota in quotas:
-        status = quota.get("status") or {}
-        changes = [_change(quota, stage) for stage in stages]
-        for name, hard in sorted((status.get("hard") or {}).items()):
-            more = max(change.get(name, Fraction(0)) for change in changes)
-            used = status.get("used", {}).get(name, "0")
-            if more > 0 and parse_quantity(used) + more > parse_quantity(hard):
-                amount = format_quantity(more, binary=any(word in name for word in ("memory", "storage", "hugepages")))
-                problems.append(
-                    f"ResourceQuota {quota['metadata']['name']} limits {name} to {hard}; "
-                    f"{used} is used and this change needs {amount} more"
-                )
-    return problems
+    return [line for quota in quotas for line in _problems(quota, [_change(quota, stage) for stage in stages])]
+
+
+def count_problems(quotas: Sequence[Json], counts: Mapping[str, int]) -> list[str]:
+    """The same for so many more objects, by kind."""
+
+    def change(quota: Json) -> Amounts:
+        by_plural = {f"{kind.lower()}s": count for kind, count in counts.items()}
+        names = (quota.get("status") or {}).get("hard") or ()
+        return {name: Fraction(by_plural.get(name.removeprefix("count/").partition(".")[0], 0)) for name in names}
+
+    return [line for quota in quotas for line in _problems(quota, [change(quota)])]
+
+
+def _problems(quota: Json, changes: Sequence[Amounts]) -> Iterator[str]:
+    status = quota.get("status") or {}
+    for name, hard in sorted((status.get("hard") or {}).items()):
+        more = max(change.get(name, Fraction(0)) for change in changes)
+        used = status.get("used", {}).get(name, "0")
+        if more > 0 and parse_quantity(used) + more > parse_quantity(hard):
+            amount = format_quantity(more, binary=any(word in name for word in ("memory", "storage", "hugepages")))
+            yield (
+                f"ResourceQuota {quota['metadata']['name']} limits {name} to {hard}; "
+                f"{used} is used and this change needs {amount} more"
+            )
 
 
 def _change(quota: Json, pods: PodCounts) -> Amounts:

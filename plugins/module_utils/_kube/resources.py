@@ -33,6 +33,8 @@ LIMIT_RANGE = Resource("v1", "LimitRange", "limitranges")
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 JOB = Resource("batch/v1", "Job", "jobs")
 DEPLOYMENT = Resource("apps/v1", "Deployment", "deployments")
+DISRUPTION_BUDGET = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+NODE = Resource("v1", "Node", "nodes", namespaced=False)
 RAY_CLUSTER = Resource("ray.io/v1", "RayCluster", "rayclusters")
 CRD = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 ROLE = Resource("rbac.authorization.k8s.io/v1", "Role", "roles")
@@ -52,7 +54,7 @@ BUILT_IN = {
         Resource("v1", "ServiceAccount", "serviceaccounts"),
         Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
         DEPLOYMENT,
-        Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+        DISRUPTION_BUDGET,
         Resource("networking.k8s.io/v1", "Ingress", "ingresses"),
         Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
         ROLE,

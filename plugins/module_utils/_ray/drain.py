@@ -24,6 +24,7 @@ address, seconds, nodes = given["address"], given["seconds"], given["nodes"]
 def attempt(node, reason):
     arguments = ["--address", address, "--node-id", node, "--reason", "DRAIN_NODE_REASON_" + reason,
                  "--reason-message", "removed by rayops.k8s"]
+    arguments += ["--deadline-remaining-seconds", str(nodes[node]["notice"])] if nodes[node]["notice"] else []
     try:
         drain_node.main(arguments, standalone_mode=False)
     except BaseException as error:
@@ -59,7 +60,11 @@ def drain_nodes(dashboard: Dashboard, gcs_port: int, drains: Sequence[Drain]) ->
     refusals: dict[str, str] = {}
     for start in range(0, len(drains), _NODES_PER_EXEC):
         nodes = {
-            drain.node_id: {"may_preempt": drain.may_preempt, "ends": [*drain.leftovers, *drain.restarts]}
+            drain.node_id: {
+                "may_preempt": drain.may_preempt,
+                "notice": drain.notice,
+                "ends": [*drain.leftovers, *drain.restarts],
+            }
             for drain in drains[start : start + _NODES_PER_EXEC]
         }
         given = {"address": f"127.0.0.1:{gcs_port}", "seconds": _SECONDS, "nodes": nodes}

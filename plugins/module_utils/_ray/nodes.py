@@ -42,6 +42,8 @@ class Drain(NamedTuple):
     #: Actors to end once the node drains: Ray's own, and the Serve replicas that this Ray does not move.
     leftovers: tuple[Actor, ...] = ()
     restarts: tuple[Actor, ...] = ()
+    #: The seconds until the node goes, which Ray is told; 0 where it stays until its work has ended.
+    notice: int = 0
 
 
 class NodeWork(NamedTuple):

@@ -18,6 +18,8 @@ from .._render.auth import ROTATIONS
 from .._render.schedulers import kueue
 
 DRAIN_MARK = "rayops.k8s/drain"
+#: The keeper is moving this worker off a node that is cordoned or tainted.
+MOVE_MARK = "rayops.k8s/moving"
 #: Which of the template's labels and annotations a Pod was given, so that they can change in place.
 METADATA_STAMP = "rayops.k8s/metadata"
 #: The size of a multi-host replica when it was made, which a later `numOfHosts` does not change.
@@ -47,9 +49,12 @@ class DrainMark(NamedTuple):
     reason: str
     #: Ray has taken the drain; until then the mark only announces it.
     accepted: bool = False
+    #: When the notice that its actors were given ends; 0 for none.
+    deadline: int = 0
 
     def to_annotation(self) -> str:
-        return json.dumps({"node": self.node_id, "reason": self.reason, "accepted": self.accepted})
+        notice = {"deadline": self.deadline} if self.deadline else {}
+        return json.dumps({"node": self.node_id, "reason": self.reason, "accepted": self.accepted, **notice})
 
 
 class Pod(NamedTuple):
@@ -57,6 +62,7 @@ class Pod(NamedTuple):
     uid: str
     resource_version: str = ""
     owner_uid: str = ""
+    has_controller: bool = False
     #: The collection made it, and it has lost its owner.
     is_orphan: bool = False
     #: A head that was found by its name, since no selector finds it.
@@ -77,6 +83,12 @@ class Pod(NamedTuple):
     config: str = ""
     token_rotations: str = "0"
     drain: DrainMark | None = None
+    #: Of a worker that drains itself, the grace period for our own removals. None for any other Pod.
+    removal_grace: int | None = None
+    is_moving: bool = False
+    is_marked_idle: bool = False
+    #: As JSON, and with those that admission has added.
+    tolerations: str = "[]"
     created: float = 0.0
     #: When its grace period ends; None unless it is terminating.
     deletion_due: float | None = None
@@ -213,6 +225,7 @@ def read_pod(pod: Json) -> Pod:
         uid=metadata["uid"],
         resource_version=metadata.get("resourceVersion", ""),
         owner_uid=intern(owner_uid(pod)),
+        has_controller=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
         is_orphan=is_orphan(metadata) and labels.REVISION in pod_labels,
         cluster=intern(pod_labels.get(labels.CLUSTER, "")),
         is_head=pod_labels.get(labels.NODE_TYPE) == "head",
@@ -229,6 +242,10 @@ def read_pod(pod: Json) -> Pod:
         config=intern(annotations.get(CONFIG_NOTE, "")),
         token_rotations=intern(annotations.get(ROTATIONS, "0")),
         drain=_drain_mark(annotations.get(DRAIN_MARK)),
+        removal_grace=int(grace) if (grace := annotations.get(labels.SELF_DRAIN, "")).isdecimal() else None,
+        is_moving=MOVE_MARK in annotations,
+        is_marked_idle=labels.IDLE in pod_labels,
+        tolerations=intern(json.dumps(spec.get("tolerations") or [])),
         created=parse_time(metadata.get("creationTimestamp")),
         deletion_due=parse_time(metadata["deletionTimestamp"]) if metadata.get("deletionTimestamp") else None,
         node=intern(spec.get("nodeName", "")),
@@ -320,6 +337,8 @@ def _container(status: Json, *, is_init: bool) -> Container:
 def _drain_mark(annotation: str | None) -> DrainMark | None:
     try:
         mark = json.loads(annotation or "")
-        return DrainMark(str(mark["node"]), str(mark["reason"]), bool(mark.get("accepted")))
+        return DrainMark(
+            str(mark["node"]), str(mark["reason"]), bool(mark.get("accepted")), int(mark.get("deadline", 0))
+        )
     except (ValueError, KeyError, TypeError):
         return None

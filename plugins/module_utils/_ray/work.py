@@ -6,25 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from .._common.objects import Json
+from .._render.ray_actors import LEFT_BY_LIBRARIES
 from .listing import Fetch, Listing, list_actors, list_placement_groups, listing_path, node_summary, parse_listing
 from .nodes import Actor, NodeWork, Work
 
-#: Ray's libraries leave these behind, mostly on the node of the first driver, and make them anew when they need them.
-#: A namespace and a name together are one actor, so no user's can be taken for one of them.
-_LEFT_BY_LIBRARIES = frozenset(
-    {
-        ("_dataset_stats_actor", "datasets_stats_actor"),
-        ("_dataset_stats_summary_actor", "dataset_stats_summary_actor"),
-        ("ActorLocationTracker", "ActorLocationTracker"),
-        ("AutoscalingCoordinator", "AutoscalingCoordinator"),
-        ("AutoscalingRequester", "AutoscalingRequester"),
-        ("DataUsageCollectionActor", "DataUsageCollectionActor"),
-        ("_train_state_actor", "train_state_actor"),
-        ("_train_state_actor", "train_v2_state_actor"),
-        ("llm_batch_telemetry", "llm_batch_telemetry"),
-        ("llm_serve_telemetry", "llm_serve_telemetry"),
-    }
-)
 _SERVE_CONTROLLER = ("serve", "SERVE_CONTROLLER_ACTOR")
 _RESERVED = "reserved in placement groups"
 
@@ -54,7 +39,7 @@ def parse_work(tasks: Listing, actors: Listing, groups: Listing, usage: Mapping[
         node, actor = row.get("node_id") or "", Actor(row.get("ray_namespace") or "", row.get("name") or "")
         if is_serve_replica(row):
             replicas[node].append(actor)
-        elif actor in _LEFT_BY_LIBRARIES:
+        elif actor in LEFT_BY_LIBRARIES:
             leftovers[node].append(actor)
         elif actor == _SERVE_CONTROLLER:
             has_serve = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._common.objects import MANAGED_BY, MANAGER, Json
-from .._manifest.raycluster.model import FAULT_TOLERANCE_ANNOTATION, ClusterSpec, GroupSpec
+from .._manifest.raycluster.model import FAULT_TOLERANCE_ANNOTATION, ORIGIN_KIND_LABEL, ClusterSpec, GroupSpec
 from .._manifest.raycluster.user_command import OVERWRITE_COMMAND, overwrites_command
 
 CLUSTER = "ray.io/cluster"
@@ -21,12 +21,17 @@ APP_NAME = "app.kubernetes.io/name"
 REVISION = "rayops.k8s/revision"
 #: On the proxies, of two clusters, that the serve Service selects during an upgrade in steps.
 SPLIT = "rayops.k8s/split"
+#: With protect_from_drain, on the Pods that have no work and may be evicted.
+IDLE = "rayops.k8s/idle"
 
 # Annotations.
+SELF_DRAIN = "rayops.k8s/self-drain"  # On a worker that has the hook.
 RAY_VERSION = "rayops.k8s/ray-version"
 OPTIONAL = "rayops.k8s/optional"  # The object is skipped where the caller may not make it.
 RETAIN = "rayops.k8s/retain"  # The object gets no owner, and outlives the cluster.
 
+#: Keeps the node autoscalers from evicting a Pod to empty its node.
+_NOT_FOR_SAVINGS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 _RESERVED = frozenset((CLUSTER, NODE_TYPE, GROUP, MANAGED_BY, REPLICA_INDEX, REPLICA_NAME, HOST_INDEX))
 
 
@@ -65,7 +70,11 @@ def pod_labels(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
 
 
 def pod_annotations(spec: ClusterSpec, group: GroupSpec) -> dict[str, str]:
-    annotations = without_reserved(group.template_metadata.get("annotations", {}))
+    stays = group.is_head or spec.labels.get(ORIGIN_KIND_LABEL) == "RayJob"
+    annotations = {
+        **(_NOT_FOR_SAVINGS if stays else {}),
+        **without_reserved(group.template_metadata.get("annotations", {})),
+    }
     if overwrites_command(spec, group):
         annotations[OVERWRITE_COMMAND] = "true"
     if group.is_head:

@@ -73,6 +73,12 @@ def head_service_ports(spec: ClusterSpec) -> list[Json]:
     return [ports[name] for name in sorted(ports)]
 
 
+def client_service_port(spec: ClusterSpec) -> int | None:
+    """The head Service's port for Ray Client, if it has one."""
+    number = listening_port(spec.head, _PARAMETERS["client"])
+    return next((port["port"] for port in head_service_ports(spec) if _leads_to(port, number, spec.head)), None)
+
+
 def serve_port(group: GroupSpec) -> int:
     """Where Serve's proxy listens on this group's Pods."""
     declared = {port.get("name"): port["containerPort"] for port in group.ray_container.get("ports", ())}

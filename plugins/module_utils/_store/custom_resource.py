@@ -14,8 +14,8 @@ from .raycluster import ClusterRecord, ClusterState
 from .record import IN_RAYCLUSTER, Record
 
 _FORMAT_KEY, _STATE_KEY = "rayops.k8s/format", "rayops.k8s/state"
-#: KubeRay's CRD has no such status field, and drops it.
-_OUR_STATUS_FIELD = "outdatedPods"
+#: KubeRay's CRD has no such status fields, and drops them. The first is always written.
+_OUR_STATUS_FIELDS = ("outdatedPods", "stalePods", "workersWithoutSelfDrain", "expiresAt")
 
 
 def is_record(raycluster: Json) -> bool:
@@ -41,8 +41,8 @@ def write(client: Client, record: Record) -> ClusterRecord:
 
 
 def write_status(client: Client, record: ClusterRecord, status: Json) -> ClusterRecord:
-    is_dropped = record.status and _OUR_STATUS_FIELD not in record.status
-    ignored = {"lastUpdateTime", *([_OUR_STATUS_FIELD] if is_dropped else [])}
+    is_dropped = record.status and _OUR_STATUS_FIELDS[0] not in record.status
+    ignored = {"lastUpdateTime", *(_OUR_STATUS_FIELDS if is_dropped else ())}
     if all(status.get(key) == record.status.get(key) for key in {*status, *record.status} - ignored):
         return record
     body = {**record.document, "metadata": record.metadata, "status": status}

@@ -33,6 +33,8 @@ class ClusterState(State):
     suspend_when_idle: int = 0
     #: The manifest's idleTerminationOptions. They are kept out of the spec, where Ray's autoscaler would act on them.
     idle_termination: Json = field(default_factory=dict)
+    #: The option lifetime: its `seconds`, when it `ends`, and when the keeper has `warned` of that.
+    lifetime: Json = field(default_factory=dict)
     #: The last attempt that a RayJob was about to submit. Its write fails an idle suspension that is under way.
     last_job: str = ""
     #: Why the keeper has suspended it, if it has.
@@ -76,12 +78,13 @@ class ClusterRecord(Record):
         return not self.state.suspend_when_idle and self.state.idle_termination.get("policy") == "Delete"
 
     @property
-    def has_keeper(self) -> bool:
-        return super().has_keeper or (bool(self.idle_seconds) and self.state.keeper.get("enabled") is None)
+    def needs_keeper(self) -> bool:
+        return super().needs_keeper or bool(self.idle_seconds or self.state.lifetime)
 
     def readable(self) -> Json:
         idle = {
             "suspend_when_idle": self.state.suspend_when_idle,
+            "lifetime": self.state.lifetime.get("seconds"),
             "idleTerminationOptions": self.state.idle_termination,
         }
         return {**self.document, **{key: value for key, value in idle.items() if value}}

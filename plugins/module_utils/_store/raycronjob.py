@@ -45,7 +45,7 @@ class CronRecord(Record):
         return dict(self.document["spec"])
 
     @property
-    def has_keeper(self) -> bool:
+    def insists_on_keeper(self) -> bool:
         return True
 
     @property

@@ -29,7 +29,8 @@ class State:
     """What a later pass needs, and can read neither in the manifest nor off the Pods."""
 
     settings: Json = field(default_factory=dict)
-    #: The keeper's options that were given: enabled (absent means auto), image and service_account.
+    #: The keeper's options that were given: enabled (absent means auto), image and service_account. With auto,
+    #: by_default says that a run found it could have the keeper.
     keeper: Json = field(default_factory=dict)
     #: Generated objects, listed before they are made, so that none is ever orphaned.
     objects: tuple[Ref, ...] = ()
@@ -93,9 +94,21 @@ class Record:
         return self.state.deleting or "deletionTimestamp" in self.metadata
 
     @property
-    def has_keeper(self) -> bool:
+    def needs_keeper(self) -> bool:
+        """Whether a feature of its works only with the keeper."""
+        return bool(
+            self.cluster_fields().get("enableInTreeAutoscaling") or self.state.settings.get("protect_from_drain")
+        )
+
+    @property
+    def insists_on_keeper(self) -> bool:
         enabled = self.state.keeper.get("enabled")
-        return bool(self.cluster_fields().get("enableInTreeAutoscaling") if enabled is None else enabled)
+        return self.needs_keeper if enabled is None else bool(enabled)
+
+    @property
+    def has_keeper(self) -> bool:
+        options = self.state.keeper
+        return self.insists_on_keeper or (options.get("enabled") is None and bool(options.get("by_default")))
 
     @property
     def is_kept_with_its_owner(self) -> bool:
@@ -172,6 +185,9 @@ class Record:
 
     def with_state(self: AnyRecord, **changes: Any) -> AnyRecord:
         return dataclasses.replace(self, state=dataclasses.replace(self.state, **changes))
+
+    def with_keeper_options(self: AnyRecord, changes: Json) -> AnyRecord:
+        return self.with_state(keeper={**self.state.keeper, **changes}) if changes else self
 
     def with_settings(self: AnyRecord, **changes: object) -> AnyRecord:
         """An empty value removes a setting."""

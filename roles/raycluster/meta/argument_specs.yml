@@ -47,6 +47,9 @@ argument_specs:
           raycluster_max_unavailable:
             type: raw
             description: How many of a group's replicas may be down during an update, as a count or a percentage.
+          raycluster_drain_notice:
+            type: raw
+            description: How many seconds the actors of a worker get before it is removed.
           raycluster_max_surge:
             type: raw
             description: How many extra replicas a group may have during an update, as a count or a percentage.

@@ -9,7 +9,7 @@
       namespace: "{{ _raycluster_namespace or omit }}"
       revision: previous
     from_variables: [revision, change_cause, kubeconfig, context, wait, wait_timeout, queue_timeout,
-                     max_unavailable, max_surge, drain_timeout, force, allow_head_restart]
+                     max_unavailable, max_surge, drain_timeout, drain_notice, force, allow_head_restart]
     removes: true
   register: raycluster_result
 

@@ -80,7 +80,7 @@ def test_a_pods_labels_and_annotations_are_read():
     }
     metadata = {"name": "w", "uid": "uid-2", "labels": {"rayops.k8s/revision": "1-abc"}, "annotations": annotations}
     pod = read_pod({"metadata": metadata, **GROUP["template"]})
-    assert (pod.revision, pod.drain, pod.hosts) == ("1-abc", ("ab12", "named", True), 4)
+    assert (pod.revision, pod.drain, pod.hosts) == ("1-abc", ("ab12", "named", True, 0), 4)
     assert (pod.metadata_stamp, pod.ray_version) == ("0123456789ab;team;note", "2.61.0")
 
 

@@ -42,7 +42,8 @@ def read_objects(
 ) -> dict[Ref, Json]:
     """`earlier` are objects that an earlier spec made; their kind may have been uninstalled since.
 
-    Roles that the caller may not read are added to `forbidden`, if given, since `edit` has no right to them.
+    If `forbidden` is given, it gets the Roles that the caller may not read, since `edit` has no right to them. For the
+    keeper it gets any such object, since a run with `edit` makes objects that it cannot add to the keeper's Role.
     """
     refs = {ref: resource_of(client, ref) for ref in wanted}
     for ref in earlier:
@@ -54,7 +55,8 @@ def read_objects(
         try:
             return client.get(refs[ref], ref.name)
         except ApiError as error:
-            if forbidden is None or not error.is_permission or ref.kind not in ("Role", "RoleBinding"):
+            is_expected = client.is_keeper or ref.kind in ("Role", "RoleBinding")
+            if forbidden is None or not (error.is_permission and is_expected):
                 raise
             forbidden.add(ref)
             return None

@@ -31,7 +31,7 @@ from .paths import nested_at
 
 @dataclass(frozen=True)
 class WriteCluster(Step):
-    """Stores the cluster's record, and leaves the rest to the keeper's healing."""
+    """Stores the cluster's record, and leaves the rest to the keeper's passes over it."""
 
     document: Json
     settings: Json

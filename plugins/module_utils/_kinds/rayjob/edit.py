@@ -76,6 +76,7 @@ def propose_job(context: Context, name: str, edit: JobChange, timeout: float) ->
         job = edit.apply(job, random_suffix(), client.now())
         if live and not (edit.rerun or edit.allow_restart or job.spec.get("suspend")):
             _refuse_to_end(context, live, rules.changed_inputs(live, job))
+        job = job if rules.is_finished(job) else job.with_keeper_options(context.default_keeper(context, job))
         if live and _gives_up_artifacts(live, job):
             context.notes.append(f"The artifacts of job {live.status['jobId']} were never fetched, and are given up.")
     proposal = Proposal(live, job, plan_others(client, change.others))

@@ -92,7 +92,7 @@ class JobPlanner:
                 yield Store(job.with_status(message=operation.operations_of(job)[operation.WHOLE].message))
                 return
             yield from self._launch(job)
-        if job.state.recounted and self._rights.converges:
+        if job.state.recounted:
             job = yield from self._resize(job)
         if self._terms.wait:
             yield from self._follow(job)

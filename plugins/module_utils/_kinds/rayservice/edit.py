@@ -94,6 +94,8 @@ def _propose(
     settings = {**asked.change.settings, **code.settings, **_restart_stamps(context, before, clusters, asked)}
     change = dataclasses.replace(asked.change, settings=settings)
     service = change.apply(before, stays_suspended=bool(before.spec.get("suspend")))
+    change = dataclasses.replace(change, keeper={**change.keeper, **context.default_keeper(context, service)})
+    service = service.with_keeper_options(change.keeper)
     is_same_version = _version(service) == _version(before)
     if not (change.document or service.spec.get("suspend")):
         _refuse_a_release_by_the_way(before, is_needed=not (is_same_version and before.state.active in clusters))

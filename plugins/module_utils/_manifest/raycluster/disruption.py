@@ -10,15 +10,15 @@ from .model import ClusterSpec
 
 _SETTING = "pod_disruption_budget"
 _FORMS = ("max_unavailable", "min_available")
+_ONE_AT_A_TIME = {"max_unavailable": 1}
 _AMOUNT = re.compile(r"([0-9]{1,9})|(100|[0-9]{1,2})%")
 
 
-def min_available(spec: ClusterSpec) -> int | None:
-    """How many worker Pods an eviction must leave; None without a budget. Percentages round up, as in Kubernetes."""
-    for form, written in _budget(spec).items():
+def min_available(spec: ClusterSpec, pods: int) -> int | None:
+    """How many of these workers an eviction must leave; None without a budget. Percentages round up."""
+    for form, written in (_budget(spec) or (_ONE_AT_A_TIME if spec.settings.serving_budget else {})).items():
         match = _AMOUNT.fullmatch(str(written).strip())
         if match:
-            pods = spec.worker_pods
             amount = min(pods, int(match[1]) if match[1] else -(-pods * int(match[2]) // 100))
             return amount if form == "min_available" else pods - amount
     return None
@@ -37,7 +37,7 @@ def check_disruption_budget(spec: ClusterSpec, findings: Findings) -> None:
             findings.refuse(f"{_SETTING}.{key}", "is not a count or a percentage. Write it like 1 or 25%.")
     if all(form in budget for form in _FORMS):
         findings.refuse(_SETTING, f"has both {' and '.join(_FORMS)}. Remove one of the two.")
-    elif spec.worker_pods and min_available(spec) == spec.worker_pods:
+    elif spec.worker_pods and min_available(spec, spec.worker_pods) == spec.worker_pods:
         findings.warn(
             _SETTING, "allows no eviction, so draining a worker's node will hang. Loosen it unless you mean that."
         )

@@ -29,6 +29,7 @@ class Settings:
     head_cluster_ip: bool = False
     batch_scheduler: str = "none"
     pod_disruption_budget: Json | None = None
+    protect_from_drain: bool = False
     #: A switch, or a mapping.
     pod_monitor: Any = None
     redis_cleanup: bool = True
@@ -39,6 +40,8 @@ class Settings:
     limit_ranges: Sequence[Json] = ()
     #: Serve runs no proxy on the workers.
     head_only_proxy: bool = False
+    #: A RayService's workers are evicted one at a time: they have no other budget, and the keeper can follow them.
+    serving_budget: bool = False
     #: The record is a ConfigMap, so the keeper answers Ray's autoscaler in the API server's place.
     autoscaler_via_keeper: bool = False
     #: HOLDS_TOKEN or LACKS_TOKEN, where the user has a Secret of their own with the cluster's name.

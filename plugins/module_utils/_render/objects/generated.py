@@ -11,7 +11,7 @@ from ..autoscaler_link import render_credential
 from ..schedulers.scheduler_plugins import render_coscheduling_group
 from ..schedulers.volcano import render_volcano_group
 from .autoscaler_rbac import render_autoscaler_rbac
-from .disruption_budget import render_disruption_budget
+from .disruption_budget import Census, render_disruption_budgets
 from .gcs_volume import render_gcs_claim
 from .head_service import render_head_service
 from .ingress import render_ingress
@@ -23,7 +23,9 @@ from .tls import render_certificates
 from .worker_service import render_worker_service
 
 
-def render_objects(spec: ClusterSpec, addresses: Mapping[str, Sequence[str]] | None = None) -> list[Json]:
+def render_objects(
+    spec: ClusterSpec, addresses: Mapping[str, Sequence[str]] | None = None, census: Census | None = None
+) -> list[Json]:
     """In creation order. `addresses` maps "head" and "worker" to the live Pod IPs that certificates must list."""
     rendered = (
         *render_autoscaler_rbac(spec),
@@ -39,7 +41,7 @@ def render_objects(spec: ClusterSpec, addresses: Mapping[str, Sequence[str]] | N
         *render_certificates(spec, addresses or {}),
         render_volcano_group(spec),
         render_coscheduling_group(spec),
-        render_disruption_budget(spec),
+        *render_disruption_budgets(spec, census),
         render_pod_monitor(spec),
     )
     return [item for item in rendered if item is not None]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ..._common.objects import MANAGED_BY, MANAGER, Json
 from ..._manifest.raycluster.model import ClusterSpec
 from ..auth import token_variable
 from ..autoscaler_link import credential_name
 from ..labels import object_metadata
-from ..names import head_service_name
 from ..pod.secret_names import secrets_read_by
 from .redis_cleanup import render_redis_cleanup
 from .tls import tls_secret_names
@@ -18,10 +17,8 @@ KEEPER = "rayops-keeper"
 #: On its Deployment: the release that installed it.
 VERSION_KEY = "rayops.k8s/version"
 #: Objects that follow the Pods or their count, so they change between runs.
-KEPT_UP = {
-    "Certificate": ("cert-manager.io", "certificates"),
-    "PodDisruptionBudget": ("policy", "poddisruptionbudgets"),
-}
+KEPT_UP = ("Certificate", "PodDisruptionBudget")
+_IRREGULAR_PLURALS = {"Ingress": "ingresses", "NetworkPolicy": "networkpolicies"}
 _MANAGE = "get create update patch delete"
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -40,19 +37,21 @@ def render_namespace_rights() -> list[Json]:
 
 
 def render_cluster_rights(
-    spec: ClusterSpec, objects: Sequence[Json], withheld: str, *, is_raycluster: bool, ends_when_idle: bool
+    spec: ClusterSpec, objects: Sequence[Json], withheld: str, *, is_raycluster: bool, may_end: bool
 ) -> list[Json]:
     """`withheld` names the Secret with the record's credentials."""
     record = f"{spec.name}-raycluster"
     rules = [
         rule_to_hold(record),
-        _rule("", "services", "get", head_service_name(spec)),
+        # To mark Pods, and to drain them by a job in Ray.
+        _rule("", "pods", "patch"),
+        _rule("", "pods/proxy", "create delete"),
+        # To say why a rollout has failed.
+        _rule("", "pods/log", "get"),
+        *_rules_to_repair(objects),
         # Whether or not there is one yet, since a later run with `edit` cannot add the right.
         _rule("", "secrets", "get patch", withheld),
     ]
-    if spec.settings.kueue:
-        # To take Kueue's finalizer off.
-        rules.append(_rule("", "pods", "patch"))
     if is_raycluster:
         rules += [
             _rule("ray.io", "rayclusters", "list watch"),
@@ -63,20 +62,16 @@ def render_cluster_rights(
         rules.append(_rule("", "configmaps", "get update delete", record))
     secrets = _token_secret(spec) | ({credential_name(spec.name)} if spec.settings.autoscaler_via_keeper else set())
     # It finishes a teardown whose run was killed.
-    rules += _rules_to_clean_up(spec, objects)
-    if ends_when_idle:
+    rules += _rules_to_clean_up(spec)
+    if may_end:
         # It first stores the outcome and log of each job on the cluster, and their names are not known.
         rules += [_rule("", "configmaps", "get update"), _rule("", "secrets", "get"), rule_to_hold()]
     rules += [_rule("", "secrets", "get", name) for name in sorted(secrets)]
-    rules += [
-        _rule(*KEPT_UP[obj["kind"]], "get patch", obj["metadata"]["name"]) for obj in objects if obj["kind"] in KEPT_UP
-    ]
     return _granted(object_metadata(spec, rights_name(spec)), rules)
 
 
 def render_owner_rights(name: str, rules: Sequence[Json]) -> list[Json]:
-    unique = [rule for position, rule in enumerate(rules) if rule not in rules[:position]]
-    return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, unique)
+    return _granted({"name": name, "labels": {MANAGED_BY: MANAGER}}, rules)
 
 
 def rule_to_hold(record: str = "") -> Json:
@@ -109,7 +104,7 @@ def rules_for_new_records() -> list[Json]:
     return [_rule("", "configmaps", _MANAGE), _rule("", "secrets", _MANAGE), rule_to_hold()]
 
 
-def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_raycluster: bool) -> list[Json]:
+def rules_to_build(objects: Sequence[Json], *, is_raycluster: bool) -> list[Json]:
     """For making and removing clusters with such objects. Their names are not known yet, so no rule has one."""
     rules = [
         _rule("", "pods", "patch"),
@@ -117,6 +112,7 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
         _rule("", "pods/log", "get"),
         *rules_for_new_records(),
         _rule("", "services", _MANAGE),
+        _rule("policy", "poddisruptionbudgets", f"list {_MANAGE}"),
         _rule("", "resourcequotas", "list"),
         _rule("", "limitranges", "list"),
     ]
@@ -126,19 +122,31 @@ def rules_to_build(objects: Sequence[Json], plurals: Mapping[str, str], *, is_ra
             _rule("ray.io", "rayclusters/status", "update"),
         ]
     for obj in objects:
-        rules.append(_rule(obj["apiVersion"].rpartition("/")[0], plurals[obj["kind"]], _MANAGE))
+        rules.append(_rule(obj["apiVersion"].rpartition("/")[0], _plural(obj["kind"]), _MANAGE))
         # Nobody may grant a right that they lack.
         rules += [{key: rule[key] for key in ("apiGroups", "resources", "verbs")} for rule in obj.get("rules", ())]
     return rules
 
 
-def _rules_to_clean_up(spec: ClusterSpec, objects: Sequence[Json]) -> list[Json]:
+def _rules_to_repair(objects: Sequence[Json]) -> list[Json]:
+    """Not Roles and their bindings, which a run with `edit` leaves alone too."""
+    rules: list[Json] = []
+    for obj in (obj for obj in objects if not obj["apiVersion"].startswith(_RBAC)):
+        kind = obj["apiVersion"].rpartition("/")[0], _plural(obj["kind"])
+        rules += [_rule(*kind, "create"), _rule(*kind, "get patch delete", obj["metadata"]["name"])]
+    return rules
+
+
+def _plural(kind: str) -> str:
+    return _IRREGULAR_PLURALS.get(kind, f"{kind.lower()}s")
+
+
+def _rules_to_clean_up(spec: ClusterSpec) -> list[Json]:
     """For what the garbage collector would leave: keys in Redis, and the Secrets that cert-manager has issued."""
-    job, certificates = render_redis_cleanup(spec), [obj for obj in objects if obj["kind"] == "Certificate"]
+    job = render_redis_cleanup(spec)
     rules = (
         [_rule("batch", "jobs", "create"), _rule("batch", "jobs", "get delete", job["metadata"]["name"])] if job else []
     )
-    rules += [_rule(*KEPT_UP["Certificate"], "delete", obj["metadata"]["name"]) for obj in certificates]
     return [*rules, *(_rule("", "secrets", "get delete", name) for name in tls_secret_names(spec))]
 
 
@@ -156,10 +164,11 @@ def _rule(group: str, resource: str, verbs: str, name: str = "") -> Json:
     return {**rule, "resourceNames": [name]} if name else rule
 
 
-def _granted(metadata: Json, rules: list[Json]) -> list[Json]:
+def _granted(metadata: Json, rules: Sequence[Json]) -> list[Json]:
+    unique = [rule for position, rule in enumerate(rules) if rule not in rules[:position]]
     head = {"apiVersion": f"{_RBAC}/v1", "metadata": metadata}
     return [
-        {**head, "kind": "Role", "rules": rules},
+        {**head, "kind": "Role", "rules": unique},
         {
             **head,
             "kind": "RoleBinding",

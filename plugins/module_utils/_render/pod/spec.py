@@ -15,6 +15,7 @@ from .command import add_command
 from .environment import add_environment
 from .fault_tolerance import add_fault_tolerance
 from .probes import add_probes
+from .self_drain import add_self_drain
 from .serving import add_serving
 from .shared_memory import add_shared_memory
 from .tls import add_tls
@@ -37,5 +38,6 @@ def render_pod_spec(spec: ClusterSpec, group: GroupSpec) -> Json:
     add_command(pod_spec, spec, group)
     add_shared_memory(pod_spec, spec, group)
     add_probes(pod_spec, spec, group)
+    add_self_drain(pod_spec, spec, group)
     avoid_nodes(pod_spec, spec)
     return pod_spec

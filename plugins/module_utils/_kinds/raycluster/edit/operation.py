@@ -22,12 +22,12 @@ def key_of(policy: Policy) -> str:
 def operation_for(policy: Policy, timeout: float, drain_timeout: float) -> Operation:
     groups = None if policy.groups is None else sorted(policy.groups)
     terms = {**{name: getattr(policy, name) for name in _STORED}, "groups": groups, "drain_timeout": drain_timeout}
-    return Operation(timeout=timeout, terms=terms)
+    return Operation(timeout=timeout, terms={**terms, **({"notice": policy.notice} if policy.notice else {})})
 
 
 def policy_of(operation: Operation) -> Policy:
-    groups = operation.terms["groups"]
-    return Policy(groups=groups and frozenset(groups), **{name: operation.terms[name] for name in _STORED})
+    groups, stored = operation.terms["groups"], {name: operation.terms[name] for name in _STORED}
+    return Policy(groups=groups and frozenset(groups), notice=operation.terms.get("notice", 0), **stored)
 
 
 def unfinished(record: ClusterRecord) -> dict[str, Operation]:

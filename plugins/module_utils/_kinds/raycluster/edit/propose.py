@@ -47,6 +47,7 @@ from ..status.outcome import has_worked
 from ..status.progress import log_forecast, restart_cause, with_causes
 from ..steps.apply import with_head_name
 from ..steps.idle import leaves_more_than_objects
+from ..steps.lifetime import with_lifetime
 from ..steps.reconcile import Pass, Reconciler
 from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
@@ -54,6 +55,7 @@ from .exposure import with_exposure_noted, with_guarded_dashboard
 from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
+from .serving_budget import with_serving_budget
 from .surroundings import gang_warnings, with_namesake_secret, with_platform
 from .suspension import work_in_the_way
 
@@ -85,6 +87,8 @@ class Request:
     cause: Cause = dataclasses.field(default_factory=Cause)
     #: Whether it goes on with what a run that has died left unfinished. A deploy covers all that by itself.
     inherits: bool = False
+    #: The option, in seconds. None keeps what is stored.
+    lifetime: int | None = None
 
 
 class ClusterProposal:
@@ -105,7 +109,7 @@ class ClusterProposal:
 
         edit = self._edit()
         validate_cluster(edit.record.spec)
-        policy, target = self._policy(edit), self._with_config(self._as_stored(edit.record))
+        policy, target = self._policy(edit), self._with_config(self._as_stored(self._with_keeper(edit.record)))
         context.warnings += [*edit.warnings, *validate_cluster(target.spec), *gang_warnings(target)]
         snapshot = self._observe(target, policy)
         #: For the passes to come.
@@ -185,11 +189,25 @@ class ClusterProposal:
         groups = frozenset([edit.group]) if edit.group else policy.groups
         return dataclasses.replace(policy, groups=groups, acts=caught_up or policy.scope == model.CLUSTER)
 
+    def _with_keeper(self, target: ClusterRecord) -> ClusterRecord:
+        """An owner chooses for its clusters."""
+        context, request = self._context, self._request
+        target = with_lifetime(target, request.lifetime, self._client.now())
+        if target.spec.settings.protect_from_drain and not target.has_keeper:
+            raise RayOpsError(
+                "Only the keeper can tell which Pods have work, and keeper is false. Turn it on, or set "
+                "protect_from_drain to false."
+            )
+        if context.plan_keeper is no_changes or request.owner or ORIGIN_KIND_LABEL in target.spec.labels:
+            return target
+        return target.with_keeper_options(context.default_keeper(context, target))
+
     def _as_stored(self, target: ClusterRecord) -> ClusterRecord:
         """The edited record with its kind, its generation, and whatever the API server would fill in."""
         live = self._live
         target = with_safe_record_kind(self._client, live, target, self._request.record)
         target = self._with_guarded_dashboard(self._with_queue(with_platform(self._client, target)))
+        target = with_serving_budget(self._client, target, self._request.coming)
         if self._request.owner and not target.metadata.get("ownerReferences"):
             # By the labels its owner finds it, whether or not it still names it.
             origin = {key: target.spec.labels[key] for key in (ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL)}
@@ -382,7 +400,11 @@ def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
     before, after = (
         (
             one.spec.settings.autoscaler_via_keeper,
-            one.spec.settings.kueue,
+            # Only an earlier release has written a Role that cannot patch Pods.
+            one.spec.settings.kueue and not one.state.keeper.get("by_default"),
+            one.spec.settings.protect_from_drain,
+            bool(one.idle_seconds or one.state.lifetime) and bool(one.state.keeper.get("by_default")),
+            bool(one.state.lifetime),
             one.is_deleted_when_idle,
             one.is_deleted_when_idle and leaves_more_than_objects(one.spec),
         )

@@ -31,6 +31,7 @@ from .head import (
 from .metadata import plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
 from .objects import plan_generated
+from .protection import is_recount, plan_idle_marks
 from .removal import Remover
 from .retired_groups import plan_retired_groups
 from .token import with_token_rotation
@@ -40,6 +41,7 @@ from .workers import GroupPlanner
 def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:
     if policy.scope == model.CLUSTER:
         plan = _plan_cluster(spec, objects, snapshot, policy, ray)
+        plan.idle_marks = [] if policy.forecast else plan_idle_marks(spec, snapshot, ray)
         return with_seats(spec, snapshot, policy, _from_what_worked(plan, snapshot.record, policy))
     service = Ref("v1", "Service", head_service_name(spec))
     if policy.scope == model.UPKEEP:
@@ -62,8 +64,11 @@ def _plan_cluster(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot
         plan.delete = [Removal(pod, model.SUSPENDED) for pod in snapshot.pods if not pod.terminating]
     else:
         _plan_pods(spec, snapshot, policy, ray, plan)
-        plan.relabel = plan_relabels(spec, snapshot, plan)
+        plan.relabel += plan_relabels(spec, snapshot, plan)
     plan.objects = with_token_rotation(spec, snapshot, plan, plan_generated(spec, objects, snapshot, plan))
+    recounts = [change for change in plan.objects if is_recount(spec, change)]
+    plan.objects = [change for change in plan.objects if change not in recounts]
+    plan.recounts = [] if policy.forecast else recounts
     if snapshot.record.state.pending_bounds:
         plan.store_bounds = bounds_are_met(snapshot)
         plan.deferred |= not plan.store_bounds and all(map(policy.covers, snapshot.record.state.pending_bounds))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from ...._common.objects import Json, Ref
 from ...._kube.resources import LEASE
@@ -13,6 +13,7 @@ from ...._render.objects.redis_cleanup import render_redis_cleanup
 from ...._render.objects.tls import tls_secret_names
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import IN_RAYCLUSTER, withheld_name
+from .protection import census_of
 
 #: On an object that is left out when the caller has no right to its kind.
 OPTIONAL = "rayops.k8s/optional"
@@ -24,20 +25,21 @@ def is_marked(obj: Json, annotation: str) -> bool:
     return bool(obj["metadata"].get("annotations", {}).get(annotation) == "true")
 
 
-def desired_objects(record: ClusterRecord, pods: Iterable[Pod] = ()) -> list[Json]:
+def desired_objects(record: ClusterRecord, pods: Collection[Pod] = ()) -> list[Json]:
     spec = record.spec
     addresses: dict[str, list[str]] = {"head": [], "worker": []}
     for pod in pods:
         if pod.ip and not pod.terminating and not pod.finished:
             addresses["head" if pod.is_head else "worker"].append(pod.ip)
-    objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()})
+    objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()}, census_of(pods))
     if record.has_keeper and not record.state.keeper.get("service_account") and not record.is_kept_with_its_owner:
-        objects += render_cluster_rights(
+        # First, so that the keeper can make the rest if the run dies.
+        objects[:0] = render_cluster_rights(
             spec,
             objects,
             withheld_name(record.KIND, record.name),
             is_raycluster=record.holder == IN_RAYCLUSTER,
-            ends_when_idle=bool(record.idle_seconds),
+            may_end=bool(record.idle_seconds or record.state.lifetime),
         )
     return objects
 

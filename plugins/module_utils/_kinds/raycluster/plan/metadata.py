@@ -11,7 +11,8 @@ from ...._ray.pods import CONFIG_NOTE, HOSTS, METADATA_STAMP, Pod
 from ...._render.labels import GROUP, node_selector
 from ...._render.pod.assemble import render_pod
 from ..observe.snapshot import Snapshot
-from .model import RECLAIMED, Plan, Relabel
+from .model import CONTROLLER, RECLAIMED, Plan, Relabel
+from .objects import pod_owners
 
 _SECTIONS = ("labels", "annotations")
 
@@ -32,6 +33,13 @@ def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Rel
         for pod in snapshot.pods
         if (pod.is_orphan or pod.lacks_labels) and not pod.terminating and pod.uid not in going
     ]
+    record = snapshot.record
+    relabels += [
+        Relabel(pod, {"ownerReferences": pod_owners(record)}, CONTROLLER)
+        for pod in snapshot.pods
+        if pod.owner_uid == record.uid and pod.has_controller != record.has_keeper
+        if not (pod.lacks_labels or pod.terminating or pod.uid in going)
+    ]
     for group in (spec.head, *spec.groups):
         pods = snapshot.pods.heads if group.is_head else snapshot.pods.workers_by_group.get(group.name)
         if not pods:
@@ -50,7 +58,7 @@ def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Rel
 
 def _reclaiming(spec: ClusterSpec, snapshot: Snapshot, pod: Pod) -> Json:
     labels = {**node_selector(spec, "head"), GROUP: pod.group} if pod.lacks_labels else {}
-    return {"labels": labels, "ownerReferences": snapshot.record.owner_references()}
+    return {"labels": labels, "ownerReferences": pod_owners(snapshot.record)}
 
 
 def _changeable(pod: Json) -> Json:

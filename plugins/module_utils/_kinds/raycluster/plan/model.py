@@ -19,6 +19,8 @@ NAMED = "named"
 SURPLUS = "surplus"
 OUTDATED = "outdated"
 EVACUATED = "evacuated"
+CORDONED = "node cordoned or tainted"
+UNCORDONED = "node open again"
 SIDECAR_ENDED = "sidecar ended"
 DEAD = "dead"
 RAY_NODE_DEAD = "ray node dead"
@@ -29,13 +31,14 @@ DUPLICATE = "duplicate head"
 AUTOSCALER = "autoscaler"
 SUSPENDED = "suspended"
 METADATA = "labels or annotations"
+CONTROLLER = "keeper turned on or off"
 RECLAIMED = "taken back"
 REQUEUED = "queues again"
 EVICTED = "evicted by Kueue"
 SEAT_FREE = "joins the Pod group"
 REPAIRS = frozenset({DEAD, RAY_NODE_DEAD, INCOMPLETE, SIDECAR_ENDED})
 #: A worker that goes for one of these gets a replacement.
-ROLLED = frozenset({OUTDATED, EVACUATED, SIDECAR_ENDED})
+ROLLED = frozenset({OUTDATED, EVACUATED, CORDONED, SIDECAR_ENDED})
 
 # Scopes of a pass.
 CLUSTER, HEAD_SERVICE, KEEPER_RIGHTS, UPKEEP = "cluster", "head service", "keeper rights", "upkeep"
@@ -43,7 +46,7 @@ CLUSTER, HEAD_SERVICE, KEEPER_RIGHTS, UPKEEP = "cluster", "head service", "keepe
 
 @dataclass(frozen=True)
 class Policy:
-    #: All of the CLUSTER; only its HEAD_SERVICE or its KEEPER_RIGHTS; or the UPKEEP that the keeper's Role allows.
+    #: All of the CLUSTER; only its HEAD_SERVICE or its KEEPER_RIGHTS; or the UPKEEP that every keeper may do.
     scope: str = CLUSTER
     #: Whether the generation is this pass's to mark as observed.
     acts: bool = True
@@ -51,6 +54,8 @@ class Policy:
     max_unavailable: str = "1"
     max_surge: str = "0"
     force: bool = False
+    #: The seconds that a worker's actors and placement groups get before it goes. With 0 they are waited for.
+    notice: int = 0
     #: The groups that may lose live workers; None for all. The others are only healed.
     groups: frozenset[str] | None = None
     #: Whether outdated Pods of those groups are replaced.
@@ -71,6 +76,10 @@ class Policy:
     forecast: bool = False
     #: UIDs of Pods whose drain has run out of time.
     overdue: frozenset[str] = frozenset()
+    #: UIDs of Pods on cordoned or tainted nodes. None for a pass that leaves their moves to the keeper.
+    cordoned: frozenset[str] | None = None
+    #: The stored operation, by its key, that it is taken from and does not outlast.
+    operations: Json = field(default_factory=dict)
 
     def covers(self, group: str) -> bool:
         return self.groups is None or group in self.groups
@@ -124,6 +133,9 @@ class Plan:
     drain: list[Drain] = field(default_factory=list)
     create: list[NewReplica] = field(default_factory=list)
     relabel: list[Relabel] = field(default_factory=list)
+    #: What follows the Pods and their work, as the status does, and is no action: budgets' counts, and who is idle.
+    recounts: list[ObjectChange] = field(default_factory=list)
+    idle_marks: list[Relabel] = field(default_factory=list)
     held: list[Held] = field(default_factory=list)
     #: UIDs of workers that have left Ray, and that its autoscaler is about to name.
     retiring: set[str] = field(default_factory=set)
@@ -143,8 +155,8 @@ class Plan:
 
     @property
     def has_work(self) -> bool:
-        on_pods = self.delete or self.drain or self.create or self.relabel or self.release
-        return bool(on_pods or self.objects or self.store_bounds or self.evicted_head)
+        on_pods = self.delete or self.drain or self.create or self.relabel or self.idle_marks or self.release
+        return bool(on_pods or self.objects or self.recounts or self.store_bounds or self.evicted_head)
 
     @property
     def settled(self) -> bool:

@@ -9,13 +9,15 @@ from ...._ray.nodes import Drain, RayView
 from ...._ray.pods import Pod
 from ..observe.replicas import Replica
 from ..observe.snapshot import Snapshot
-from .model import ROLLED, Held, Plan, Policy, Removal
+from .model import CORDONED, ROLLED, Held, Plan, Policy, Removal
 from .serve_moves import ServeMoves
 
 #: A Ray container this young is not asked about: the dashboard may not have heard of it yet.
 SETTLING_SECONDS = 10
 #: After a head has started, workers get this long to find it again.
 _REJOIN_SECONDS = 30
+#: Ray Train stops its workers itself at the deadline, and only then does their loss count as no failure.
+_AFTER_NOTICE_SECONDS = 5
 #: For a container that never joined, such as one that installs packages first. The liveness probe allows as long.
 START_UP_ALLOWANCE = 600
 
@@ -41,6 +43,8 @@ class Remover:
         """Takes the next step towards removing the replica. True if this plan deletes it."""
         running = [] if self._nothing_to_save else [pod for pod in replica.pods if pod.ray_running]
         overdue = self._policy.force and any(pod.uid in self._policy.overdue for pod in replica.pods)
+        deadlines = [pod.drain.deadline for pod in replica.pods if pod.drain and pod.drain.deadline]
+        overdue |= bool(deadlines) and self._now >= max(deadlines) + _AFTER_NOTICE_SECONDS
         drains, held = self._next_steps(running, reason) if running and not overdue else ([], [])
         if any(step.obstacle for step in held) and not self._policy.forecast:
             # Hosts go together, so none is drained while another cannot be.
@@ -118,9 +122,10 @@ class Remover:
     def _step_for_live(self, pod: Pod, node: str, reason: str) -> Drain | Held | None:
         # After a container restart the Pod is a new node, which the old drain does not cover.
         is_draining = bool(pod.drain and pod.drain.accepted and pod.drain.node_id == node)
-        work = self._ray.work if self._policy.drains else None
+        may_drain = self._policy.drains or (reason == CORDONED and self._policy.cordoned is not None)
+        work = self._ray.work if may_drain else None
         if work is None and (is_draining or not self._policy.drains):
-            return Held(pod, reason, "" if is_draining else "only a playbook run drains")
+            return Held(pod, reason, "" if is_draining else "its drain belongs to another run")
         if work is None:
             self._unreachable([pod])
             return None
@@ -130,11 +135,16 @@ class Remover:
         # A forecast goes on past what only takes time, such as the replacement that gives the room.
         takes_time = reason in ROLLED or not self._serve.lacks_room(pod)
         obstacle = "" if self._policy.forecast and takes_time else self._serve.obstacle(pod)
-        obstacle = f"it holds {listed(load.holders)}" if load.holders and not is_draining else obstacle
+        notice = self._policy.notice if load.holders or work.may_hide_holders else 0
+        if load.holders and not (is_draining or notice):
+            obstacle = f"it holds {listed(load.holders)}, and no drain_notice is given"
         if obstacle and not self._policy.force:
             return Held(pod, reason, obstacle)
         self._serve.book(pod)
-        return Drain(pod, reason, node, self._policy.force or not work.may_hide_holders, load.leftovers, restarts)
+        if is_draining and pod.drain and pod.drain.deadline:
+            notice = max(int(pod.drain.deadline - self._now), 1)
+        may_preempt = self._policy.force or bool(notice) or not work.may_hide_holders
+        return Drain(pod, reason, node, may_preempt, load.leftovers, restarts, notice)
 
     def _unreachable(self, pods: list[Pod]) -> tuple[list[Drain], list[Held]]:
         if self._policy.force:

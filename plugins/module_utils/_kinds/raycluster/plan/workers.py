@@ -1,4 +1,4 @@
-"""Plans one worker group: heal, then scale, then roll."""
+"""Plans one worker group: heal, then scale, then roll, then leave closed nodes."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import itertools
 
 from ...._diagnose.queue_reasons import has_to_wait
 from ...._manifest.raycluster.model import ClusterSpec, GroupSpec
-from ...._ray.pods import Pod
+from ...._ray.pods import MOVE_MARK, Pod
 from ...._render.revision import revision
 from ..observe.replicas import Replica, replicas_of
 from ..observe.snapshot import Snapshot
 from . import model
-from .model import NewReplica, Plan, Policy
+from .model import NewReplica, Plan, Policy, Relabel
 from .removal import Remover
 
 _AUTOSCALERS_TURN = 60
@@ -41,6 +41,9 @@ class GroupPlanner:
         #: Replicas that count, and replicas on their way out that this plan does not delete yet.
         self._active: list[Replica] = []
         self._leaving: list[Replica] = []
+        #: Replicas that the keeper moves off their nodes. They do not count, so each is replaced while it still works.
+        self._moving: list[Replica] = []
+        self._has_keeper = snapshot.record.has_keeper
 
     def plan(self) -> None:
         for replica in self._replicas:
@@ -48,6 +51,9 @@ class GroupPlanner:
         if self._policy.covers(self._group.name):
             self._remove_surplus()
             self._roll()
+        if self._policy.cordoned is not None:
+            self._begin_moves(self._policy.cordoned)
+            self._go_on_with_moves(self._policy.cordoned)
         self._fill()
 
     def _possible_surge(self, wanted: int) -> int:
@@ -66,6 +72,8 @@ class GroupPlanner:
             self._leaving.append(replica)
         elif any(pod.uid in self._named for pod in replica.pods):
             self._retire(replica, model.NAMED)
+        elif replica.drain_reason == model.CORDONED and self._is_moving(replica):
+            self._moving.append(replica)
         elif replica.drain_reason:
             self._retire(replica, replica.drain_reason)
         elif any(pod.name in self._group.workers_to_delete for pod in replica.pods):
@@ -83,7 +91,11 @@ class GroupPlanner:
         elif replica.lost_a_sidecar and not self._policy.drains and self._remover.cluster_is_idle():
             self._remover.delete(replica, model.SIDECAR_ENDED)
         else:
-            self._active.append(replica)
+            (self._moving if self._is_moving(replica) else self._active).append(replica)
+
+    def _is_moving(self, replica: Replica) -> bool:
+        """A run that is to replace it anyway does that itself."""
+        return self._has_keeper and any(pod.is_moving for pod in replica.pods) and not self._is_stale(replica)
 
     def _may_be_the_autoscalers(self, pod: Pod) -> bool:
         """It drains an idle worker first and lowers the count afterwards. A replacement in between would never end."""
@@ -153,6 +165,40 @@ class GroupPlanner:
             batch.append(replica)
         self._remove(batch)
 
+    def _begin_moves(self, cordoned: frozenset[str]) -> None:
+        # With a nodeName, the replacement would come to the same node.
+        for replica in () if self._group.pod_spec.get("nodeName") else list(self._active):
+            has_room = self._possible_surge(len(self._moving) + 1) > len(self._moving)
+            if has_room and any(pod.uid in cordoned for pod in replica.pods):
+                self._mark(replica, "true", model.CORDONED)
+                self._active.remove(replica)
+                self._moving.append(replica)
+
+    def _go_on_with_moves(self, cordoned: frozenset[str]) -> None:
+        waiting = sum(not replica.drain_reason for replica in self._moving)
+        replaced = sum(map(self._is_up, self._active)) + waiting - self._desired
+        for replica in list(self._moving):
+            if replica.drain_reason or replaced > 0:
+                replaced -= not replica.drain_reason
+                self._remover.retire(replica, model.CORDONED)
+            elif not any(pod.uid in cordoned for pod in replica.pods):
+                self._stay_unless_replaced(replica)
+
+    def _stay_unless_replaced(self, replica: Replica) -> None:
+        """Its node is open again, and may be the only one with room."""
+        if sum(one.is_placed for one in self._active) >= self._desired:
+            return
+        self._mark(replica, None, model.UNCORDONED)
+        self._moving.remove(replica)
+        self._active.append(replica)
+        if len(self._active) > self._desired:
+            unplaced = next(one for one in self._active if not one.is_placed)
+            self._active.remove(unplaced)
+            self._remover.delete(unplaced, model.UNCORDONED)
+
+    def _mark(self, replica: Replica, mark: str | None, reason: str) -> None:
+        self._plan.relabel += [Relabel(pod, {"annotations": {MOVE_MARK: mark}}, reason) for pod in replica.pods]
+
     def _fill(self) -> None:
         missing = self._desired - sum(not self._is_stale(replica) for replica in self._active)
         rolling = any(map(self._is_stale, self._active + self._leaving))
@@ -161,7 +207,7 @@ class GroupPlanner:
             room = self._desired + self._surge_for_serve(self._leaving) - len(self._active) - len(self._leaving)
         count = max(min(missing, room), 0)
         self._plan.deferred |= count < missing and self._policy.covers(self._group.name)
-        taken = {replica.pods[0].replica_index for replica in self._active + self._leaving}
+        taken = {replica.pods[0].replica_index for replica in self._active + self._leaving + self._moving}
         free = (index for index in itertools.count() if index not in taken)
         self._plan.create += [NewReplica(self._group, index) for index in itertools.islice(free, count)]
 

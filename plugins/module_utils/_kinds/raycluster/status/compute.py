@@ -57,6 +57,7 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
     current = current_revisions(snapshot.record, spec)
     outdated = sum(pod.revision != current.get(pod.group) for pod in snapshot.pods if not pod.terminating)
     stale = sum(bool(stale_sources(snapshot.record, pod)) for pod in snapshot.pods)
+    undraining = sum(pod.removal_grace is None for pod in workers)
     ready = _ready(spec, snapshot)
     suspended = spec.suspended and not snapshot.pods
     idle = snapshot.record.state.idle_suspension
@@ -87,6 +88,8 @@ def compute_status(spec: ClusterSpec, snapshot: Snapshot, *, acted: bool, failur
         "maxWorkerReplicas": min(sum(group.max_replicas * group.hosts for group in groups), _MAX_INT32),
         "outdatedPods": outdated,
         **({"stalePods": stale} if stale else {}),
+        **({"workersWithoutSelfDrain": undraining} if undraining else {}),
+        **({"expiresAt": ends} if (ends := snapshot.record.state.lifetime.get("ends")) else {}),
         **_desired_resources(spec),
         **_addresses(spec, snapshot),
     }

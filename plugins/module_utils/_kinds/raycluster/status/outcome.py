@@ -36,15 +36,33 @@ def _works(snapshot: Snapshot) -> bool:
         up = sum(replica.is_up(spec) for replica in replicas_of(snapshot.pods.workers_by_group.get(group.name, ())))
         if up < min(group.desired_replicas, max(group.min_replicas, 1) if spec.autoscaling else group.desired_replicas):
             return False
+    return _is_current(snapshot)
+
+
+def has_pods_to_remove(snapshot: Snapshot) -> bool:
+    """For a rollout, a scale or an evacuation, as opposed to Pods that only have to start."""
+    spec, state = snapshot.record.spec, snapshot.record.state
+    living = [pod for pod in snapshot.pods if not pod.terminating]
+    workers = (pod for pod in living if not pod.is_head)
+    has_to_go = any(pod.node in spec.settings.avoided_nodes or pod.uid in state.removals for pod in workers)
+    is_head_going = any(pod.uid == state.head_restart for pod in living)
+    return bool(
+        has_to_go
+        or is_head_going
+        or state.pending_bounds
+        or describe_leaving(spec, snapshot)
+        or not _is_current(snapshot)
+    )
+
+
+def _is_current(snapshot: Snapshot) -> bool:
+    spec = snapshot.record.spec
     current = current_revisions(snapshot.record, spec)
     living = (pod for pod in snapshot.pods if not pod.terminating)
     return spec.upgrade_strategy == "None" or all(pod.revision == current.get(pod.group) for pod in living)
 
 
 def _has_nothing_left(snapshot: Snapshot) -> bool:
-    spec, state = snapshot.record.spec, snapshot.record.state
-    if spec.suspended:
-        return not snapshot.pods
-    workers = (pod for pod in snapshot.pods if not pod.is_head and not pod.terminating)
-    has_to_go = any(pod.node in spec.settings.avoided_nodes or pod.uid in state.removals for pod in workers)
-    return _works(snapshot) and not (has_to_go or state.pending_bounds or describe_leaving(spec, snapshot))
+    return (
+        not snapshot.pods if snapshot.record.spec.suspended else _works(snapshot) and not has_pods_to_remove(snapshot)
+    )

@@ -58,6 +58,7 @@ def describe_pod(pod: Pod) -> Json:
         "ready": pod.ready,
         "terminating": pod.terminating,
         "draining": bool(pod.drain),
+        "drains_itself": pod.removal_grace is not None,
         "node": pod.node,
         "ip": pod.ip,
         "restarts": sum(container.restarts for container in pod.containers),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import itertools
+import math
 import random
 import secrets
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -37,7 +38,7 @@ from ..observe.config import config_note
 from ..observe.lost_token import TokenLost, lost_secret, running_token
 from ..observe.snapshot import Snapshot
 from ..plan.metadata import stamped_pod
-from ..plan.model import NewReplica, Plan, Relabel, Removal
+from ..plan.model import INCOMPLETE, NewReplica, Plan, Relabel, Removal
 from ..plan.objects import owners_of
 from ..plan.token import NEW_TOKEN
 from ..status.progress import log_drain
@@ -120,6 +121,9 @@ class Applier:
             # Only now, so that an interrupted run still shows that the head's token is lost.
             self.change_object(change, token)
         in_parallel(self._relabel, plan.relabel)
+        in_parallel(lambda mark: self._patch(mark.pod, mark.patch), plan.idle_marks)
+        for change in plan.recounts:
+            self._apart(change.ref.kind, partial(self._write, change))
         self._create_planned(spec, plan)
         self._drain(spec, plan.drain, force=force)
         release(self._client, plan.release, self._pods)
@@ -140,16 +144,21 @@ class Applier:
         ).state
 
     def change_object(self, change: ObjectChange, token: bytes = b"") -> None:
+        self._write(change, token)
+        self._log.add_object(change)
+
+    def _write(self, change: ObjectChange, token: bytes = b"") -> None:
         written = write_object(self._client, as_sent(change, self.record, token))
         self.objects.pop(change.ref, None)
         if written:
             self.objects[change.ref] = written
-        self._log.add_object(change)
 
     def delete_pods(self, removals: Sequence[Removal], failure_reason: str) -> None:
         def delete(removal: Removal) -> None:
             pod = removal.pod
-            answer = self._client.delete(POD, pod.name, pod.uid) or {}
+            # The other hosts of a replica that has lost one may have work that no drain has seen to its end.
+            grace = None if removal.reason == INCOMPLETE else pod.removal_grace
+            answer = self._client.delete(POD, pod.name, pod.uid, grace=grace) or {}
             metadata = answer.get("metadata", {})
             if metadata.get("deletionGracePeriodSeconds") or metadata.get("finalizers"):
                 self._pods[pod.uid] = read_pod(answer)
@@ -256,7 +265,8 @@ class Applier:
             return
 
         def mark(drain: Drain, *, accepted: bool) -> None:
-            annotation = DrainMark(drain.node_id, drain.reason, accepted).to_annotation()
+            deadline = math.ceil(self._client.now() + drain.notice) if accepted and drain.notice else 0
+            annotation = DrainMark(drain.node_id, drain.reason, accepted, deadline).to_annotation()
             self._patch(drain.pod, {"annotations": {DRAIN_MARK: annotation}})
 
         # Marked first: a preemption is final, so a run that dies now must not choose other victims next time.

@@ -1,4 +1,4 @@
-"""A task's passes over a cluster, until it is what was asked for or it is clear why it will not be."""
+"""A driver's passes over a cluster, until it is what was asked for or it is clear why it will not be."""
 
 from __future__ import annotations
 
@@ -231,7 +231,7 @@ class Convergence(Step):
         return [
             pod
             for pod in done.snapshot.pods
-            if not (pod.ray_ready or pod.terminating or pod.uid in leaving)
+            if not (pod.ray_ready or pod.terminating or pod.is_moving or pod.uid in leaving)
             and (pod.is_head or policy.covers(pod.group))
         ]
 
@@ -241,14 +241,17 @@ class Convergence(Step):
 
     def _check_drains(self, done: Pass) -> None:
         request, now = self._request, time.monotonic()
-        pods = self._draining(done.plan)
+        # As the pass left them, with the marks that it made.
+        pods = [done.snapshot.pods.by_uid.get(pod.uid, pod) for pod in self._draining(done.plan)]
+        # A worker that has had notice goes when that ends, whatever drain_timeout is.
+        timed = [pod for pod in pods if not (pod.drain and pod.drain.deadline)]
         before, self._drains_since = (
             self._drains_since,
-            {pod.uid: self._drains_since.get(pod.uid, now) for pod in pods},
+            {pod.uid: self._drains_since.get(pod.uid, now) for pod in timed},
         )
         if pods:
             self._deadline = max(self._deadline, now + request.wait_timeout)
-        late = [pod for pod in pods if pod.uid in before and now - before[pod.uid] >= request.drain_timeout]
+        late = [pod for pod in timed if pod.uid in before and now - before[pod.uid] >= request.drain_timeout]
         if late and not request.policy.force:
             raise DrainTimedOut(
                 f"After drain_timeout ({request.drain_timeout:.0f} s), "

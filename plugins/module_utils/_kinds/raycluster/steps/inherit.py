@@ -1,4 +1,4 @@
-"""Goes on with an operation on other groups, which a run that has died left unfinished."""
+"""Goes on with an operation whose run has died: the keeper with any, a task with other groups'."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ...._common.errors import RayOpsError
 from ...._engine.context import Wait
 from ...._engine.operation import RUNNING, Operation, done, failed, phase_of
 from ...._engine.step import Step
+from ...._store.raycluster import ClusterRecord
 from ..edit.operation import policy_of
 from ..edit.propose import Request
 from ..kind import ClusterKind
@@ -21,19 +22,24 @@ class Inherit(Step):
     """It keeps to that operation's bounds and force. If it fails, the task that asked for something else does not."""
 
     def __init__(self, reconciler: Reconciler, found: Pass, request: Request, key: str, operation: Operation) -> None:
-        policy = policy_of(operation)
+        self._stored = found.snapshot.record.state.operations.get(key)
+        policy = dataclasses.replace(policy_of(operation), operations={key: self._stored})
         request = dataclasses.replace(
             request,
             policy=dataclasses.replace(policy, required=required_replicas(found.snapshot, policy)),
             wait_timeout=operation.timeout or 0,
             drain_timeout=operation.terms["drain_timeout"],
         )
-        self._key = key
+        self.key = key
         self._begin = partial(Convergence, reconciler, found, request)
         self._convergence: Convergence | None = None
 
+    def is_running_in(self, record: ClusterRecord) -> bool:
+        """A later start under the same key has terms of its own."""
+        return phase_of(record, self.key) == RUNNING and record.state.operations[self.key] == self._stored
+
     def apply(self, kind: ClusterKind) -> Wait | None:
-        if phase_of(kind.record, self._key) != RUNNING:
+        if not self.is_running_in(kind.record):
             return None
         self._convergence = self._convergence or self._begin()
         try:
@@ -41,8 +47,9 @@ class Inherit(Step):
         except RayOpsError as error:
             if error.patience or error.is_interruption:
                 raise
-            kind.store(failed(kind.read_afresh(), str(error), self._key))
-            kind.context.warnings.append(f"An earlier run's unfinished change has failed. {error}")
+            if self.is_running_in(kind.read_afresh()):
+                kind.store(failed(kind.record, str(error), self.key))
+                kind.context.warnings.append(f"An earlier run's unfinished change has failed. {error}")
             return None
         # One more pass gives the task the cluster as it is now.
-        return wait or (Wait() if kind.store(done(kind.record, self._key)) or kind.is_first(self._key) else None)
+        return wait or (Wait() if kind.store(done(kind.record, self.key)) or kind.is_first(self.key) else None)

@@ -94,7 +94,9 @@ class Reconciler:
         return Snapshot.of(record, as_taken(record, self._reasons.added_to(pods)), self.objects, self._client.now())
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
-        return [obj for obj in desired_objects(snapshot.record, snapshot.pods) if Ref.of(obj) not in self.forbidden]
+        return [
+            obj for obj in desired_objects(snapshot.record, list(snapshot.pods)) if Ref.of(obj) not in self.forbidden
+        ]
 
     def look(self, snapshot: Snapshot, policy: Policy) -> Pass:
         spec, head = snapshot.record.spec, snapshot.pods.head
@@ -123,15 +125,19 @@ class Reconciler:
         return self._with_status(self._client, seen, status, state)
 
     def _read_objects(self, record: ClusterRecord, policy: Policy) -> dict[Ref, Json]:
-        wanted = list(map(Ref.of, desired_objects(record)))
+        wanted, self.forbidden = list(map(Ref.of, desired_objects(record))), set()
         if policy.scope != UPKEEP:
             return read_objects(self._client, wanted, record.state.objects, self.forbidden)
         service = Ref("v1", "Service", head_service_name(record.spec))
-        return read_objects(self._client, [service, *(ref for ref in wanted if ref.kind in KEPT_UP)])
+        return read_objects(
+            self._client, [service, *(ref for ref in wanted if ref.kind in KEPT_UP)], (), self.forbidden
+        )
 
     def _act(self, kind: ClusterKind, policy: Policy) -> Pass:
         writer = kind.lock()
         record, cache = kind.read_afresh(), self.context.pods(self._name)
+        if any(record.state.operations.get(key) != stored for key, stored in policy.operations.items()):
+            raise Conflict(f"go on with RayCluster {self._name}", 409, "Conflict", "another run has ended the change")
         cache.make_current(writer)
         seen = self.look(self.observe(record, policy, afresh=True), policy)
         applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
