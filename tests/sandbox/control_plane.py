@@ -17,6 +17,7 @@ from tests.sandbox.tools import control_plane_bin
 # None of these looks at nodes, so Pods on a stand-in node are neither evicted nor collected.
 CONTROLLERS = [
     "clusterrole-aggregation-controller",
+    "disruption-controller",
     "garbage-collector-controller",
     "namespace-controller",
     "persistentvolumeclaim-protection-controller",

@@ -64,10 +64,15 @@ class Life:
     # What users do.
 
     def _cluster(self):
-        common = {"keeper": True, "wait_timeout": _TIMEOUT}
+        common = {"wait_timeout": _TIMEOUT, "protect_from_drain": self._chance(0.1)}
+        self._world.api.rbac.keeper_reads_nodes = self._chance(0.5)
         groups, image = self._pick({"a": 1}, {"a": 2}, {"a": 1, "b": 1}), IMAGE
         self._do("ray_cluster", definition=manifests.cluster(image, groups), **common)
         for _ in self._some():
+            for pod in self._world.ready(role="worker") if self._chance(0.5) else ():
+                self._world.disruptions.start_task(pod, self._random.uniform(1, 40))
+            if self._chance(0.4):
+                self._upgrade_a_node()
             match self._pick("roll", "roll", "scale", "evacuate", "suspended", "present", "absent", "previous"):
                 case "roll":
                     self._do("ray_cluster", definition=manifests.cluster(self._image(), groups), **common)
@@ -127,11 +132,13 @@ class Life:
     def _service(self):
         """A third have a load, and workers to move in steps."""
         world, common = self._world, {"keeper": True, "wait_timeout": _TIMEOUT, "analysis": {"seconds": 12}}
-        has_load = self._chance(0.33)
+        has_load, world.api.rbac.keeper_reads_nodes = self._chance(0.33), self._chance(0.5)
         groups, versions = {"a": 2} if has_load else {}, [(f"{ray.GOOD}1", IMAGE)]
         self._do("ray_service", definition=manifests.service(*versions[0], groups), **common)
         if has_load:
             world.traffic.start()
+            if self._chance(0.3):
+                self._upgrade_a_node()
         for _ in self._some():
             steps = {"canary": {"steps": [25], "max_surge": 50, "interval": 2, "pause": self._chance(0.3)}}
             options = {**common, **(steps if has_load and self._chance(0.7) else {}), "wait": self._chance(0.8)}
@@ -221,10 +228,9 @@ class Life:
         store, is_cluster = self._world.store, record.kind == "raycluster"
         keeper, assignment = store.get("deployments", KEEPER), store.get("configmaps", f"{record.object.name}-keeper")
         if is_cluster:
-            # It builds no cluster whose first deploy has not got as far as its Service.
-            made = {change.object.name for change in store.changes if record.uid in change.object.owners}
-            is_built = {f"{record.name}-head-svc", f"{record.name}-keeper-rights"} <= made
-            has_rights = is_built and store.get("rolebindings", f"{record.name}-keeper-rights")
+            # It builds no cluster whose first deploy has failed.
+            is_abandoned = record.has_failed_operation and not record.state.get("head_created")
+            has_rights = not is_abandoned and store.get("rolebindings", f"{record.name}-keeper-rights")
         else:
             has_rights = assignment and store.get("rolebindings", assignment.name)
         if record.state.get("deleting"):
@@ -277,6 +283,13 @@ class Life:
                 world.scheduler.later(delay / 8, self._quota, self._pick("pods", "configmaps"))
             case role:
                 world.scheduler.later(delay, self._lose, role)
+
+    def _upgrade_a_node(self):
+        """The last node stays open, since an evacuation may close the others."""
+        world, node, delay = self._world, self._pick(*kubelet.NODES[:2]), self._random.uniform(0, 10)
+        self._end_later(delay, self._pick(world.disruptions.cordon, world.disruptions.drain), node)
+        if self._chance(0.5):
+            self._end_later(delay + self._random.uniform(0, 20), lambda: world.disruptions.cordon(node, undo=True))
 
     def _lose(self, role):
         if pods := self._world.pods(role=role):

@@ -69,8 +69,11 @@ FAULTS = {
         "if ray.activity.busy_with",
         "if False",
     ),
+    "no_task_is_lost": Fault(
+        "cluster", "_render.pod.self_drain:add_self_drain", "if not drains_itself(group):", "if group:"
+    ),
     "everything_converges": Fault(
-        "cluster", "_keeper.clusters:Keep.apply", "if record.deleting:", "if record.deleting or record.generation > 1:"
+        "cluster", "_keeper.keep:Keep.apply", "if record.deleting:", "if record.deleting or record.generation > 1:"
     ),
     "nothing_is_orphaned": Fault(
         "job", "_keeper.assign:plan_assignment", '[ref.as_owner(live["metadata"]["uid"])] if live else []', "[]"

@@ -122,7 +122,7 @@ def test_a_slow_first_deploy_is_not_idle(world):
 def test_an_idle_clusters_keeper_stores_no_credential_of_the_uploaded_code(world, tmp_path):
     (tmp_path / ".env").write_text("DB_PASSWORD=hunter2hunter2xyz\n")
     world.run("ray_cluster", definition=cluster(), suspend_when_idle=10)
-    world.run("ray_job", definition=job(on="main", seconds=5), working_dir=str(tmp_path), wait=False)
+    world.run("ray_job", definition=job(on="main", seconds=5), working_dir=str(tmp_path), keeper=False, wait=False)
     assert world.record("train-rayjob").state["code_has_credentials"]
     world.ray.jobs[0].job.log += "connecting with hunter2hunter2xyz\n"
     world.wait(60)

@@ -17,6 +17,7 @@ from tests.simulation.cluster.kubelet import Kubelet, is_ready
 from tests.simulation.cluster.ray import Ray
 from tests.simulation.cluster.store import NAMESPACE
 from tests.simulation.cluster.traffic import Traffic
+from tests.simulation.disruptions import Disruptions
 from tests.simulation.keepers import HOST, Keepers
 from tests.simulation.machine import standard_library
 from tests.simulation.machine.product import plugged, product, task_of
@@ -84,6 +85,8 @@ class World(contextlib.ExitStack):
         self.upsets = []
         #: When a Pod was taken away from outside, and which.
         self.losses = []
+        #: UIDs of those of them that were given their grace period.
+        self.evictions = []
         #: The Pod, start and end of each actor that a user has put there, past the collection.
         self.workloads = []
         self.notes = []
@@ -92,7 +95,8 @@ class World(contextlib.ExitStack):
         self.api = Api(scheduler)
         self.store = self.api.store
         self.ray = Ray(scheduler, self.store, chance)
-        self.kubelet = Kubelet(scheduler, self.api, chance)
+        self.kubelet = Kubelet(scheduler, self.api, self.ray, chance)
+        self.disruptions = Disruptions(self)
         self.traffic = Traffic(scheduler, self.store, self.ray, random.Random(f"{seed} traffic"))
         self.keepers = Keepers(scheduler, self.api)
         GarbageCollector(scheduler, self.api, chance)

@@ -26,6 +26,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_room import 
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.serve_state import ServeState, config_id
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_ray
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
+from ansible_collections.rayops.k8s.plugins.module_utils._ray.versions import read_versions
 from tests.support.clusters import pods
 from tests.support.job_contract import check_jobs
 from tests.support.manifests import ray_cluster
@@ -57,6 +58,8 @@ def check_contract(run, kube, kubeconfig, image, version, user):
     dashboard = Dashboard(client, head, 8265)
 
     _check_token(client, head)
+    ray, python = read_versions(client, head, 8265)
+    assert (ray, python[:5]) == (version, "3.11.")
     check_jobs(client, dashboard)
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}

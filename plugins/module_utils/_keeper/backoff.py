@@ -38,7 +38,8 @@ class RepairBackoff:
             self._repairs[group] = (in_a_row + 1, now, now + delay)
 
     def _is_being_drained(self, pod: Pod, now: float) -> bool:
-        return bool(pod.drain) and now - self._drained_since.get(pod.uid, now) < _ABANDONED_AFTER
+        by_a_run = pod.drain and not pod.is_moving
+        return bool(by_a_run) and now - self._drained_since.get(pod.uid, now) < _ABANDONED_AFTER
 
     def _is_backing_off(self, pod: Pod, now: float) -> bool:
         until = self._repairs.get(pod.group, (0, 0.0, 0.0))[2]

@@ -14,7 +14,7 @@ from tests.simulation.cluster.store import NAMESPACE, Store, Stored
 from tests.simulation.machine.standard_library import timestamp
 
 _SERVED = {
-    "v1": "ConfigMap Event LimitRange PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount",
+    "v1": "ConfigMap Event LimitRange Node PersistentVolumeClaim Pod ResourceQuota Secret Service ServiceAccount",
     "apps/v1": "Deployment",
     "batch/v1": "Job",
     "coordination.k8s.io/v1": "Lease",
@@ -237,4 +237,4 @@ def _discovery(version):
     if version not in _SERVED:
         raise Refusal(404, "NotFound", "the server could not find the requested resource")
     served = [(plural, kind) for plural, (of_version, kind) in KINDS.items() if of_version == version]
-    return {"resources": [{"name": plural, "kind": kind, "namespaced": True} for plural, kind in served]}
+    return {"resources": [{"name": plural, "kind": kind, "namespaced": kind != "Node"} for plural, kind in served]}

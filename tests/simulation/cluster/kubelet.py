@@ -17,16 +17,23 @@ def is_ready(pod):
     return not pod.is_terminating and any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
 
 
+def is_cordoned(store, node):
+    return "spec" in store.get("nodes", node)
+
+
 class Kubelet:
-    def __init__(self, scheduler, api, random):
+    def __init__(self, scheduler, api, ray, random):
         #: While False, deleted Pods stay terminating.
         self.ends_pods = True
         self._scheduler = scheduler
         self._api = api
         self._store = api.store
+        self._ray = ray
         self._random = random
         #: UIDs of workers whose init container waits for their head.
         self._waiting = []
+        for name in NODES:
+            api.create("nodes", {"metadata": {"name": name}})
         self._store.listeners.append(self._on_change)
 
     def evict(self, pod):
@@ -35,17 +42,23 @@ class Kubelet:
 
     def _on_change(self, change):
         pod = change.after
+        if change.plural == "nodes":
+            for waiting in self._store.list("pods"):
+                if waiting["status"].get("conditions") and not waiting["spec"].get("nodeName"):
+                    self._scheduler.later(self._random.uniform(0.2, 1.5), self._schedule, waiting.uid)
         if change.plural != "pods" or not pod:
             return
         if not change.before:
             self._scheduler.later(self._random.uniform(0.2, 1.5), self._schedule, pod.uid)
         elif pod.is_terminating and not change.before.is_terminating:
-            self._scheduler.later(self._random.uniform(0.1, 1.5), self._finish, pod.uid)
+            drains = "preStop" in pod["spec"]["containers"][0].get("lifecycle", {})
+            deadline = self._scheduler.now + pod["metadata"]["deletionGracePeriodSeconds"] * drains
+            self._scheduler.later(self._random.uniform(0.1, 1.5), self._finish, pod.uid, deadline)
 
     def _schedule(self, uid):
-        if not (pod := self._store.by_uid.get(uid)):
+        if not (pod := self._store.by_uid.get(uid)) or pod["spec"].get("nodeName"):
             return
-        nodes = [node for node in NODES if node not in _avoided(pod)]
+        nodes = [node for node in NODES if node not in _avoided(pod) and not is_cordoned(self._store, node)]
         if not nodes:
             self._set(pod, pod_status.unschedulable(pod))
             return
@@ -81,10 +94,13 @@ class Kubelet:
             for uid in waiting:
                 self._scheduler.later(self._random.uniform(0.01, 0.3), self._start_if_there, uid)
 
-    def _finish(self, uid):
-        if not self.ends_pods:
-            self._scheduler.later(1, self._finish, uid)
-        elif pod := self._store.by_uid.get(uid):
+    def _finish(self, uid, deadline):
+        """A worker's hook waits for its work, for as long as there is a head."""
+        pod = self._store.by_uid.get(uid)
+        is_draining = pod and self._scheduler.now < deadline and self._ray.work.get(pod.name) and self._ray.head_of(pod)
+        if is_draining or not self.ends_pods:
+            self._scheduler.later(1, self._finish, uid, deadline)
+        elif pod:
             self._api.delete("pods", pod.name, {"gracePeriodSeconds": 0})
 
     def _set(self, pod, status):

@@ -7,6 +7,8 @@ ACCOUNT_PREFIX = f"system:serviceaccount:{NAMESPACE}:"
 
 class Rbac:
     def __init__(self, store):
+        #: Whether an administrator has bound the ClusterRole for that.
+        self.keeper_reads_nodes = False
         self._store = store
         self._verdicts = {}
         store.listeners.append(self._on_change)
@@ -15,6 +17,8 @@ class Rbac:
         """`right` is the verb, the API group, the resource with its subresource, and the name."""
         if not user.startswith(ACCOUNT_PREFIX):
             return True
+        if right[2] == "nodes":
+            return self.keeper_reads_nodes
         if (user, right) not in self._verdicts:
             rules = self._rules(user.removeprefix(ACCOUNT_PREFIX))
             self._verdicts[user, right] = any(_grants(rule, *right) for rule in rules)

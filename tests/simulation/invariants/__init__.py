@@ -13,6 +13,7 @@ INVARIANTS = (
     services.a_failing_version_does_not_stay,
     tasks.a_failed_operation_never_goes_on,
     clusters.no_cluster_with_work_is_suspended,
+    clusters.no_task_is_lost,
     rest.everything_converges,
     rest.nothing_is_orphaned,
     rest.then_nothing_is_written,

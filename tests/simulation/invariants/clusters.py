@@ -1,10 +1,12 @@
-"""Idle clusters."""
+"""Idle clusters, and busy workers."""
 
 from tests.simulation.cluster.kubelet import is_ready
 from tests.simulation.invariants.past import deadline, is_calm, versions
 
 #: Nothing can tell the keeper of work that reaches Ray, past the collection, between its last look and its write.
 _LAST_LOOK_SECONDS = 1
+#: A head that is restarted goes after its workers.
+_HEAD_FOLLOWS_SECONDS = 5
 
 
 def no_cluster_with_work_is_suspended(world):
@@ -46,3 +48,15 @@ def _goes_with(world, submission, time):
     head_ends = (one.time for one in world.ray.loadings if one.cluster == submission.head.cluster and not one.version)
     ended = min((end for end in head_ends if end >= time), default=None)
     return submission.end == ended and all(lost != ended for lost, _ in world.losses)
+
+
+def no_task_is_lost(world):
+    """But with its Pod's node, or with a head."""
+    for task in (task for task in world.disruptions.tasks if task.is_lost):
+        cluster = task.pod.labels["ray.io/cluster"]
+        is_crash = any(pod.uid == task.pod.uid for _, pod in world.losses) and task.pod.uid not in world.evictions
+        ends = (one.time for one in world.ray.loadings if one.cluster == cluster and not one.version)
+        if not is_crash and not any(
+            task.start < end < deadline(world, task.end, _HEAD_FOLLOWS_SECONDS) for end in ends
+        ):
+            yield f"the task that began on {task.pod.name} at {task.start:.3f} was lost"

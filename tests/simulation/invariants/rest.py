@@ -1,6 +1,7 @@
 """How a namespace ends up with a keeper and no further run."""
 
-from tests.simulation.cluster.kubelet import MISSING, image_of, is_ready
+from tests.simulation.cluster.kubelet import MISSING, image_of, is_cordoned, is_ready
+from tests.simulation.invariants.past import versions
 from tests.simulation.invariants.services import selections
 
 #: Longer than the longest pause between two of the keeper's passes over a record.
@@ -17,7 +18,6 @@ def everything_converges(world):
 
 
 def _cluster(world, cluster):
-    """The keeper heals. Rollouts and scale-downs are left to the next task."""
     pods = world.pods(cluster.name)
     if cluster.spec.get("suspend"):
         if pods:
@@ -32,6 +32,20 @@ def _cluster(world, cluster):
         count = sum(is_ready(pod) or MISSING in image_of(pod) for pod in own)
         if count < group["replicas"] and not group.get("suspend"):
             yield f"has {count} of {group['replicas']} workers in group {group['groupName']}"
+        if MISSING not in str(cluster.spec) and _has_only_worked(world, cluster):
+            wanted = [image_of(group["template"])] * (0 if group.get("suspend") else group["replicas"])
+            if [*map(image_of, own)] != wanted:
+                yield f"has {[*map(image_of, own)]} in group {group['groupName']}, and not {wanted}"
+    for pod in world.ready(cluster.name, "worker") if world.api.rbac.keeper_reads_nodes else ():
+        if is_cordoned(world.store, pod["spec"]["nodeName"]) and MISSING not in str(cluster.spec):
+            yield f"has {pod.name} on a cordoned node"
+
+
+def _has_only_worked(world, cluster):
+    """A later operation forgets one that has failed, and what that left."""
+    return not any(
+        after and after.uid == cluster.uid and after.has_failed_operation for *_, after in versions(world, "raycluster")
+    )
 
 
 def _job(world, job):
@@ -90,7 +104,7 @@ def nothing_is_orphaned(world):
         return obj.uid in roots or any(owner in by_uid and is_held(by_uid[owner]) for owner in obj.owners)
 
     for obj in by_uid.values():
-        if obj["kind"] not in ("Event", "ResourceQuota") and not is_held(obj):
+        if obj["kind"] not in ("Event", "Node", "ResourceQuota") and not is_held(obj):
             yield f"{obj['kind']} {obj.name} belongs to nothing"
     for cluster in world.records("raycluster"):
         for parent in (record for record in records if record.uid in cluster.object.owners):

@@ -75,6 +75,8 @@ class Head:
                 return self.serve.put(body) if method == "PUT" else (200, self.serve.details(self._live_nodes()))
             case ["api", "version"]:
                 return 200, {"ray_version": self._ray.version}
+            case ["api", "v0", "cluster_metadata"]:
+                return 200, {"data": {"rayVersion": self._ray.version, "pythonVersion": "3.11.2"}}
             case ["nodes"]:
                 nodes = self._nodes()
                 used = {node.id: self._resources(node) for node in nodes if not node.is_dead}
@@ -86,6 +88,9 @@ class Head:
     def limited_proxies(self):
         """The Pods whose proxy ends kept-alive connections."""
         return {node.pod for node in self._live_nodes() if any(node.id in actor for actor in self.serve.limited)}
+
+    def takes_work(self, pod):
+        return any(node.pod == pod and not node.is_draining for node in self._nodes())
 
     def run_script(self, given):
         """What the product's scripts do in the head, and print."""
