@@ -1,6 +1,6 @@
 PYTHON ?= python3
 PYTEST_ARGS ?=
-# The marks of the tests that test-simulation, test-api and test-e2e run.
+# The marks of the tests that test-simulation, test-api, test-e2e and test-kind run.
 ONLY ?= not extended
 # Tests that mostly wait can have more.
 API_PROCESSES ?= 4
@@ -86,7 +86,7 @@ test-extended: $(VENV) ## Run the tests that CI leaves out
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))
 
 test-kind: $(VENV) ## Run molecule and the demo on kind, with a private Docker engine if none is running
-	$(call WITH_SECOND_TRY,.venv/bin/python -m tests.sandbox.engine .venv/bin/pytest tests/kind $(PYTEST_ARGS))
+	$(call WITH_SECOND_TRY,.venv/bin/python -m tests.sandbox.engine .venv/bin/pytest tests/kind -m "$(ONLY)" $(PYTEST_ARGS))
 
 test-peers: $(VENV) ## Test beside the real KubeRay and the real Kueue, which Go builds
 	.venv/bin/pytest tests/peers $(PYTEST_ARGS)

@@ -106,7 +106,9 @@ def test_a_services_budget_counts_only_workers_that_serve_and_yields_to_one_of_t
     code, service = example_service()
     service = edited(service, {"rayClusterConfig.workerGroupSpecs.0.replicas": 3})
     run("ray_service", definition=[code, service], **admin)
-    *serving, spare = pods(kube, "workers", selected_cluster(kube))
+    # The stand-in's replica is on the oldest.
+    workers = pods(kube, "workers", selected_cluster(kube))
+    *serving, spare = sorted(workers, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
     kubelet.set_status(spare["metadata"]["name"], pod_status.unready(spare))
     kubelet.finish_deletions = False
 

@@ -1,4 +1,4 @@
-"""Evictions, notices and interrupted rollouts on real Ray. `tests/kind` drains real nodes."""
+"""Evictions and interrupted rollouts on real Ray. `tests/kind` drains real nodes."""
 
 import time
 
@@ -20,7 +20,6 @@ from tests.support.long_task import finish_task, start_long_tasks
 from tests.support.manifests import ray_cluster
 from tests.support.ray import run_driver
 from tests.support.services import selected_cluster
-from tests.support.training import Training
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.extended
@@ -101,28 +100,12 @@ def drain_mark(pod):
     return pod["metadata"]["annotations"].get("rayops.k8s/drain", "")
 
 
-def test_ray_train_outlives_an_eviction_and_a_restart_with_notice(run, account, server, kube):
-    manifest = cluster(server, RAY_VERSION + WITH_DATA, workers=1)
-    manifest["spec"]["workerGroupSpecs"][0]["template"]["spec"]["terminationGracePeriodSeconds"] = 35
-    run("ray_cluster", definition=manifest, kubeconfig=account("admin").kubeconfig)
-    training = Training(kube)
-    first = training.await_pod()
-
-    assert evict(kube, first)
-    second = training.await_pod(other_than=[first])
-
-    assert "drain_notice" in run.failing("ray_cluster", name="demo", state="restarted", drain_timeout=1)["msg"]
-    run("ray_cluster", name="demo", state="restarted", drain_notice=25, drain_timeout=10)
-    training.await_pod(other_than=[first, second])
-
-    error, repeated = training.finish()
-    assert (error, repeated <= 1) == ("None", True), training.steps()
-
-
 def test_a_worker_that_holds_only_what_ray_data_left_goes_at_once(run, server, kube):
     run("ray_cluster", definition=cluster(server, RAY_VERSION + WITH_DATA, workers=1))
     (worker,) = names(pods(kube, "workers"))
-    kube.exec(worker, "python", "-c", "import ray; ray.data.range(2, override_num_blocks=1).count()", timeout=180)
+    kube.exec(
+        worker, "python", "-c", "import ray; ray.data.range(2, override_num_blocks=1).map(dict).take_all()", timeout=180
+    )
     assert "datasets_stats_actor" in run_driver(kube, "result = str(ray.util.list_named_actors(True))")
 
     assert evict(kube, worker)

@@ -564,3 +564,20 @@ def test_a_service_queues_and_shrinks_by_way_of_a_new_cluster(run, kube, queue):
     assert not run("ray_service", definition=service(workers=1), **QUICK)["changed"]
     run("ray_service", name=service()["metadata"]["name"], state="absent")
     settles_at(kube, queue, 0)
+
+
+def test_kubectl_drain_ends_and_the_replacement_takes_the_seat(run, admin, server, kube, queue, tmp_path):
+    run("ray_cluster", definition=cluster(), **admin, **QUICK)
+    before, admitted = uids(pods(kube, "workers")), workloads(kube)
+    only_ours = f"--pod-selector=ray.io/node-type=worker,test={kube.namespace}"
+    kube.kubectl("label", "pods", "--all", f"test={kube.namespace}")
+
+    with running_keeper(server, kube, tmp_path):
+        try:
+            assert "drained" in kube.kubectl("drain", NODE_NAME, only_ours, "--delete-emptydir-data", "--timeout=60s")
+        finally:
+            kube.kubectl("uncordon", NODE_NAME)
+        eventually(lambda: len(ready(kube)) == 3)
+        settles_at(kube, queue, 3 * POD)
+
+    assert (before & uids(pods(kube)), workloads(kube)) == (set(), admitted)

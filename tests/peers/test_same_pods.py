@@ -37,6 +37,8 @@ ALLOWED = {
     r"initContainers\.wait-gcs-ready\.volumeMounts\..*": "only the mounts that hold Ray's certificates or token",
     rf"{SIDECAR}\.securityContext": "They inherit the Ray container's `securityContext`",
     rf"({SIDECAR}\.volumeMounts|volumes)\.(ray-)?logs": "its log volume",
+    r"annotations\.(karpenter\.sh|cluster-autoscaler\.kubernetes\.io)/.*": "keep node autoscalers away",
+    r"terminationGracePeriodSeconds|.*\.(lifecycle.*|env\.RAY_GRACEFUL_SHUTDOWN_\w+)": "drains itself in a `preStop` hook",
     r"containers\.autoscaler\.command\[1\]": "The autoscaler starts in the same kind of shell as Ray",
 }
 

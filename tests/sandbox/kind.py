@@ -59,15 +59,19 @@ def connect() -> KindCluster:
     return KindCluster(folder(), kind_bin())
 
 
-def start() -> KindCluster:
+def start(workers: int = 0) -> KindCluster:
     """Start it unless it runs already, and wait until it can run Ray."""
     if not is_running():
         stop()
-        _create()
+        _create(workers)
     cluster = connect()
     wait_until(cluster.has_usable_accounts, "kind's controller manager", 120)
     cluster.image_for(RAY_VERSION)
     return cluster
+
+
+def load(archive: str | Path) -> None:
+    run(kind_bin() / "kind", "load", "image-archive", f"--name={NAME}", archive, timeout=900)
 
 
 def stop() -> None:
@@ -76,19 +80,19 @@ def stop() -> None:
         shutil.rmtree(folder())
 
 
-def _create() -> None:
+def _create(workers: int) -> None:
     progress("starting Kubernetes with kind")
     folder().mkdir(mode=0o700)
     (folder() / "logs").mkdir()
     # The API server appends to a log that exists. One that it created could be read only by root.
     (folder() / "logs/audit.log").touch()
     components.write_audit_policy(folder())
-    (folder() / "kind.yaml").write_text(yaml.safe_dump(_config()))
+    (folder() / "kind.yaml").write_text(yaml.safe_dump(_config(workers)))
     options = [f"--name={NAME}", "--config=kind.yaml", "--kubeconfig=kind.kubeconfig", "--wait=5m"]
     options.append(f"--image={os.environ.get('RAYOPS_KIND_IMAGE', '')}")
     run(kind_bin() / "kind", "create", "cluster", *options, cwd=folder(), timeout=1800)
     if archive := os.environ.get("RAYOPS_KIND_ARCHIVE"):
-        run(kind_bin() / "kind", "load", "image-archive", f"--name={NAME}", archive, timeout=900)
+        load(archive)
 
     # The tests' client takes a token, where kind hands out a client certificate.
     kubectl = [f"{kind_bin()}/kubectl", f"--kubeconfig={folder() / 'kind.kubeconfig'}", "--namespace=kube-system"]
@@ -101,7 +105,7 @@ def _create() -> None:
     write_kubeconfig(folder() / "kubeconfig", cluster["server"], str(folder() / "ca.crt"), token)
 
 
-def _config() -> dict[str, object]:
+def _config(workers: int) -> dict[str, object]:
     auditing = {
         "extraArgs": {
             "audit-policy-file": f"{MOUNT}/audit-policy.json",
@@ -115,4 +119,8 @@ def _config() -> dict[str, object]:
         "extraMounts": [{"hostPath": str(folder()), "containerPath": MOUNT}],
         "kubeadmConfigPatches": [json.dumps({"kind": "ClusterConfiguration", "apiServer": auditing})],
     }
-    return {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": [node]}
+    return {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "nodes": [node, *({"role": "worker"} for _ in range(workers))],
+    }

@@ -44,7 +44,7 @@ def test_the_grace_periods(edits, grace, for_our_removals):
 
 def test_node_autoscalers_leave_a_head_and_a_jobs_workers_unless_the_template_says_otherwise():
     key, of_a_job = "karpenter.sh/do-not-disrupt", {"metadata.labels": {"ray.io/originated-from-crd": "RayJob"}}
-    allowed = {**of_a_job, "spec.workerGroupSpecs[0].template.metadata": {"annotations": {key: "false"}}}
+    allowed = {**of_a_job, "spec.workerGroupSpecs.0.template.metadata": {"annotations": {key: "false"}}}
     pods = [head(), worker(), worker(of_a_job), worker(allowed)]
     assert [pod["metadata"]["annotations"].get(key) for pod in pods] == ["true", None, "true", "false"]
 
@@ -63,7 +63,10 @@ def test_it_tells_ray_and_waits_until_the_raylet_or_gcs_has_gone(shell, ends, ow
             f"--python_worker_command={shell.directory}/python w.py",
         ]
         with subprocess.Popen(["bash", "-c", "read", *options], stdin=subprocess.PIPE, env={"TOKEN": "a b"}) as raylet:
-            hook = shell.start(ray(worker(own_hook(own)))["lifecycle"]["preStop"]["exec"])
+            command = ray(worker(own_hook(own)))["lifecycle"]["preStop"]["exec"]["command"]
+            # Outside a container, it must not find a real raylet of this machine.
+            assert command[2].count("/proc/[0-9]*/") == 1
+            hook = shell.start({"command": [word.replace("/proc/[0-9]*/", f"/proc/{raylet.pid}/") for word in command]})
             assert eventually(lambda: told.exists() and told.read_text()) == f"{address} ab12 595 a b\n"
             eventually(lambda: marker.exists() == is_first)
             with pytest.raises(subprocess.TimeoutExpired):
