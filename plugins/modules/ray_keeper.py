@@ -12,7 +12,7 @@ short_description: Install, upgrade or remove the keeper of a namespace
 description:
   - The keeper is a small Deployment that replaces lost Pods, and carries out the autoscaler's requests, between runs.
   - It belongs to the clusters that have it, touches only those, and goes with the last. It is never downgraded.
-  - O(rayops.k8s.ray_cluster#module:keeper) does the same for one cluster. This module touches no Ray Pod.
+  - O(rayops.k8s.ray_cluster#module:keeper) does the same for one cluster. This module restarts no Ray Pod.
 options:
   state:
     description: Whether O(clusters) have the keeper.
