@@ -96,13 +96,11 @@ def test_a_renewed_certificate_is_trusted_by_a_head_that_has_the_old_authority(r
 
 def test_turning_it_on_and_off_is_an_edit_of_the_head(run, kube, ray):
     run("ray_cluster", definition=ray_cluster())
-    for manifest, containers, keepers in ((AUTOSCALED, 2, 1), (ray_cluster(), 1, 0)):
+    for manifest, containers, apis in ((AUTOSCALED, 2, 1), (ray_cluster(), 1, 0)):
         assert "enableInTreeAutoscaling" in run.failing("ray_cluster", definition=manifest)["msg"]
         run("ray_cluster", definition=manifest, allow_head_restart=True)
-        assert (len(pods(kube, "headgroup")[0]["spec"]["containers"]), len(kube.list("deployments"))) == (
-            containers,
-            keepers,
-        )
+        assert len(pods(kube, "headgroup")[0]["spec"]["containers"]) == containers
+        assert names(kube.list("services")).count("rayops-keeper-api") == apis
     assert names(kube.list("secrets", "!rayops.k8s/revision-of")) == ["demo"]
 
 

@@ -56,7 +56,7 @@ def test_a_second_deploy_writes_nothing_and_lists_pods_once_by_label(run, audit)
     assert (result["changed"], result["actions"]) == (False, [])
     requests = audit.requests(since=mark)
     assert {request.verb for request in requests} == {"get", "list"}
-    (listing,) = [request for request in requests if request.resource == "pods"]
+    (listing,) = [request for request in requests if request.resource == "pods" and not request.subresource]
     assert "labelSelector=ray.io%2Fcluster%3Ddemo" in listing.uri
     assert "limit=" in listing.uri
 

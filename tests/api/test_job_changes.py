@@ -46,7 +46,7 @@ def test_counts_and_bounds_change_in_place(run, kube, ray):
 
 def test_a_finished_job_says_when_it_ran(run, ray):
     ray.on_submit = lambda job: job.finish()
-    assert run("ray_job", definition=sized(0))["notes"] == []
+    assert run("ray_job", definition=sized(0), keeper=False)["notes"] == []
     again = run("ray_job", definition=sized(0))
     times = again["job"]["status"]["rayJobInfo"]
     assert f"Nothing ran now: RayJob job ran from {times['startTime']} to {times['endTime']}" in str(again["notes"])
@@ -80,7 +80,7 @@ def test_any_other_change_is_refused_while_the_job_runs(run, ray, audit, folder)
     assert (audit.writes(since=mark), ray.job().status) == ([], "RUNNING")
 
     (folder / "train.py").write_text("print(2)")
-    assert f"stops job {ray.job().id}" in run("ray_job", allow_restart=True, **options)["notes"][0]
+    assert f"stops job {ray.job().id}" in run("ray_job", allow_restart=True, **options)["notes"][1]
     assert [job.status for job in ray.submissions] == ["STOPPED", "RUNNING"]
 
     # The record still says that it runs.
@@ -127,7 +127,7 @@ def test_unfetched_artifacts_outlast_a_suspension_and_are_not_given_up_in_silenc
     run("ray_job", definition=manifest, artifacts=["*.pt"], wait=False)
     ray.job().finish()
     for change in [{"definition": job_on(entrypoint="false"), "artifacts": ["*.pt"]}, {"definition": manifest}]:
-        assert "never fetched" in run("ray_job", wait=False, check=True, **change)["notes"][0]
+        assert "never fetched" in run("ray_job", wait=False, check=True, **change)["notes"][1]
     before = uids(kube.list("pods"))
     run("ray_job", definition=manifest, state="suspended")
     assert uids(kube.list("pods")) == before

@@ -67,7 +67,7 @@ def test_lost_pods_return_once_each_and_an_idle_keeper_writes_nothing(keeper, ru
 
 
 def test_it_caches_only_ray_pods_and_touches_only_clusters_that_opted_in(keeper, run, kube):
-    run("ray_cluster", definition=ray_cluster(name="other"))
+    run("ray_cluster", definition=ray_cluster(name="other"), keeper=False)
     stranger = kube.create(plain_pod("stranger"))
     kube.delete("pods", names(pods(kube, "workers", "other"))[0], grace=0)
     for number, pod in enumerate(

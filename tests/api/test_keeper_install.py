@@ -46,7 +46,8 @@ def test_its_version_is_the_collections():
 
 
 def test_a_deploy_without_it_says_so(run):
-    assert "lost Pods return only with the next run" in run("ray_cluster", definition=ray_cluster())["notes"][0]
+    (note,) = run("ray_cluster", definition=ray_cluster(), keeper=False)["notes"]
+    assert "lost Pods return only with the next run" in note
 
 
 def test_it_is_shared_and_goes_with_its_last_cluster(run, kube, audit, admin):
@@ -73,7 +74,7 @@ def test_its_rights_are_narrow_and_its_pod_is_restricted(run, kube, admin, names
     run("ray_cluster", definition=ray_cluster(), keeper=True, **admin)
     allowed = [("get", "secrets", "demo"), ("update", "configmaps", "demo-raycluster"), ("create", "pods")]
     refused = [("get", "secrets", "other"), ("list", "secrets"), ("update", "configmaps", "rayops-keeper")]
-    refused += [("create", "pods/exec"), ("patch", "pods"), ("delete", "services", "demo-head-svc")]
+    refused += [("create", "pods/exec"), ("create", "roles"), ("delete", "services", "other")]
     assert [may(kube, *right) for right in allowed + refused] == [True] * 3 + [False] * 6
 
     enforce = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}

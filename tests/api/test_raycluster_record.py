@@ -78,7 +78,9 @@ def test_with_our_crd_a_cluster_is_a_raycluster(ray_crd, run, playbook, server, 
     assert " ".join(kube.kubectl("get", "rayclusters", "--no-headers").split()[:8]) == "demo 3 3 3 200m 1Gi 0 ready"
     mark = audit.mark()
     assert not run("ray_cluster", definition=ray_cluster(groups={"workers": 3}), **as_edit)["changed"]
-    assert not run("ray_cluster", definition=kube.kubectl("get", "raycluster", "demo", "-o", "yaml"))["changed"]
+    assert not run("ray_cluster", definition=kube.kubectl("get", "raycluster", "demo", "-o", "yaml"), **as_edit)[
+        "changed"
+    ]
     assert len(run("ray_cluster_info", kubeconfig=account("view").kubeconfig)["clusters"]) == 1
     assert audit.writes(since=mark) == []
 

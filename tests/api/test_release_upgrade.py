@@ -224,7 +224,8 @@ def test_a_released_service_goes_through_steps_with_no_gap_in_its_selector(relea
     code, service = example_service(rayClusterDeletionDelaySeconds=0)
     released("ray_service", definition=[code, service])
     before, start = uids(kube.list("pods")), list_pods(kube, "ray.io/serve")
-    assert run("ray_service", definition=[code, service])["actions"] == []
+    marked = run("ray_service", definition=[code, service])["actions"]
+    assert {(action["verb"], action["kind"]) for action in marked} == {("update", "Pod")}
     upgrade = edited(service, {"rayClusterConfig.headGroupSpec.rayStartParams.num-cpus": "2"})
 
     run("ray_service", definition=upgrade, canary={"steps": [50], "interval": 0, "pause": True})

@@ -38,7 +38,7 @@ ALLOWED = {
     rf"{SIDECAR}\.securityContext": "They inherit the Ray container's `securityContext`",
     rf"({SIDECAR}\.volumeMounts|volumes)\.(ray-)?logs": "its log volume",
     r"annotations\.(karpenter\.sh|cluster-autoscaler\.kubernetes\.io)/.*": "keep node autoscalers away",
-    r"terminationGracePeriodSeconds|.*\.(lifecycle.*|env\.RAY_GRACEFUL_SHUTDOWN_\w+)": "A worker drains itself",
+    r".*terminationGracePeriodSeconds|.*\.(lifecycle.*|env\.RAY_GRACEFUL_SHUTDOWN_\w+)": "A worker drains itself",
     r"containers\.autoscaler\.command\[1\]": "The autoscaler starts in the same kind of shell as Ray",
 }
 

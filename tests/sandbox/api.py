@@ -1,6 +1,7 @@
 """A small raw-JSON client for the API server. It shares no code with the collection that it helps to test."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import urllib3
@@ -42,6 +43,13 @@ class Api:
         if response.status >= 400:
             raise ApiError(method, path, response.status, text)
         return json.loads(text) if text and "json" in response.headers.get("Content-Type", "") else text
+
+    def watch(self, path: str, seconds: int) -> Iterator[bytes]:
+        """Pieces of a watch of a collection's metadata, which begins with what is there."""
+        headers = {**self._headers, "Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+        url = f"{self._url}{path}?watch=true&timeoutSeconds={seconds}"
+        with self._pool.request("GET", url, headers=headers, timeout=seconds + 10, preload_content=False) as response:
+            yield from response.stream()
 
     def find(self, path: str) -> Any:
         """GET, with None for what does not exist."""

@@ -149,3 +149,22 @@ def test_a_keeper_that_was_away_still_warns_first(world):
     world.wait(25)
     assert (len(world.ready("main")), warnings(world)) == (2, ["LifetimeEnding"])
     world.until(lambda: not world.records(), seconds=30)
+
+
+def test_one_mistyped_image_does_not_cost_the_namespace_its_keeper(world):
+    world.failing("ray_cluster", definition=cluster(head_image=f"ray:{MISSING}"), wait_timeout=20)
+    world.run("ray_cluster", name="other", definition=cluster())
+    world.until(lambda: world.keepers.running, seconds=20)
+
+
+def test_a_default_keeper_that_cannot_start_draws_a_warning_and_a_waiting_task_heals(world):
+    options = {"keeper_image": f"ray:{MISSING}"}
+    world.run("ray_cluster", definition=cluster(), **options)
+    world.wait(130)
+    assert "Nothing heals between runs" in "".join(world.run("ray_cluster", name="main")["warnings"])
+
+    world.start("ray_job", definition=job(seconds=100, groups={"a": 1}), **options)
+    world.until(lambda: world.ray.jobs)
+    own = world.ray.jobs[0].head.cluster
+    world.lose(*world.pods(own, "worker"))
+    world.until(lambda: world.ready(own, "worker"), seconds=30)

@@ -97,3 +97,47 @@ def test_protect_from_drain_holds_what_has_work_beside_a_budget_of_the_users(wor
     world.wait(45)
     assert [*map(world.disruptions.evict, [busy, head])] == [True, True]
     all_ends_well(world)
+
+
+@pytest.mark.parametrize("consent", [{"force": True}, {"drain_notice": 10}])
+def test_a_scale_down_takes_a_worker_whose_move_waits_for_an_actor(world, worker, consent):
+    world.disruptions.start_task(worker, 1000, "actors")
+    world.disruptions.cordon(node_of(worker))
+    world.wait(20)
+
+    world.run("ray_worker_group", cluster="main", replicas=0, drain_timeout=5, **consent)
+
+    world.until(lambda: not world.pods(role="worker"), seconds=5)
+
+
+def test_a_move_with_no_quota_for_its_replacement_fails_no_deploy(world, worker):
+    world.limit("pods")
+    world.disruptions.cordon(node_of(worker))
+    world.wait(20)
+    assert world.run("ray_cluster", definition=cluster())["actions"] == []
+
+
+def test_a_worker_that_is_stuck_on_a_lost_node_blocks_no_drain_for_ever(world):
+    world.run("ray_service", definition=service("good1", groups={"a": 2}))
+    world.wait(20)
+    stuck, other = world.ready(role="worker")
+    world.kubelet.ends_pods = False
+    assert world.disruptions.evict(stuck)
+    world.wait(700)
+    assert world.disruptions.evict(other)
+
+
+def test_the_default_budget_gives_way_to_one_that_is_made_after_the_deploy(world):
+    world.run("ray_service", definition=service("good1", groups={"a": 2}))
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"ray.io/node-type": "worker"}}}
+    world.api.create("poddisruptionbudgets", {"metadata": {"name": "mine"}, "spec": spec})
+
+    world.until(lambda: [one.name for one in world.store.list("poddisruptionbudgets")] == ["mine"], seconds=90)
+    refused = world.failing("ray_service", definition=service("good1", groups={"a": 2}), protect_from_drain=True)
+    assert "second budget beside PodDisruptionBudget mine" in refused["msg"]
+
+
+def test_pods_name_no_controller_once_the_keeper_is_removed_and_it_stays_away(world, worker):
+    world.run("ray_keeper", state="absent")
+    assert {pod["metadata"]["ownerReferences"][0]["controller"] for pod in world.pods()} == {False}
+    assert world.run("ray_cluster", definition=cluster())["actions"] == []

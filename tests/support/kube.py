@@ -44,6 +44,9 @@ class Kube:
         accept = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
         return self._server.api.request("GET", self.path(resource), headers=accept)["items"] or []
 
+    def watch(self, resource: str, seconds: int) -> Iterator[bytes]:
+        return self._server.api.watch(self.path(resource), seconds)
+
     def create(self, obj: Object) -> Object:
         for resource in self._resources(obj["apiVersion"]):
             if resource["kind"] == obj["kind"]:

@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import urllib3
 
@@ -58,11 +58,15 @@ class Kubelet:
         # Keeps the background thread from overwriting a status that the test has just set.
         self._lock = threading.Lock()
         self._stop = threading.Event()
+        #: Listing the Pods in every round would keep the API server busy.
+        self._listed: list[Object] = []
+        self._has_changed = threading.Event()
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._work, name="stand-in kubelet", daemon=True)
 
     def __enter__(self) -> "Kubelet":
         self._thread.start()
+        threading.Thread(target=self._watch, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -77,6 +81,13 @@ class Kubelet:
             pod = self._kube.get("pods", name)
             assert pod, f"There is no Pod {name}"
             self._write_status(pod, status)
+
+    def _watch(self) -> None:
+        while not self._stop.wait(self._interval):
+            with suppress(urllib3.exceptions.HTTPError, ApiError, OSError):
+                for _ in self._kube.watch("pods", seconds=10):
+                    self._has_changed.set()
+            self._has_changed.set()
 
     def _work(self) -> None:
         while not self._stop.wait(self._interval):
@@ -94,7 +105,10 @@ class Kubelet:
     def _pods_to_tend(self) -> Iterator[Object]:
         """Whole Pods are fetched only where there is work, which keeps an idle round cheap with a thousand of them."""
         path = self._kube.path("pods")
-        for item in self._kube.list_metadata("pods"):
+        if self._has_changed.is_set() or any(self._has_work(item["metadata"]) for item in self._listed):
+            self._has_changed.clear()
+            self._listed = self._kube.list_metadata("pods")
+        for item in self._listed:
             if self._stop.is_set():
                 return
             if self._has_work(item["metadata"]):

@@ -36,6 +36,6 @@
       ansible.builtin.import_role:
         name: rayops.k8s.raycluster
 
-    - name: Check that one Pod was made
+    - name: Check that the run or the keeper has replaced it
       ansible.builtin.assert:
-        that: raycluster_result.actions | selectattr('verb', '==', 'create') | map(attribute='count') | sum == 1
+        that: raycluster_result.cluster.status.readyWorkerReplicas == 2

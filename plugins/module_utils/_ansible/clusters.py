@@ -5,8 +5,8 @@ from __future__ import annotations
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context, no_changes, no_cluster_to_change
-from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
+from .._keeper.start import KeeperStart
 from .._kinds.raycluster.begin import Beginning
 from .._kinds.raycluster.edit.changes import ClusterChange, Editor, GroupChange, ServiceChange, as_manifest
 from .._kinds.raycluster.edit.owned import refuse_if_a_service_owns
@@ -31,6 +31,7 @@ from .._render.ports import dashboard_port
 from .._store.history import Revision
 from .._store.kuberay import managed_by_kuberay, read_cluster, read_kuberay
 from .._store.raycluster import ClusterRecord
+from .._store.record import Record
 from .._store.records import read_despite_damage, read_record
 from .drive import drive
 from .kuberay import adopting, finish_takeover, preview, release
@@ -72,8 +73,8 @@ def ray_cluster(session: Session) -> Json:
     )
     snapshot = converged(session, context, name, request)
     record = snapshot.record
-    if record.insists_on_keeper and params["wait"] and not session.check_mode:
-        session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+    if record.has_keeper and not session.check_mode:
+        await_keeper(session, context, record)
     if record.state.idle_suspension:
         context.notes.append(
             f"RayCluster {name} is suspended, as it was {record.state.idle_suspension}. A ray_job on it resumes it, "
@@ -94,6 +95,14 @@ def ray_cluster(session: Session) -> Json:
     asks_ray = params["wait"] and not session.check_mode
     versions = read_versions(context.client, snapshot.pods.head, dashboard_port(record.spec)) if asks_ray else None
     return {"cluster": _cluster(session, snapshot), "access": describe_access(record.spec, versions)}
+
+
+def await_keeper(session: Session, context: Context, record: Record) -> None:
+    start = KeeperStart(context, session.params["wait_timeout"])
+    if not record.insists_on_keeper:
+        start.look_once()
+    elif session.params["wait"]:
+        session.until_done(start.run_pass)
 
 
 def _manifest_and_context(session: Session) -> tuple[Manifest | None, Context]:

@@ -12,8 +12,8 @@ from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._common.words import listed
 from .._engine.context import Context, no_such
-from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
+from .._keeper.start import KeeperStart
 from .._kinds.owner.kind import Terms
 from .._kinds.raycronjob.edit import propose_cron_job
 from .._kinds.raycronjob.kind import CronKind, CronSetup, own_jobs

@@ -11,7 +11,8 @@ from .._engine.context import no_changes, no_cluster_to_change
 from .._engine.diff import diff_line
 from .._engine.objects.live import write_objects
 from .._engine.objects.plan import ObjectChange
-from .._keeper.install import KeeperStart, keeper_owners, plan_keeper
+from .._keeper.install import keeper_owners, plan_keeper
+from .._keeper.start import KeeperStart
 from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
 from .._kinds.raycluster.edit.changes import ClusterChange
 from .._kinds.raycluster.edit.propose import Request
@@ -48,7 +49,7 @@ def ray_keeper(session: Session) -> Json:
     chosen = _chosen(client, list(targets.values()), params["clusters"], present=present)
     for record in chosen:
         # A cluster that has the keeper by `auto` keeps that choice.
-        choice = {} if record.has_keeper == present else {"enabled": present, "with_owner": None}
+        choice = {} if present and record.has_keeper else {"enabled": present, "with_owner": None}
         change = ClusterChange(keeper={**options, **choice})
         request = Request(change.apply, Policy(KEEPER_RIGHTS), wait=False, check_mode=session.check_mode)
         targets[record.name] = converged(session, context, record.name, request).record

@@ -7,7 +7,6 @@ from functools import partial
 from .._common.objects import Json
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context
-from .._keeper.install import KeeperStart
 from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
 from .._kinds.rayservice.code.packages import with_package
@@ -24,6 +23,7 @@ from .._manifest.rayservice.spec import KIND, validate_service
 from .._render.objects.service_endpoints import serve_url
 from .._store.rayservice import ServiceRecord
 from .._store.records import list_records, read_record
+from .clusters import await_keeper
 from .drive import drive
 from .local_files import read_service_code
 from .owners import owner_change, tear_down
@@ -56,8 +56,8 @@ def ray_service(session: Session) -> Json:
         earlier = kind.record.state.findings
         drive(session, kind)
         context.notes += describe_findings(kind.record) if kind.record.state.findings != earlier else ()
-        if kind.is_assigned and kind.record.insists_on_keeper and params["wait"]:
-            session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
+        if kind.is_assigned:
+            await_keeper(session, context, kind.record)
     service = kind.record
     if not service.spec.get("suspend"):
         context.notes.append(f"Requests go to {serve_url(service.document)}.")

@@ -42,7 +42,9 @@ def default_keeper(context: Context, record: Record) -> Json:
     obstacle = _obstacle(context, record.with_state(keeper={**options, "by_default": True}))
     note = f"Without the keeper, {COSTS[record.KIND]} between runs. {obstacle}"
     context.notes += [note] if obstacle and note not in context.notes else []
-    return {} if record.has_keeper != bool(obstacle) else {"by_default": None if obstacle else True}
+    if obstacle:
+        return {"by_default": None} if record.has_keeper else {}
+    return {"by_default": True}
 
 
 def _obstacle(context: Context, record: Record) -> str:

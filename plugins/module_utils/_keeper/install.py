@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import base64
 import re
-import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, owner_in
-from .._diagnose.diagnoser import Diagnoser, Stuck
-from .._engine.context import Context, Wait
 from .._engine.objects.live import changes_nothing, needs_admin, read_objects
 from .._engine.objects.plan import ObjectChange, plan_object, plan_objects, with_owners
 from .._kinds.raycluster.edit.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
-from .._kube.resources import DEPLOYMENT
-from .._ray.pods import Pod, PodIndex, read_pod
+from .._kube.resources import DEPLOYMENT, POD
+from .._ray.pods import read_pod
 from .._render.autoscaler_link import keeper_host
+from .._render.labels import NODE_TYPE
 from .._render.objects.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
 from .._store.assignment import Assignment, list_assignments
 from .._store.raycluster import ClusterRecord
@@ -35,13 +33,12 @@ from .deployment import (
     render_config_map,
     render_deployment,
 )
-from .succession import keeper_pods, refusal_of, with_strategy
+from .succession import with_strategy
 
 _CODE, _DEPLOYMENT = Ref("v1", "ConfigMap", KEEPER), Ref(DEPLOYMENT.api_version, DEPLOYMENT.kind, KEEPER)
 _ACCOUNT = Ref("v1", "ServiceAccount", KEEPER)
 _REFS = [*map(Ref.of, [*render_namespace_rights(), *render_api()]), _CODE, _DEPLOYMENT]
-#: A Deployment that no controller has noticed by then never will be.
-_NOTICED_WITHIN = 3.0
+_CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
 class KeeperOwner(NamedTuple):
@@ -156,72 +153,27 @@ def plan_keeper(
     return [c for c in changes if c and not (settled and c.ref == _DEPLOYMENT and changes_nothing(client, c))]
 
 
-class KeeperStart:
-    """Passes that end once the keeper is Ready, or say why it is not."""
-
-    def __init__(self, context: Context, timeout: float, *, is_asked_for: bool = False) -> None:
-        """Unless the task `is_asked_for` this very keeper, an earlier one that works is enough, with a warning."""
-        self._is_asked_for = is_asked_for
-        self._context = context
-        self._timeout = timeout
-        self._since = time.monotonic()
-        self._diagnoser = Diagnoser(context.client, f"The keeper of namespace {context.client.namespace}", role="Pod")
-
-    def run_pass(self) -> Wait | None:
-        client, waited = self._context.client, time.monotonic() - self._since
-        live = client.get(DEPLOYMENT, KEEPER)
-        status = live.get("status", {}) if live else {}
-        current = live and status.get("observedGeneration") == live["metadata"]["generation"]
-        if current and status.get("replicas") == status.get("updatedReplicas") == status.get("readyReplicas") == 1:
-            return None
-        if not status and waited > _NOTICED_WITHIN:
-            warning = f"No controller has started Deployment {KEEPER}, so nothing heals between runs yet."
-            self._context.warnings.append(warning)
-            return None
-        pods = list(map(read_pod, keeper_pods(client)))
-        unready, refusal = [pod for pod in pods if not pod.is_ready], refusal_of(live or {})
-        try:
-            # The Pod of an earlier, wrong image may be there until the controller has caught up.
-            is_newest = current and status.get("updatedReplicas") and len(unready) == 1
-            self._diagnoser.fail_if_hopeless(PodIndex({}), unready if is_newest else [])
-            if waited > self._timeout or (refusal and waited > 10):
-                raise self._why_not(unready, refusal)
-        except Stuck as error:
-            if len(unready) == len(pods):
-                raise
-            self._go_on_with_the_earlier(error)
-            return None
-        return Wait(0.5, f"{KEEPER}: waiting for the keeper to start" if waited > 1 else "")
-
-    def _why_not(self, unready: Sequence[Pod], refusal: str) -> Stuck:
-        if unready:
-            return self._diagnoser.explain(unready, f"is not Ready after {self._timeout:.0f} s")
-        return Stuck(
-            f"Deployment {KEEPER} gets no new Pod: {refusal or 'no reason given'}. Correct that, or set keeper: false."
-        )
-
-    def _go_on_with_the_earlier(self, error: Stuck) -> None:
-        message = (
-            f"{error}\nThe earlier keeper goes on until a successor is Ready. Set keeper_image to an image that works "
-            f"or, if there is no room for both, delete that Deployment, {KEEPER}, and run again."
-        )
-        if self._is_asked_for:
-            raise Stuck(message) from error
-        self._context.warnings.append(message)
-
-
 def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
     image, account = (
         next(filter(None, (owner.options.get(option) for owner in owners)), "")
         for option in ("image", "service_account")
     )
     code, serves_api = program.digest(), any(owner.needs_api for owner in owners)
-    head, limits = owners[0].like_head, read_limit_ranges(client) or ()
+    head, limits = _head_to_follow(client, owners), read_limit_ranges(client) or ()
     deployment = render_deployment(
         code, image, account or KEEPER, head, limits, openshift=is_openshift(client), serves_api=serves_api
     )
     rights = [] if account else render_namespace_rights()
     return [*rights, *(render_api() if serves_api else []), render_config_map(code), deployment]
+
+
+def _head_to_follow(client: Client, owners: Sequence[KeeperOwner]) -> Json:
+    """The oldest owner's, but one mistyped image must not leave the whole namespace without a keeper."""
+    heads, failing = [owner.like_head for owner in owners], set()
+    if len({head["container"]["image"] for head in heads}) > 1:
+        pods = client.list_all(POD, read_pod, labelSelector=f"{MANAGED_BY}={MANAGER},{NODE_TYPE}=head")[0]
+        failing = {pod.image for pod in pods if pod.ray and pod.ray.reason in _CANNOT_PULL}
+    return next((head for head in heads if head["container"]["image"] not in failing), heads[0])
 
 
 def _content(client: Client, desired: Json, live: Json) -> Json:

@@ -10,6 +10,7 @@ from functools import partial
 from .._common.errors import RayOpsError
 from .._engine.context import Context, Wait
 from .._engine.step import Step
+from .._kinds.raycluster.edit.budgets import with_serving_budget
 from .._kinds.raycluster.kind import ClusterKind
 from .._kinds.raycluster.observe.lost_token import lost_secret
 from .._kinds.raycluster.observe.snapshot import Snapshot
@@ -56,6 +57,7 @@ class Keep(Step):
         self._idle_watch = IdleWatch(context, self._need_of_jobs)
         self._suspects: dict[str, float] = {}
         self._validated: object = None
+        self._budgets_due = 0.0
         #: Why it last had to fall back on replacing Pods. That is reported once.
         self._obstacle = ""
         self._rests_until: dict[str, float] = {}
@@ -96,6 +98,10 @@ class Keep(Step):
         return min(until_in_charge, self._heal(kind, dataclasses.replace(HEAL, scope=UPKEEP)))
 
     def _keep_all(self, kind: ClusterKind) -> float:
+        if kind.record.spec.settings.serving_budget and time.monotonic() > self._budgets_due:
+            # Somebody may have made a budget of their own since the deploy.
+            kind.store(with_serving_budget(self._context.client, kind.record, ()))
+            self._budgets_due = time.monotonic() + IDLE_SECONDS / 2
         snapshot = self._reconcilers[CLUSTER].observe(kind.record, HEAL)
         if secret := lost_secret(snapshot):
             raise RayOpsError(

@@ -81,6 +81,10 @@ class ClusterRecord(Record):
     def needs_keeper(self) -> bool:
         return super().needs_keeper or bool(self.idle_seconds or self.state.lifetime)
 
+    def pod_owners(self) -> list[Json]:
+        """`kubectl drain` takes a Pod that has a controller to be one that will be replaced."""
+        return [{**owner, "controller": self.has_keeper} for owner in self.owner_references()]
+
     def readable(self) -> Json:
         idle = {
             "suspend_when_idle": self.state.suspend_when_idle,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._keeper.nodes import closing_taints, tolerates
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.serving_budget import selects
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.raycluster.edit.budgets import selects
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.pods import Pod
 
 GPU = {"key": "gpu", "value": "a100", "effect": "NoSchedule"}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -62,15 +64,21 @@ def test_it_tells_ray_and_waits_until_the_raylet_or_gcs_has_gone(shell, ends, ow
             "--node_id=ab12",
             f"--python_worker_command={shell.directory}/python w.py",
         ]
-        with subprocess.Popen(["bash", "-c", "read", *options], stdin=subprocess.PIPE, env={"TOKEN": "a b"}) as raylet:
+        with subprocess.Popen(
+            ["bash", "-c", "read", *options], stdin=subprocess.PIPE, env={"TOKEN": "a b", "node": "x"}
+        ) as raylet:
             command = ray(worker(own_hook(own)))["lifecycle"]["preStop"]["exec"]["command"]
             # Outside a container, it must not find a real raylet of this machine.
             assert command[2].count("/proc/[0-9]*/") == 1
             hook = shell.start({"command": [word.replace("/proc/[0-9]*/", f"/proc/{raylet.pid}/") for word in command]})
             assert eventually(lambda: told.exists() and told.read_text()) == f"{address} ab12 595 a b\n"
             eventually(lambda: marker.exists() == is_first)
+            # As under a CPU limit.
+            hook.send_signal(signal.SIGSTOP)
+            time.sleep(2 if is_first and ends == "gcs" else 0)
+            hook.send_signal(signal.SIGCONT)
             with pytest.raises(subprocess.TimeoutExpired):
-                hook.wait(timeout=0.5)
+                hook.wait(timeout=0.7)
 
             raylet.kill() if ends == "raylet" else connection.close()
 

@@ -139,7 +139,7 @@ class ResumeCluster(Step):
 
 @dataclass(frozen=True)
 class HealCluster(Step):
-    """For one that has no keeper."""
+    """For one that has no keeper, or a default one that no run has seen start."""
 
     cluster: ClusterRecord
 

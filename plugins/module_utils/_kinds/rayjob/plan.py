@@ -226,7 +226,7 @@ class JobPlanner:
 
     def _follow(self, job: JobRecord) -> Iterator[Step]:
         cluster = self._own_cluster(job)
-        if cluster and not cluster.has_keeper:
+        if cluster and self._rights.converges and not cluster.insists_on_keeper:
             yield HealCluster(cluster)
         is_held_up = self._now - parse_time(job.status.get("rayJobInfo", {}).get("startTime")) > _USUAL_START_SECONDS
         line = f"{job.name}: {rules.why_pending(job)}" if is_held_up and rules.why_pending(job) else ""

@@ -142,7 +142,7 @@ class Serving:
         yield SizeCluster(spec, before, sizes, force, restored or {})
 
     def heal(self, service: ServiceRecord, *names: str) -> Iterator[Step]:
-        if self.rights.converges and not service.has_keeper:
+        if self.rights.converges and not service.insists_on_keeper:
             yield from (HealCluster(self.observed.clusters[name]) for name in names if name in self.observed.clusters)
 
     def remove(self, service: ServiceRecord, names: list[str]) -> Stage:

@@ -20,6 +20,9 @@ def min_available(spec: ClusterSpec, pods: int) -> int | None:
         match = _AMOUNT.fullmatch(str(written).strip())
         if match:
             amount = min(pods, int(match[1]) if match[1] else -(-pods * int(match[2]) // 100))
+            if form == "min_available" and match[1]:
+                # A count holds also for workers that turn Ready with nobody there to see it.
+                return min(spec.worker_pods, int(match[1]))
             return amount if form == "min_available" else pods - amount
     return None
 

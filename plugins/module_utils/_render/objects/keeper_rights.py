@@ -43,11 +43,7 @@ def render_cluster_rights(
     record = f"{spec.name}-raycluster"
     rules = [
         rule_to_hold(record),
-        # To mark Pods, and to drain them by a job in Ray.
-        _rule("", "pods", "patch"),
-        _rule("", "pods/proxy", "create delete"),
-        # To say why a rollout has failed.
-        _rule("", "pods/log", "get"),
+        *_rules_to_roll(),
         *_rules_to_repair(objects),
         # Whether or not there is one yet, since a later run with `edit` cannot add the right.
         _rule("", "secrets", "get patch", withheld),
@@ -107,9 +103,7 @@ def rules_for_new_records() -> list[Json]:
 def rules_to_build(objects: Sequence[Json], *, is_raycluster: bool) -> list[Json]:
     """For making and removing clusters with such objects. Their names are not known yet, so no rule has one."""
     rules = [
-        _rule("", "pods", "patch"),
-        _rule("", "pods/proxy", "create update delete"),
-        _rule("", "pods/log", "get"),
+        *_rules_to_roll("create update delete"),
         *rules_for_new_records(),
         _rule("", "services", _MANAGE),
         _rule("policy", "poddisruptionbudgets", f"list {_MANAGE}"),
@@ -126,6 +120,11 @@ def rules_to_build(objects: Sequence[Json], *, is_raycluster: bool) -> list[Json
         # Nobody may grant a right that they lack.
         rules += [{key: rule[key] for key in ("apiGroups", "resources", "verbs")} for rule in obj.get("rules", ())]
     return rules
+
+
+def _rules_to_roll(proxy_verbs: str = "create delete") -> list[Json]:
+    """To mark Pods, to drain them by a job in Ray, and to say why a new one does not start."""
+    return [_rule("", "pods", "patch"), _rule("", "pods/proxy", proxy_verbs), _rule("", "pods/log", "get")]
 
 
 def _rules_to_repair(objects: Sequence[Json]) -> list[Json]:

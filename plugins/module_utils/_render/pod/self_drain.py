@@ -24,8 +24,8 @@ _KUBERNETES_GRACE = 30
 _MARGIN = 5
 #: The shortest that the kubelet gives.
 _JUST_TO_STOP = 2
-#: How long GCS may be away: with fault tolerance, until a new head runs.
-_GCS_SECONDS, _FAULT_TOLERANT_GCS_SECONDS = 1, 120
+#: For how many looks, 0.3 s apart, GCS may be away: with fault tolerance, until a new head runs.
+_GCS_LOOKS, _FAULT_TOLERANT_GCS_LOOKS = 3, 400
 _STOPS_RAY = re.compile(r"\bray\s+stop\b")
 
 # A raylet that drains ends once it has no work. Its connection to GCS is looked up, not tried, so that a drain which
@@ -44,13 +44,14 @@ drain() {
     esac
   done <"$raylet"
   (
+    set -- "${python%% *}" -c "$program" "$gcs" "$node" "$seconds"
     while IFS= read -r -d '' variable; do export "$variable"; done <"${raylet%/*}/environ"
-    exec "${python%% *}" -c "$program" "$gcs" "$node" "$seconds"
+    exec "$@"
   ) </dev/null >/dev/null 2>&1 &
   printf -v connection ':%04X 01 ' "${gcs##*:}"
-  seen=0
-  while ((SECONDS < seconds + 2 && SECONDS - seen <= patience)) && read -r -d '' _ <"$raylet"; do
-    grep -qs "$connection" /proc/net/tcp /proc/net/tcp6 && seen=$SECONDS
+  misses=0
+  while ((SECONDS < seconds + 2 && misses < patience)) && read -r -d '' _ <"$raylet"; do
+    grep -qs "$connection" /proc/net/tcp /proc/net/tcp6 && misses=0 || ((++misses))
     sleep 0.3
   done 2>/dev/null
 }
@@ -95,10 +96,13 @@ def add_self_drain(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     keeps_replicas = spec.serves and release and release < _MOVES_REPLICAS_SINCE
     grace = pod_spec.setdefault(_GRACE, _GRACE_OF_OLDER_SERVE if keeps_replicas else _GENEROUS_GRACE)
     own = _own_hook(group).get("exec", {}).get("command", [])
-    patience = _FAULT_TOLERANT_GCS_SECONDS if spec.fault_tolerant else _GCS_SECONDS
+    patience = _FAULT_TOLERANT_GCS_LOOKS if spec.fault_tolerant else _GCS_LOOKS
     script = f"seconds={grace - _MARGIN} patience={patience} program={shlex.quote(_program(spec))}{_WAIT}{_calls(own)}"
     ray = pod_spec["containers"][0]
     ray.setdefault("lifecycle", {})["preStop"] = {"exec": {"command": ["bash", "-c", script, "drain", *own]}}
+    for probe in filter(None, map(ray.get, ("livenessProbe", "startupProbe"))):
+        # A raylet that hangs would keep the hook waiting.
+        probe.setdefault(_GRACE, min(grace, _KUBERNETES_GRACE))
     # From 2.58 Ray would drain again on SIGTERM, and wait for a GCS that may have gone meanwhile.
     default_variables(ray, literals({"RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0"}))
 

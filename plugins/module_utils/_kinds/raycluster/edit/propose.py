@@ -49,13 +49,13 @@ from ..steps.apply import with_head_name
 from ..steps.idle import leaves_more_than_objects
 from ..steps.lifetime import with_lifetime
 from ..steps.reconcile import Pass, Reconciler
+from .budgets import refuse_a_second_budget, with_serving_budget
 from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
 from .exposure import with_exposure_noted, with_guarded_dashboard
 from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
-from .serving_budget import with_serving_budget
 from .surroundings import gang_warnings, with_namesake_secret, with_platform
 from .suspension import work_in_the_way
 
@@ -198,6 +198,7 @@ class ClusterProposal:
                 "Only the keeper can tell which Pods have work, and keeper is false. Turn it on, or set "
                 "protect_from_drain to false."
             )
+        refuse_a_second_budget(self._client, target)
         if context.plan_keeper is no_changes or request.owner or ORIGIN_KIND_LABEL in target.spec.labels:
             return target
         return target.with_keeper_options(context.default_keeper(context, target))
@@ -397,20 +398,22 @@ class ClusterProposal:
 
 def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
     """For the keeper, whose Role a caller with `edit` has to leave as it is."""
-    before, after = (
-        (
-            one.spec.settings.autoscaler_via_keeper,
-            # Only an earlier release has written a Role that cannot patch Pods.
-            one.spec.settings.kueue and not one.state.keeper.get("by_default"),
-            one.spec.settings.protect_from_drain,
-            bool(one.idle_seconds or one.state.lifetime) and bool(one.state.keeper.get("by_default")),
-            bool(one.state.lifetime),
-            one.is_deleted_when_idle,
-            one.is_deleted_when_idle and leaves_more_than_objects(one.spec),
-        )
-        for one in (live, target)
-    )
-    return any(wanted and not had for had, wanted in zip(before, after))
+    return bool(_features_with_rights(target) - _features_with_rights(live))
+
+
+def _features_with_rights(record: ClusterRecord) -> set[str]:
+    settings, by_default = record.spec.settings, record.state.keeper.get("by_default")
+    features = {
+        "autoscaler": settings.autoscaler_via_keeper,
+        # Only an earlier release has written a Role that cannot patch Pods.
+        "queue": settings.kueue and not by_default,
+        "protection": settings.protect_from_drain,
+        "lifetime": record.state.lifetime,
+        "idleness": record.idle_seconds and by_default,
+        "idle deletion": record.is_deleted_when_idle,
+        "cleanup": record.is_deleted_when_idle and leaves_more_than_objects(record.spec),
+    }
+    return {name for name, is_on in features.items() if is_on}
 
 
 def _is_name(text: str) -> bool:

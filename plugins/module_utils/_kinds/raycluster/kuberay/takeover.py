@@ -125,9 +125,7 @@ class Takeover:
     def run(self, writer: Client, log: ActionLog) -> ClusterRecord:
         """Returns the record as it is to be stored."""
         record, owner = self._record, self._record.owner_reference()
-        in_parallel(
-            lambda pod: self._take_pod(writer, pod, {**owner, "controller": record.has_keeper}, log), self._pods
-        )
+        in_parallel(lambda pod: self._take_pod(writer, pod, record.pod_owners()[0], log), self._pods)
         self._take_objects(writer, owner, log)
         self._delete_raycluster(writer, log)
         # An object that is listed and missing counts as lost. A token that Ray asks for is then read from the head.

@@ -28,7 +28,7 @@ from .head import (
     workers_go_with,
     workers_of_a_lost_head,
 )
-from .metadata import plan_relabels
+from .metadata import plan_controllers, plan_relabels
 from .model import NewReplica, Plan, Policy, Removal
 from .objects import plan_generated
 from .protection import is_recount, plan_idle_marks
@@ -55,7 +55,9 @@ def make_plan(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, po
     changes = plan_generated(spec, objects, snapshot, Plan())
     if policy.scope == model.HEAD_SERVICE:
         return Plan(objects=[change for change in changes if change.ref == service])
-    return Plan(objects=[change for change in changes if change.ref.name == rights_name(spec)])
+    # With the keeper comes and goes what only it makes true.
+    own = [one for one in changes if one.ref.name == rights_name(spec) or one.ref.kind == "PodDisruptionBudget"]
+    return Plan(objects=own, relabel=plan_controllers(snapshot, ()))
 
 
 def _plan_cluster(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapshot, policy: Policy, ray: RayView) -> Plan:

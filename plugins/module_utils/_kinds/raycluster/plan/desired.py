@@ -25,13 +25,13 @@ def is_marked(obj: Json, annotation: str) -> bool:
     return bool(obj["metadata"].get("annotations", {}).get(annotation) == "true")
 
 
-def desired_objects(record: ClusterRecord, pods: Collection[Pod] = ()) -> list[Json]:
+def desired_objects(record: ClusterRecord, pods: Collection[Pod] = (), now: float = 0.0) -> list[Json]:
     spec = record.spec
     addresses: dict[str, list[str]] = {"head": [], "worker": []}
     for pod in pods:
         if pod.ip and not pod.terminating and not pod.finished:
             addresses["head" if pod.is_head else "worker"].append(pod.ip)
-    objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()}, census_of(pods))
+    objects = render_objects(spec, {role: sorted(found) for role, found in addresses.items()}, census_of(pods, now))
     if record.has_keeper and not record.state.keeper.get("service_account") and not record.is_kept_with_its_owner:
         # First, so that the keeper can make the rest if the run dies.
         objects[:0] = render_cluster_rights(

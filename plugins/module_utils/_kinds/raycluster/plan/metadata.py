@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Collection
 
 from ...._common.objects import Json
 from ...._manifest.raycluster.model import ClusterSpec, GroupSpec
@@ -12,7 +13,6 @@ from ...._render.labels import GROUP, node_selector
 from ...._render.pod.assemble import render_pod
 from ..observe.snapshot import Snapshot
 from .model import CONTROLLER, RECLAIMED, Plan, Relabel
-from .objects import pod_owners
 
 _SECTIONS = ("labels", "annotations")
 
@@ -33,13 +33,7 @@ def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Rel
         for pod in snapshot.pods
         if (pod.is_orphan or pod.lacks_labels) and not pod.terminating and pod.uid not in going
     ]
-    record = snapshot.record
-    relabels += [
-        Relabel(pod, {"ownerReferences": pod_owners(record)}, CONTROLLER)
-        for pod in snapshot.pods
-        if pod.owner_uid == record.uid and pod.has_controller != record.has_keeper
-        if not (pod.lacks_labels or pod.terminating or pod.uid in going)
-    ]
+    relabels += plan_controllers(snapshot, going)
     for group in (spec.head, *spec.groups):
         pods = snapshot.pods.heads if group.is_head else snapshot.pods.workers_by_group.get(group.name)
         if not pods:
@@ -56,9 +50,19 @@ def plan_relabels(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> list[Rel
     return relabels
 
 
+def plan_controllers(snapshot: Snapshot, going: Collection[str]) -> list[Relabel]:
+    record = snapshot.record
+    return [
+        Relabel(pod, {"ownerReferences": record.pod_owners()}, CONTROLLER)
+        for pod in snapshot.pods
+        if pod.owner_uid == record.uid and pod.has_controller != record.has_keeper
+        if not (pod.lacks_labels or pod.terminating or pod.uid in going)
+    ]
+
+
 def _reclaiming(spec: ClusterSpec, snapshot: Snapshot, pod: Pod) -> Json:
     labels = {**node_selector(spec, "head"), GROUP: pod.group} if pod.lacks_labels else {}
-    return {"labels": labels, "ownerReferences": pod_owners(snapshot.record)}
+    return {"labels": labels, "ownerReferences": snapshot.record.pod_owners()}
 
 
 def _changeable(pod: Json) -> Json:

@@ -59,13 +59,8 @@ def plan_generated(spec: ClusterSpec, objects: Sequence[Json], snapshot: Snapsho
 
 def owners_of(body: Json, record: ClusterRecord) -> list[Json]:
     if body["kind"] == "Pod":
-        return pod_owners(record)
+        return record.pod_owners()
     return [] if is_marked(body, RETAIN) else record.owner_references()
-
-
-def pod_owners(record: ClusterRecord) -> list[Json]:
-    """`kubectl drain` takes a Pod that has a controller to be one that will be replaced."""
-    return [{**owner, "controller": record.has_keeper} for owner in record.owner_references()]
 
 
 def _old_pods_remain(spec: ClusterSpec, snapshot: Snapshot, plan: Plan) -> bool:

@@ -14,10 +14,12 @@ from ..observe.snapshot import Snapshot
 from .model import Relabel
 
 
-def census_of(pods: Collection[Pod]) -> Census:
-    """An evicted worker counts until it has gone, so that the next eviction waits for its replicas to have moved."""
+def census_of(pods: Collection[Pod], now: float) -> Census:
+    """An evicted worker counts through its grace period, so the next eviction waits until its replicas have moved."""
     workers = [pod for pod in pods if not pod.is_head]
-    serving = sum(pod.ready or (pod.terminating and pod.ray_running and pod.has_been_ready) for pod in workers)
+    serving = sum(
+        pod.ready or (now < (pod.deletion_due or 0) and pod.ray_running and pod.has_been_ready) for pod in workers
+    )
     return Census(serving, sum(pod.ready and not pod.is_marked_idle for pod in workers))
 
 

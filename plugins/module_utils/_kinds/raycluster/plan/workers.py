@@ -130,6 +130,8 @@ class GroupPlanner:
         return max(allowed, self._desired + self._surge_for_serve(stale)) if is_above else allowed
 
     def _remove_surplus(self) -> None:
+        while len(self._moving) > self._desired:
+            self._retire(self._moving.pop(), model.SURPLUS)
         # Removing the last outdated replica ends the surge, which may leave more to remove.
         while len(self._active) > self._allowed():
             self._remove(self._in_victim_order(self._active)[: len(self._active) - self._allowed()])
@@ -201,6 +203,9 @@ class GroupPlanner:
 
     def _fill(self) -> None:
         missing = self._desired - sum(not self._is_stale(replica) for replica in self._active)
+        if self._policy.cordoned is None:
+            # A run does not depend on the replacement, for which there may be no room.
+            missing -= sum(not replica.drain_reason for replica in self._moving)
         rolling = any(map(self._is_stale, self._active + self._leaving))
         room = self._desired + (self._surge if rolling else 0) - len(self._active) - len(self._leaving)
         if room <= 0 < missing:

@@ -36,8 +36,9 @@ def watch_lifetime(kind: ClusterKind, store_jobs: Needed, warn: Callable[[str, s
     if not lifetime:
         return math.inf
     notice, ends = min(lifetime["seconds"] / 10, _LONGEST_WARNING_SECONDS), parse_time(lifetime["ends"])
-    if now < (ends if "warned" in lifetime else ends - notice):
-        return (ends if "warned" in lifetime else ends - notice) - now
+    due = ends if "warned" in lifetime else ends - notice
+    if now < due:
+        return due - now
     if "warned" not in lifetime:
         # A keeper that has been away still gives the whole notice.
         end = timestamp(max(ends, now + notice))

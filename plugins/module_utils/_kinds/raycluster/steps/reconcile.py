@@ -95,7 +95,9 @@ class Reconciler:
 
     def desired(self, snapshot: Snapshot) -> list[Json]:
         return [
-            obj for obj in desired_objects(snapshot.record, list(snapshot.pods)) if Ref.of(obj) not in self.forbidden
+            obj
+            for obj in desired_objects(snapshot.record, list(snapshot.pods), snapshot.now)
+            if Ref.of(obj) not in self.forbidden
         ]
 
     def look(self, snapshot: Snapshot, policy: Policy) -> Pass:
