@@ -32,6 +32,7 @@ def test_a_cluster_lives_its_life_from_survey_answers(awx, kube, demo):
     deployed = awx.launch("deploy_raycluster", **demo, raycluster_image="rayproject/ray:test", raycluster_workers="2")
     head = f"demo-head-svc.{kube.namespace}.svc.cluster.local"
     endpoints = {"dashboard_url": f"http://{head}:8265", "address": f"{head}:6379", "token_secret": "demo"}
+    endpoints["client_address"] = f"ray://{head}:10001"
     assert deployed.artifacts["ray_endpoints"] == endpoints
     cluster = deployed.artifacts["ray_cluster"]
     assert (cluster["name"], cluster["namespace"], cluster["generation"]) == ("demo", kube.namespace, 1)

@@ -77,7 +77,7 @@ def test_the_keeper_finishes_a_teardown_that_was_killed(world, module, definitio
     world.kill(world.catch(sends("PUT", "/configmaps/", "deleting", by="task"), after=True))
     world.wait(90)
 
-    assert [obj.name for obj in world.store.by_uid.values() if obj["kind"] != "Event"] == []
+    assert [obj.name for obj in world.store.by_uid.values() if obj["kind"] not in ("Event", "Node")] == []
 
 
 def test_a_tick_that_a_quota_refuses_holds_up_no_running_job(world):

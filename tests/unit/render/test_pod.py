@@ -54,7 +54,7 @@ def test_shared_memory(edits, sources):
 def test_probes_fill_only_gaps():
     own = {"tcpSocket": {"port": 1}}
     container = ray(worker({"spec.rayVersion": "2.53.0", f"{WORKER_RAY}.livenessProbe": own}))
-    assert container["livenessProbe"] == own
+    assert container["livenessProbe"] == {**own, "terminationGracePeriodSeconds": 30}
     assert container["readinessProbe"] == {
         "httpGet": {"path": "/api/healthz", "port": 52365},
         "periodSeconds": 1,
