@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.cluster.kubelet import MISSING, image_of
+from tests.simulation.cluster.kubelet import MISSING, NODES, image_of
 from tests.simulation.manifests import IMAGE, cluster, job, service
 from tests.simulation.stories import all_ends_well, outcomes, ran, sends
 
@@ -168,3 +168,17 @@ def test_a_default_keeper_that_cannot_start_draws_a_warning_and_a_waiting_task_h
     own = world.ray.jobs[0].head.cluster
     world.lose(*world.pods(own, "worker"))
     world.until(lambda: world.ready(own, "worker"), seconds=30)
+
+
+def test_a_keeper_that_is_restarting_does_not_follow_a_service_to_a_broken_image(world):
+    world.run("ray_service", definition=service("good1"))
+    world.wait(5)
+    run = world.start("ray_service", definition=service("good1", f"ray:{MISSING}"), wait_timeout=20)
+    world.catch(sends("PUT", "/shop-rayservice", by="task"), after=True)
+    for node in NODES:
+        world.disruptions.cordon(node)
+    world.kill(world.keepers.cut_off())
+    world.resume(run.actor)
+    world.finish(run)
+
+    assert image_of(world.store.get("deployments", "rayops-keeper")["spec"]["template"]) == IMAGE

@@ -39,7 +39,7 @@ from .._store.rayservice import ServiceRecord
 from .._store.record import IN_RAYCLUSTER, Record, withheld_name
 from .._store.records import list_records
 from .deployment import like_head
-from .install import keeper_owners, plan_keeper, read_installation, refuse_another_account
+from .install import head_pods, keeper_owners, plan_keeper, read_installation, refuse_another_account
 
 
 def plan_assignment(client: Client, owner: Record, duty: Duty | None) -> list[ObjectChange] | None:
@@ -102,19 +102,24 @@ def _assignment(client: Client, owner: Record, cluster: ClusterRecord, duty: Dut
     changes_record = earlier and earlier.record == "custom_resource" and cluster.holder != IN_RAYCLUSTER
     if earlier and earlier.edition == edition and not (changes_record and has_kueue(client)):
         return earlier
-    # A keeper that works stays on its image: the manifest's new one is yet to prove itself.
-    works = (client.get(DEPLOYMENT, KEEPER) or {}).get("status", {}).get("readyReplicas")
     return Assignment(
         owner.KIND,
         owner.name,
         edition,
         {key: owner.state.keeper[key] for key in ("image", "service_account") if owner.state.keeper.get(key)},
-        earlier.like_head if earlier and works else like_head(cluster.spec.head),
+        earlier.like_head if earlier and _has_worked(client, earlier) else like_head(cluster.spec.head),
         bool(earlier and earlier.needs_api) or cluster.spec.settings.autoscaler_via_keeper,
         "custom_resource" if cluster.holder == IN_RAYCLUSTER else "configmap",
         duty.timeout,
         live["metadata"] if live else {},
     )
+
+
+def _has_worked(client: Client, earlier: Assignment) -> bool:
+    """Then the keeper stays on that image, also while it restarts: the manifest's new one is yet to prove itself."""
+    if (client.get(DEPLOYMENT, KEEPER) or {}).get("status", {}).get("readyReplicas"):
+        return True
+    return any(pod.ready and pod.image == earlier.like_head["container"]["image"] for pod in head_pods(client))
 
 
 def _rules(client: Client, owner: Record, cluster: ClusterRecord) -> list[Json]:

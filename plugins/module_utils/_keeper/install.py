@@ -14,7 +14,7 @@ from .._engine.objects.plan import ObjectChange, plan_object, plan_objects, with
 from .._kinds.raycluster.edit.surroundings import is_openshift, read_limit_ranges
 from .._kube.client import Client
 from .._kube.resources import DEPLOYMENT, POD
-from .._ray.pods import read_pod
+from .._ray.pods import Pod, read_pod
 from .._render.autoscaler_link import keeper_host
 from .._render.labels import NODE_TYPE
 from .._render.objects.keeper_rights import KEEPER, VERSION_KEY, render_namespace_rights
@@ -167,12 +167,15 @@ def _render(client: Client, owners: Sequence[KeeperOwner]) -> list[Json]:
     return [*rights, *(render_api() if serves_api else []), render_config_map(code), deployment]
 
 
+def head_pods(client: Client) -> list[Pod]:
+    return client.list_all(POD, read_pod, labelSelector=f"{MANAGED_BY}={MANAGER},{NODE_TYPE}=head")[0]
+
+
 def _head_to_follow(client: Client, owners: Sequence[KeeperOwner]) -> Json:
     """The oldest owner's, but one mistyped image must not leave the whole namespace without a keeper."""
     heads, failing = [owner.like_head for owner in owners], set()
     if len({head["container"]["image"] for head in heads}) > 1:
-        pods = client.list_all(POD, read_pod, labelSelector=f"{MANAGED_BY}={MANAGER},{NODE_TYPE}=head")[0]
-        failing = {pod.image for pod in pods if pod.ray and pod.ray.reason in _CANNOT_PULL}
+        failing = {pod.image for pod in head_pods(client) if pod.ray and pod.ray.reason in _CANNOT_PULL}
     return next((head for head in heads if head["container"]["image"] not in failing), heads[0])
 
 

@@ -54,7 +54,7 @@ def no_task_is_lost(world):
     """But with its Pod's node, or with a head."""
     for task in (task for task in world.disruptions.tasks if task.is_lost):
         cluster = task.pod.labels["ray.io/cluster"]
-        is_crash = any(pod.uid == task.pod.uid for _, pod in world.losses) and task.pod.uid not in world.evictions
+        is_crash = sum(pod.uid == task.pod.uid for _, pod in world.losses) > world.evictions.count(task.pod.uid)
         ends = (one.time for one in world.ray.loadings if one.cluster == cluster and not one.version)
         if not is_crash and not any(
             task.start < end < deadline(world, task.end, _HEAD_FOLLOWS_SECONDS) for end in ends
