@@ -88,7 +88,7 @@ def test_our_own_removals_do_not_wait_out_the_grace_period(run, kube, kubelet):
 
     run("ray_cluster", name="demo", state="absent", wait=False)
 
-    assert kube.get("pods", worker["metadata"]["name"])["metadata"]["deletionGracePeriodSeconds"] == 2
+    assert kube.get("pods", worker["metadata"]["name"])["metadata"]["deletionGracePeriodSeconds"] == 1
 
 
 def test_an_earlier_releases_workers_stay_and_the_status_counts_them(second_release, run, admin, kube, namespace):

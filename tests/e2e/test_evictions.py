@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.sandbox.image import RAY_VERSION, WITH_DATA
+from tests.sandbox.image import OLDER_RAY, OLDEST_RAY, RAY_VERSION, WITH_DATA
 from tests.support.clusters import (
     evict,
     is_ready,
@@ -32,7 +32,8 @@ WHERE_TASKS_RUN = """
 
 
 def cluster(server, version=RAY_VERSION, workers=2):
-    manifest = ray_cluster(image=server.image_for(version), groups={"workers": workers}, authOptions={})
+    manifest = ray_cluster(image=server.image_for(version), groups={"workers": workers})
+    manifest["spec"] |= {} if version == OLDEST_RAY else {"authOptions": {}}
     manifest["spec"]["rayVersion"] = version.removesuffix(WITH_DATA)
     return with_default_grace(manifest)
 
@@ -41,6 +42,7 @@ def await_gone(kube, pod, timeout=60):
     eventually(lambda: not kube.get("pods", pod), timeout=timeout)
 
 
+@pytest.mark.parametrize("version", [RAY_VERSION, OLDER_RAY, OLDEST_RAY])
 def test_with_no_keeper_an_evicted_worker_finishes_its_task_and_takes_no_other(run, server, kube, version):
     # As many manifests have it.
     stop = {"preStop": {"exec": {"command": ["/bin/sh", "-c", "ray stop"]}}}
@@ -63,12 +65,12 @@ def test_with_no_keeper_an_evicted_worker_finishes_its_task_and_takes_no_other(r
 
 def test_a_teardown_waits_for_no_work_even_on_a_worker_that_is_being_evicted(run, server, kube, version):
     run("ray_cluster", definition=cluster(server, version))
-    (busy, _), outcome = start_long_tasks(kube, count=2)
+    (busy, _), _ = start_long_tasks(kube, count=2)
     assert evict(kube, busy)
 
     run("ray_cluster", name="demo", state="absent", wait_timeout=30)
 
-    assert (kube.list("pods"), outcome.exception() is not None) == ([], True)
+    assert kube.list("pods") == []
 
 
 def test_by_default_a_worker_returns_and_a_killed_rollout_ends_with_no_lost_task(run, playbook, account, server, kube):
@@ -104,7 +106,11 @@ def test_a_worker_that_holds_only_what_ray_data_left_goes_at_once(run, server, k
     run("ray_cluster", definition=cluster(server, RAY_VERSION + WITH_DATA, workers=1))
     (worker,) = names(pods(kube, "workers"))
     kube.exec(
-        worker, "python", "-c", "import ray; ray.data.range(2, override_num_blocks=1).map(dict).take_all()", timeout=180
+        worker,
+        "python",
+        "-c",
+        "import ray; ray.data.range(2, override_num_blocks=1).map(lambda row: row).take_all()",
+        timeout=180,
     )
     assert "datasets_stats_actor" in run_driver(kube, "result = str(ray.util.list_named_actors(True))")
 

@@ -75,7 +75,7 @@ def test_the_routes_weights_follow_the_steps(run, server, ray, kube, router, tmp
 
 
 def test_without_the_right_or_the_class_the_serve_service_splits_the_traffic(run, server, ray, kube, router):
-    assert "may not manage Gateways" in run("ray_service", definition=SERVICE)["notes"][0]
+    assert "may not manage Gateways" in "".join(run("ray_service", definition=SERVICE)["notes"])
     other = edited(SERVICE, {"upgradeStrategy.clusterUpgradeOptions.gatewayClassName": "other"})
     assert "no GatewayClass other" in run("ray_service", definition=other, kubeconfig=server.kubeconfig)["notes"][0]
     assert kube.list("httproutes") == []

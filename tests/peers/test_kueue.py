@@ -461,7 +461,8 @@ def test_a_cluster_that_the_first_release_started_outside_the_queue_stays(run, k
     before, mark = uids(pods(kube)), audit.mark()
     result = run("ray_cluster", definition=cluster(), allow_head_restart=True, **QUICK)
     assert "started outside the queue" in result["warnings"][0]
-    assert [one for one in audit.writes(since=mark) if one.resource == "pods"] == []
+    assert {one.verb for one in audit.writes(since=mark) if one.resource == "pods"} == {"patch"}
+    assert not any(QUEUE in pod["metadata"]["labels"] for pod in pods(kube))
     run("ray_worker_group", cluster="demo", replicas=4, **QUICK)
     assert before < uids(ready(kube))
     assert workloads(kube) == set()

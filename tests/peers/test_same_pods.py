@@ -39,6 +39,7 @@ ALLOWED = {
     rf"({SIDECAR}\.volumeMounts|volumes)\.(ray-)?logs": "its log volume",
     r"annotations\.(karpenter\.sh|cluster-autoscaler\.kubernetes\.io)/.*": "keep node autoscalers away",
     r".*terminationGracePeriodSeconds|.*\.(lifecycle.*|env\.RAY_GRACEFUL_SHUTDOWN_\w+)": "A worker drains itself",
+    r".*\.env\.RAY_RUNTIME_ENV_TEMPORARY_REFERENCE_EXPIRATION_S": "The head keeps uploaded code for 20 days",
     r"containers\.autoscaler\.command\[1\]": "The autoscaler starts in the same kind of shell as Ray",
 }
 

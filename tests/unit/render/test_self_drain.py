@@ -26,13 +26,13 @@ def own_hook(script):
 @pytest.mark.parametrize(
     ("edits", "grace", "for_our_removals"),
     [
-        ({}, 600, "2"),
-        ({GRACE: 3600}, 3600, "2"),
+        ({}, 600, "1"),
+        ({GRACE: 3600}, 3600, "1"),
         (SIDECAR, 600, "30"),
         ({**SIDECAR, GRACE: 90}, 90, "90"),
         (own_hook("true"), 600, "30"),
-        ({**SERVES, f"{WORKER_RAY}.image": "rayproject/ray:2.59.0"}, 60, "2"),
-        ({**SERVES, f"{WORKER_RAY}.image": "rayproject/ray:2.60.0"}, 600, "2"),
+        ({**SERVES, f"{WORKER_RAY}.image": "rayproject/ray:2.59.0"}, 60, "1"),
+        ({**SERVES, f"{WORKER_RAY}.image": "rayproject/ray:2.60.0"}, 600, "1"),
         ({GRACE: 9}, 9, None),
         ({HOOK: {"preStop": {"sleep": {"seconds": 5}}}}, None, None),
     ],
@@ -71,7 +71,7 @@ def test_it_tells_ray_and_waits_until_the_raylet_or_gcs_has_gone(shell, ends, ow
             # Outside a container, it must not find a real raylet of this machine.
             assert command[2].count("/proc/[0-9]*/") == 1
             hook = shell.start({"command": [word.replace("/proc/[0-9]*/", f"/proc/{raylet.pid}/") for word in command]})
-            assert eventually(lambda: told.exists() and told.read_text()) == f"{address} ab12 595 a b\n"
+            assert eventually(lambda: told.exists() and told.read_text()) == f"{address} ab12 594 a b\n"
             eventually(lambda: marker.exists() == is_first)
             # As under a CPU limit.
             hook.send_signal(signal.SIGSTOP)

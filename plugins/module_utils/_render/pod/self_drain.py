@@ -22,8 +22,8 @@ _MOVES_REPLICAS_SINCE, _GRACE_OF_OLDER_SERVE = (2, 60), 60
 _KUBERNETES_GRACE = 30
 #: Ray gets the end of the grace period to stop in. The command that drains takes about as long to start.
 _MARGIN = 5
-#: The shortest that the kubelet gives.
-_JUST_TO_STOP = 2
+#: The hook waits that long before it starts Python, and the kubelet adds two seconds for SIGTERM.
+_JUST_TO_STOP = 1
 #: For how many looks, 0.3 s apart, GCS may be away: with fault tolerance, until a new head runs.
 _GCS_LOOKS, _FAULT_TOLERANT_GCS_LOOKS = 3, 400
 _STOPS_RAY = re.compile(r"\bray\s+stop\b")
@@ -44,7 +44,8 @@ drain() {
     esac
   done <"$raylet"
   (
-    set -- "${python%% *}" -c "$program" "$gcs" "$node" "$seconds"
+    sleep 1.2
+    set -- "${python%% *}" -c "$program" "$gcs" "$node" $((seconds - 1))
     while IFS= read -r -d '' variable; do export "$variable"; done <"${raylet%/*}/environ"
     exec "$@"
   ) </dev/null >/dev/null 2>&1 &

@@ -53,6 +53,7 @@ def as_taken(record: ClusterRecord, pods: Collection[Pod]) -> Collection[Pod]:
     return [
         pod._replace(
             owner_uid=record.uid,
+            has_controller=record.has_keeper,
             is_orphan=False,
             revision=_revision(record, pod.group),
             ray_version=record.state.takeover["ray_version"],
