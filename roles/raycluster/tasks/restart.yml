@@ -10,7 +10,8 @@
           name: "{{ _raycluster_required_name }}"
           namespace: "{{ _raycluster_namespace or omit }}"
           state: restarted
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge, drain_timeout, drain_notice, force, allow_head_restart]
+        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
+                         drain_timeout, drain_notice, force, allow_head_restart]
       register: _raycluster_whole
       when: raycluster_group is falsy
 
@@ -24,7 +25,8 @@
           namespace: "{{ _raycluster_namespace or omit }}"
           name: "{{ raycluster_group }}"
           state: restarted
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge, drain_timeout, drain_notice, force]
+        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
+                         drain_timeout, drain_notice, force]
       register: _raycluster_part
       when: raycluster_group is truthy
   always:
