@@ -80,7 +80,7 @@ def test_any_other_change_is_refused_while_the_job_runs(run, ray, audit, folder)
     assert (audit.writes(since=mark), ray.job().status) == ([], "RUNNING")
 
     (folder / "train.py").write_text("print(2)")
-    assert f"stops job {ray.job().id}" in run("ray_job", allow_restart=True, **options)["notes"][1]
+    assert f"stops job {ray.job().id}" in run("ray_job", allow_restart=True, keeper=False, **options)["notes"][0]
     assert [job.status for job in ray.submissions] == ["STOPPED", "RUNNING"]
 
     # The record still says that it runs.
