@@ -78,7 +78,7 @@ test-api: $(VENV) ## Test against a real API server
 test-packaging: $(VENV) .venv-galaxy/.installed ## Build, inspect and install the tarball and the wheel
 	.venv/bin/pytest tests/packaging --numprocesses 2 $(PYTEST_ARGS)
 
-test-e2e: $(VENV) ## Test against real Kubernetes and real Ray, and run molecule
+test-e2e: $(VENV) ## Test against real Kubernetes and real Ray
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m "not extended and ($(ONLY))" $(PYTEST_ARGS))
 
 test-extended: $(VENV) ## Run the tests that CI leaves out

@@ -85,6 +85,7 @@ def test_logs_of_a_stand_in_pod_fail_without_a_connection(kube, kubelet):
         kube.logs("pod", "ray")
 
 
+@pytest.mark.extended
 def test_objects_and_the_kubelet_outlast_a_restart_of_the_api_server(server, kube, kubelet):
     kube.create(pod_named("before"))
 
@@ -94,6 +95,7 @@ def test_objects_and_the_kubelet_outlast_a_restart_of_the_api_server(server, kub
     eventually(lambda: phase(kube, "before") == phase(kube, "after") == "Running")
 
 
+@pytest.mark.extended
 def test_a_control_plane_dies_with_its_parent(tmp_path):
     script = (
         "import os; from tests.sandbox import control_plane\n"

@@ -109,7 +109,7 @@ def test_a_suspension_by_the_manifest_keeps_a_jobs_code_and_its_result(run, ray,
     assert run("ray_job", state="suspended", **options)["logs"] == "the result\n"
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_cron_job_names_the_job_that_it_leaves_or_ends(run, server, kube, ray, account, tmp_path):
     run("ray_cluster", definition=ray_cluster(groups={}))
     manifest = ray_cron_job("@yearly", clusterSelector={"ray.io/cluster": "demo"})

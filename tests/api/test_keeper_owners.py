@@ -69,7 +69,7 @@ def test_a_new_head_gets_the_config_and_the_status_stays_true(run, server, kube,
     eventually(lambda: not kube.list("deployments") and not kube.list("roles"))
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_it_finishes_the_upgrade_of_a_killed_run_and_keeps_the_old_cluster_serving(
     run, server, kube, ray, admin, editor, tmp_path
 ):

@@ -9,7 +9,7 @@ from tests.support.modules import ModuleRunner
 from tests.support.waiting import eventually
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 @pytest.mark.parametrize(("heads", "jobs_each"), [(1, 16), pytest.param(12, 1, marks=pytest.mark.extended)])
 def test_a_lost_worker_is_replaced_before_any_request_is_given_up(
     server, kube, ray, account, tmp_path, heads, jobs_each

@@ -22,6 +22,7 @@ def test_an_evacuation(run, playbook, kube, ray, proxy, through, writes):
     assert len({drain.pod for drain in ray.drains if drain.accepted}) == 2
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("writes", [pytest.param(2, marks=pytest.mark.extended), 8])
 def test_a_services_rollback(run, playbook, kube, proxy, through, writes):
     service = example_service(rayClusterDeletionDelaySeconds=0)[1]

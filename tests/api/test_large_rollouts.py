@@ -20,7 +20,7 @@ def listings(audit, mark):
     return sum((request.verb, request.resource) == ("list", "pods") for request in audit.requests(mark))
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_batches_list_neither_pods_nor_nodes(run, kube, ray, audit, monkeypatch):
     # On a busy machine, either time could pass and rightly lead to a list.
     monkeypatch.setattr(pod_cache, "_MARKER_SECONDS", 60)

@@ -185,6 +185,7 @@ def test_turning_fault_tolerance_off_takes_the_keys_out_of_redis(run, kube, ray)
     assert (deploy.result()["warnings"], kube.list("jobs")) == ([], [])
 
 
+@pytest.mark.extended
 def test_a_services_next_cluster_keeps_off_the_evacuated_nodes(run, kube, ray):
     code, service = example_service(rayClusterDeletionDelaySeconds=0)
     run("ray_service", definition=[code, service])

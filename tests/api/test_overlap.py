@@ -23,7 +23,7 @@ def test_four_deploys_at_once_make_exactly_the_pods_asked_for(playbook, kube, au
     assert stored(kube, "generation") == 1
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_run_killed_while_it_creates_is_finished_by_the_next(playbook, run, kube, kubelet):
     kubelet.start_pods = False
     manifest = ray_cluster(groups={"workers": 400})

@@ -47,7 +47,7 @@ def test_without_the_pod_proxy_a_job_goes_by_exec_and_stays_out_of_the_audit_log
     assert not [word for word in ("train.py", "_ray_pkg_", ray.job().id) if word in only_url.partition("?")[2]]
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_run_that_meets_two_heads_waits_for_the_dead_proxy_once(run, kube, ray):
     code, service = example_service(rayClusterDeletionDelaySeconds=0)
     kube.create(code)

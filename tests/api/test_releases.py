@@ -94,6 +94,7 @@ def test_a_smoke_test_is_sent_as_given_with_no_token_and_its_credential_stays_hi
     assert run("ray_service", definition=NEXT, smoke_test={**test, "status": 401})["release"]["state"] == "succeeded"
 
 
+@pytest.mark.extended
 def test_changed_code_gets_a_new_cluster_and_going_back_restores_it(run, ray, kube):
     run("ray_service", definition=with_code("one"))
     first = selected_cluster(kube)
@@ -117,6 +118,7 @@ def test_changed_code_gets_a_new_cluster_and_going_back_restores_it(run, ray, ku
     assert [entry["outcome"] for entry in history] == ["succeeded", "failed", "succeeded", "succeeded"]
 
 
+@pytest.mark.extended
 def test_a_folder_is_stored_for_a_rollback_and_for_the_keepers_next_head(run, server, ray, kube, account, tmp_path):
     (folder := tmp_path / "code").mkdir()
     (folder / ".env").write_text("DB_PASSWORD=open-sesame-123\n")
@@ -143,7 +145,7 @@ def test_a_folder_is_stored_for_a_rollback_and_for_the_keepers_next_head(run, se
     assert "a service stores 10,000,000" in run.failing("ray_service", **options)["msg"]
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_keeper_drains_a_worker_and_ends_the_steps(run, server, ray, kube, account, tmp_path):
     two = {"rayClusterConfig.workerGroupSpecs.0.replicas": 2}
     options = {"keeper": True, "wait": False, "kubeconfig": account("admin").kubeconfig}

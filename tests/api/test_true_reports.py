@@ -77,6 +77,7 @@ def test_after_a_drain_has_timed_out_the_status_says_so(run, playbook, kube, ray
         assert f"{ready} of 0 workers ready, {words}, generation" in playbook("raycluster_status").output
 
 
+@pytest.mark.extended
 def test_an_upgrade_of_a_service_says_nothing_of_its_keeper(run, kube, ray, account):
     code, service = example_service(rayClusterDeletionDelaySeconds=0)
     options = {"keeper": True, "kubeconfig": account("admin").kubeconfig}

@@ -2,12 +2,15 @@
 
 import re
 
+import pytest
+
 from tests.support.commands import run_in
 from tests.support.playbooks import PROJECT_ROOT
 
 STEPS = ["create", "prepare", "converge", "idempotence", "side_effect", "verify", "cleanup", "destroy"]
 
 
+@pytest.mark.extended
 def test_the_default_scenario_passes_and_leaves_the_sandbox_to_others(server, tmp_path):
     assert server.image in (PROJECT_ROOT / "extensions/molecule/lifecycle/vars/common.yml").read_text()
     holds = set(server.folder.glob("pinned*"))
