@@ -21,6 +21,7 @@ _MOST_SEEDS = 2000
 class Fault(NamedTuple):
     #: Of the lives that can show it.
     theme: str
+    #: Not one whose results the simulation remembers, which would outlast the fault.
     function: str
     right: str
     wrong: str
@@ -70,7 +71,7 @@ FAULTS = {
         "if False",
     ),
     "no_task_is_lost": Fault(
-        "cluster", "_render.pod.self_drain:add_self_drain", "if not drains_itself(group):", "if group:"
+        "cluster", "_kinds.raycluster.plan.removal:Remover.retire", "not (drains or held):", "not drains:"
     ),
     "everything_converges": Fault(
         "cluster", "_keeper.keep:Keep.apply", "if record.deleting:", "if record.deleting or record.generation > 1:"
