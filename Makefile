@@ -85,7 +85,7 @@ test-extended: $(VENV) ## Run the tests that CI leaves out
 	.venv/bin/pytest tests/api --numprocesses 4 -m extended $(PYTEST_ARGS)
 	$(call WITH_SECOND_TRY,.venv/bin/pytest tests/e2e -m extended $(PYTEST_ARGS))
 
-test-kind: $(VENV) ## Run molecule and the demo on kind, with a private Docker engine if none is running
+test-kind: $(VENV) ## Run molecule on kind, with a private Docker engine if none is running
 	$(call WITH_SECOND_TRY,.venv/bin/python -m tests.sandbox.engine .venv/bin/pytest tests/kind -m "$(ONLY)" $(PYTEST_ARGS))
 
 test-peers: $(VENV) ## Test beside the real KubeRay and the real Kueue, which Go builds

@@ -36,6 +36,7 @@ def test_the_kind_scenario_passes_on_two_nodes(tmp_path):
     assert passed == [*STEPS[:-2], "side_effect", *STEPS[-2:]]
 
 
+@pytest.mark.extended
 @pytest.mark.timeout(1800)
 def test_the_demo_runs_for_a_user_who_is_not_root():
     with tempfile.TemporaryDirectory() as home:
