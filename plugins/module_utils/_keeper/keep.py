@@ -95,7 +95,8 @@ class Keep(Step):
                     self._obstacle = str(error)
                     self._report_error(error)
         self._unfinished.forget()
-        return min(until_in_charge, self._heal(kind, dataclasses.replace(HEAL, scope=UPKEEP)))
+        policy = dataclasses.replace(HEAL, scope=UPKEEP)
+        return min(until_in_charge, self._heal(kind, self._reconcilers[UPKEEP].observe(kind.record, policy), policy))
 
     def _keep_all(self, kind: ClusterKind) -> float:
         if kind.record.spec.settings.serving_budget and time.monotonic() > self._budgets_due:
@@ -111,11 +112,10 @@ class Keep(Step):
         wait = self._unfinished.go_on(kind, snapshot)
         if wait:
             return wait.seconds
-        return self._heal(kind, dataclasses.replace(HEAL, cordoned=self._nodes.holding(snapshot.pods)))
+        return self._heal(kind, snapshot, dataclasses.replace(HEAL, cordoned=self._nodes.holding(snapshot.pods)))
 
-    def _heal(self, kind: ClusterKind, policy: Policy) -> float:
+    def _heal(self, kind: ClusterKind, snapshot: Snapshot, policy: Policy) -> float:
         reconciler, now = self._reconcilers[policy.scope], self._context.client.now
-        snapshot = reconciler.observe(kind.record, policy)
         for uid, since in list(self._suspects.items()):
             if time.monotonic() - since > _SUSPECT_SECONDS or uid not in snapshot.pods.by_uid:
                 del self._suspects[uid]

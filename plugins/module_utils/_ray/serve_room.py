@@ -6,17 +6,17 @@ from collections import defaultdict
 
 from .._common.objects import Json
 from .._manifest.version import ray_release
+from .._render.ray_actors import FIRST_RAY_THAT_MOVES_REPLICAS
 from .listing import Fetch, list_actors, list_placement_groups, listing_path, parse_listing
 from .nodes import Resources, ServeRoom
 from .work import is_serve_replica
 
-_FIRST_RAY_THAT_MOVES_REPLICAS = (2, 60)
 _SERVE = "/api/serve/applications/"
 
 
 def read_serve_room(fetch: Fetch) -> ServeRoom:
     release = ray_release(fetch("/api/version")["ray_version"])
-    moves = not release or release >= _FIRST_RAY_THAT_MOVES_REPLICAS
+    moves = not release or release >= FIRST_RAY_THAT_MOVES_REPLICAS
     nodes = parse_listing(fetch(listing_path("nodes", "ALIVE"))).rows
     actors = list_actors(fetch, detail="true").rows
     free, needs = _tally(nodes, actors, list_placement_groups(fetch).rows)

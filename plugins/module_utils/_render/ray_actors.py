@@ -19,6 +19,9 @@ LEFT_BY_LIBRARIES = frozenset(
     }
 )
 
+#: An earlier Serve never moves a replica off a draining node.
+FIRST_RAY_THAT_MOVES_REPLICAS = (2, 60)
+
 #: How long a connection to a Serve proxy lasts while it is limited.
 CONNECTION_SECONDS = 2
 

@@ -11,14 +11,14 @@ from ..._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ..._manifest.raycluster.user_command import owns_command
 from ..._manifest.version import ray_release
 from ..labels import SELF_DRAIN
-from ..ray_actors import CONNECTION_SECONDS, LEFT_BY_LIBRARIES, LIMIT_CONNECTIONS
+from ..ray_actors import CONNECTION_SECONDS, FIRST_RAY_THAT_MOVES_REPLICAS, LEFT_BY_LIBRARIES, LIMIT_CONNECTIONS
 from .containers import default_variables, literals
 
 _GRACE = "terminationGracePeriodSeconds"
 #: As long as the cluster-autoscaler waits for a Pod, and less than EKS and GKE wait in an upgrade.
 _GENEROUS_GRACE = 600
-#: Before 2.60 a Serve replica never leaves a draining node, so a longer wait would only hold up the drain.
-_MOVES_REPLICAS_SINCE, _GRACE_OF_OLDER_SERVE = (2, 60), 60
+#: Where Serve moves no replica, a longer wait would only hold up the drain.
+_GRACE_OF_OLDER_SERVE = 60
 _KUBERNETES_GRACE = 30
 #: Ray gets the end of the grace period to stop in. The command that drains takes about as long to start.
 _MARGIN = 5
@@ -94,7 +94,7 @@ def add_self_drain(pod_spec: Json, spec: ClusterSpec, group: GroupSpec) -> None:
     if not drains_itself(group):
         return
     release = ray_release(tagged_version(group))
-    keeps_replicas = spec.serves and release and release < _MOVES_REPLICAS_SINCE
+    keeps_replicas = spec.serves and release and release < FIRST_RAY_THAT_MOVES_REPLICAS
     grace = pod_spec.setdefault(_GRACE, _GRACE_OF_OLDER_SERVE if keeps_replicas else _GENEROUS_GRACE)
     own = _own_hook(group).get("exec", {}).get("command", [])
     patience = _FAULT_TOLERANT_GCS_LOOKS if spec.fault_tolerant else _GCS_LOOKS

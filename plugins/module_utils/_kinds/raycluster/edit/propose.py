@@ -46,13 +46,13 @@ from ..status.disturbance import warn_of_disturbance
 from ..status.outcome import has_worked
 from ..status.progress import log_forecast, restart_cause, with_causes
 from ..steps.apply import with_head_name
-from ..steps.idle import leaves_more_than_objects
 from ..steps.lifetime import with_lifetime
 from ..steps.reconcile import Pass, Reconciler
 from .budgets import refuse_a_second_budget, with_serving_budget
 from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
 from .exposure import with_exposure_noted, with_guarded_dashboard
+from .keeper_role import needs_more_rights
 from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
@@ -271,7 +271,7 @@ class ClusterProposal:
             if ref in self._reconciler.forbidden and ref not in target.state.objects and not is_marked(obj, OPTIONAL):
                 raise needs_admin(self._client, ref)
         role = Ref("rbac.authorization.k8s.io/v1", "Role", rights_name(target.spec))
-        if self._live and role in self._reconciler.forbidden and _needs_more_rights(self._live, target):
+        if self._live and role in self._reconciler.forbidden and needs_more_rights(self._live, target):
             raise needs_admin(self._client, role)
         refuse_clashes(self._reconciler.desired(snapshot), snapshot)
         if not self._live:
@@ -394,26 +394,6 @@ class ClusterProposal:
         # Known now, which saves the first pass a write.
         made = tuple(change.ref for change in forecast.plan.objects)
         return with_head_name(record, forecast.spec).with_state(objects=made)
-
-
-def _needs_more_rights(live: ClusterRecord, target: ClusterRecord) -> bool:
-    """For the keeper, whose Role a caller with `edit` has to leave as it is."""
-    return bool(_features_with_rights(target) - _features_with_rights(live))
-
-
-def _features_with_rights(record: ClusterRecord) -> set[str]:
-    settings, by_default = record.spec.settings, record.state.keeper.get("by_default")
-    features = {
-        "autoscaler": settings.autoscaler_via_keeper,
-        # Only an earlier release has written a Role that cannot patch Pods.
-        "queue": settings.kueue and not by_default,
-        "protection": settings.protect_from_drain,
-        "lifetime": record.state.lifetime,
-        "idleness": record.idle_seconds and by_default,
-        "idle deletion": record.is_deleted_when_idle,
-        "cleanup": record.is_deleted_when_idle and leaves_more_than_objects(record.spec),
-    }
-    return {name for name, is_on in features.items() if is_on}
 
 
 def _is_name(text: str) -> bool:
