@@ -16,4 +16,5 @@ action_groups:
     - ray_keeper
     - ray_service
     - ray_service_info
+    - ray_status_info
     - ray_worker_group

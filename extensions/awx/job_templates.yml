@@ -354,6 +354,12 @@
       required: false
       min: 0
       max: 1000000
+    - &recoveries
+      variable: rayjob_max_recoveries
+      question_name: Recoveries
+      question_description: How often a job starts again after it has lost a Pod or a node. By default, as it is now, or 0.
+      type: text
+      required: false
     - variable: rayjob_rerun
       question_name: Run again
       question_description: Run the job anew although nothing has changed.
@@ -431,11 +437,49 @@
       question_description: One of forbid, replace and allow. By default, as it is now, or forbid.
       type: text
       required: false
+    - *recoveries
     - variable: rayjob_history_limit
       question_name: History
       question_description: How many finished jobs are kept. By default, as it is now, or 3.
       type: text
       required: false
+
+- name: Show a Ray job
+  description: Prints the attempts, causes and log of a job, or of a cron job's last one
+  playbook: playbooks/show_rayjob.yml
+  survey:
+    - variable: rayjob_name
+      question_name: Name
+      question_description: The name of the job or of the cron job.
+      type: text
+      required: true
+    - variable: rayjob_namespace
+      question_name: Namespace
+      question_description: By default the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+
+- name: Show the status of all Ray work
+  description: Shows clusters, jobs, services and cron jobs, with their last results and the hours that they have held
+  playbook: playbooks/ray_status.yml
+  survey:
+    - variable: ray_namespaces
+      question_name: Namespaces
+      question_description: With commas. By default the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+    - variable: ray_name
+      question_name: Name
+      question_description: By default, everything.
+      type: text
+      required: false
+    - variable: ray_history
+      question_name: History
+      question_description: Whether to show all revisions, attempts, jobs and incidents.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
 
 - name: Deploy a Ray service
   description: Deploys or upgrades Ray Serve applications

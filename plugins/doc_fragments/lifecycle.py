@@ -201,3 +201,28 @@ options:
     description: A ServiceAccount made beforehand for the keeper. No Role is then made for it.
     type: str
 """
+
+    RECOVERY = r"""
+options:
+  max_recoveries:
+    description:
+      - How often a job starts again after it has lost its head, a worker or a node. With more than 0, the manifest's
+        C(backoffLimit) counts only the program's own failures, which include running out of memory.
+      - The job finds its checkpoint by the variables C(RAYOPS_JOB_ID) and C(RAYOPS_ATTEMPT).
+      - It starts as 0. If omitted, the stored number stays.
+    type: int
+    version_added: 0.3.0
+  retry_in_place:
+    description:
+      - Whether a job's next attempt keeps the job's own cluster, if that still has its head.
+      - It starts as V(false). If omitted, the stored choice stays.
+    type: bool
+    version_added: 0.3.0
+  fail_on_exit_codes:
+    description:
+      - The exit codes that end a job whatever C(backoffLimit) allows.
+      - If omitted, the stored ones stay. An empty list removes them.
+    type: list
+    elements: int
+    version_added: 0.3.0
+"""

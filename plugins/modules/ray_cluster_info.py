@@ -71,6 +71,16 @@ summary:
         - Each cluster's C(name), C(namespace), C(generation), C(status) and C(pods). KubeRay's also have C(managed_by).
       type: list
       elements: dict
+incidents:
+  description:
+    - The times that a Ray Pod, its container or a process in it has ended unasked, oldest first.
+      Each cluster also has its own under this key.
+    - Each has C(time), C(cluster), C(pod), C(node_type), C(group), C(node), C(container), C(reason), C(exit_code),
+      C(count), C(message), the end of the container's C(log), and an C(id).
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
 """
 
 from ..module_utils._ansible.clusters import ray_cluster_info

@@ -40,6 +40,11 @@ options:
       - A folder or a zip file on the control node, of which each job gets a copy. It must pack to 1 MB at most.
       - It is kept in a Secret. If omitted, the runtime environment's counts, or else the stored one stays.
     type: path
+  artifacts:
+    description: Refused, since no task waits for a cron job's jobs to fetch their files. Have them write to a volume.
+    type: list
+    elements: str
+    version_added: 0.3.0
   wait:
     description: Whether to wait until the keeper is Ready.
     type: bool
@@ -53,6 +58,7 @@ extends_documentation_fragment:
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.recovery
   - rayops.k8s.lifecycle.search_path
   - rayops.k8s.lifecycle.settings
 """
@@ -108,7 +114,16 @@ summary:
 """
 
 from ..module_utils._ansible.cron_jobs import ray_cron_job
-from ..module_utils._ansible.options import CONNECTION, KEEPER, LOCAL_CODE, MANIFEST, MANIFEST_RULES, SETTINGS, WAIT
+from ..module_utils._ansible.options import (
+    CONNECTION,
+    KEEPER,
+    LOCAL_CODE,
+    MANIFEST,
+    MANIFEST_RULES,
+    RECOVERY,
+    SETTINGS,
+    WAIT,
+)
 from ..module_utils._ansible.summaries import of_cron_job
 from ..module_utils._ansible.task import Task
 
@@ -117,12 +132,14 @@ ARGUMENTS = {
     **KEEPER,
     **LOCAL_CODE,
     **MANIFEST,
+    **RECOVERY,
     **SETTINGS,
     **WAIT,
     "name": {"type": "str"},
     "state": {"type": "str", "choices": ["present", "suspended", "absent"]},
     "concurrency": {"type": "str", "choices": ["forbid", "replace", "allow"]},
     "history_limit": {"type": "int"},
+    "artifacts": {"type": "list", "elements": "str"},
 }
 TASK = Task(ray_cron_job, ARGUMENTS, MANIFEST_RULES, summarise=of_cron_job)
 

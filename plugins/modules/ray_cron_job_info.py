@@ -44,6 +44,16 @@ jobs:
   returned: success
   type: list
   elements: dict
+incidents:
+  description:
+    - The times that a Ray Pod, its container or a process in it has ended unasked, oldest first.
+      Each cron job also has its own under this key.
+    - Each has C(time), C(cluster), C(pod), C(node_type), C(group), C(node), C(container), C(reason), C(exit_code),
+      C(count), C(message), the end of the container's C(log), and an C(id).
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
 """
 
 from ..module_utils._ansible.cron_jobs import ray_cron_job_info

@@ -78,12 +78,19 @@ options:
       - The folder, on the host that runs the module, that gets the O(artifacts). It is made if it is missing.
       - The task fails if it does not hold this job's files, and they can no longer be fetched.
     type: path
+  bundle_dest:
+    description:
+      - A folder, on the host that runs the module, that gets an archive of all Pods' and Ray's logs when an attempt has
+        ended, and before any cleanup. It is made if it is missing.
+    type: path
+    version_added: 0.3.0
 extends_documentation_fragment:
   - rayops.k8s.connection
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
   - rayops.k8s.lifecycle.manifest
+  - rayops.k8s.lifecycle.recovery
   - rayops.k8s.lifecycle.search_path
   - rayops.k8s.lifecycle.settings
 """
@@ -102,6 +109,11 @@ EXAMPLES = r"""
     keeper: true
     wait: false
 
+- name: Train on spot nodes, and start again after up to three losses
+  rayops.k8s.ray_job:
+    src: rayjob.yaml
+    max_recoveries: 3
+
 - name: Stop it
   rayops.k8s.ray_job:
     name: train
@@ -112,7 +124,7 @@ RETURN = r"""
 job:
   description:
     - The job, shaped like a RayJob, with C(metadata.generation) and C(status). Null with O(state=absent).
-    - The status also has C(exitCode).
+    - The status also has C(exitCode), the C(cause) of a failure, and the number of C(recoveries).
   returned: success, and when the job has failed
   type: dict
 logs:
@@ -160,6 +172,30 @@ summary:
     ray_job:
       description: The job's C(name), C(namespace) and C(status), whether it has C(succeeded), and the task's C(error).
       type: dict
+attempts:
+  description:
+    - The job's attempts, oldest first.
+    - Each has its number as C(attempt), C(submission_id), C(cluster), C(started), C(ended), C(outcome), C(cause),
+      C(message), C(exit_code), C(failed_work), C(incidents) and the end of its C(log).
+  returned: success, and when the job has failed
+  type: list
+  elements: dict
+  version_added: 0.3.0
+incidents:
+  description:
+    - The times that a Ray Pod, its container or a process in it has ended unasked, oldest first.
+    - Each has C(time), C(cluster), C(pod), C(node_type), C(group), C(node), C(container), C(reason), C(exit_code),
+      C(count), C(message), the end of the container's C(log), and an C(id).
+  returned: success, and when the job has failed
+  type: list
+  elements: dict
+  version_added: 0.3.0
+bundles:
+  description: The paths of the archives in O(bundle_dest) that this run saved or found.
+  returned: success, and when the job has failed
+  type: list
+  elements: str
+  version_added: 0.3.0
 """
 
 from ..module_utils._ansible.jobs import ray_job
@@ -170,6 +206,7 @@ from ..module_utils._ansible.options import (
     MANIFEST,
     MANIFEST_RULES,
     QUEUE,
+    RECOVERY,
     SETTINGS,
     WAIT,
 )
@@ -182,6 +219,7 @@ ARGUMENTS = {
     **KEEPER,
     **LOCAL_CODE,
     **MANIFEST,
+    **RECOVERY,
     **SETTINGS,
     "name": {"type": "str"},
     "cluster": {"type": "str"},
@@ -196,6 +234,7 @@ ARGUMENTS = {
     "log_dest": {"type": "path"},
     "artifacts": {"type": "list", "elements": "str"},
     "artifacts_dest": {"type": "path"},
+    "bundle_dest": {"type": "path"},
 }
 TASK = Task(ray_job, ARGUMENTS, MANIFEST_RULES, summarise=of_job)
 

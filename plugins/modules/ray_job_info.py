@@ -15,6 +15,11 @@ options:
   name:
     description: One job's name. If omitted, every job in the namespace.
     type: str
+  or_cron_job:
+    description: Whether O(name) may also be a cron job's, and then means its last job. With no job, the task fails.
+    type: bool
+    default: false
+    version_added: 0.3.0
 attributes:
   check_mode:
     description: It only reads.
@@ -43,17 +48,52 @@ logs:
   description: The last 256 KiB of the job's log, with secrets hidden.
   returned: success; empty without O(name)
   type: str
+attempts:
+  description:
+    - The job's attempts, oldest first.
+    - Each has its number as C(attempt), C(submission_id), C(cluster), C(started), C(ended), C(outcome), C(cause),
+      C(message), C(exit_code), C(failed_work), C(incidents) and the end of its C(log).
+  returned: success; empty without O(name)
+  type: list
+  elements: dict
+  version_added: 0.3.0
+incidents:
+  description:
+    - The times that a Ray Pod, its container or a process in it has ended unasked, oldest first.
+    - Each has C(time), C(cluster), C(pod), C(node_type), C(group), C(node), C(container), C(reason), C(exit_code),
+      C(count), C(message), the end of the container's C(log), and an C(id).
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.3.0
+story:
+  description: The attempts with their causes, incidents and logs, as lines for a person.
+  returned: success; empty without O(name)
+  type: list
+  elements: str
+  version_added: 0.3.0
+summary:
+  description: What the playbooks publish as artifacts, by name. It holds no spec and no log.
+  returned: success
+  type: dict
+  version_added: 0.3.0
+  contains:
+    ray_job:
+      description: The C(name), C(namespace), C(status) and C(attempts) of the job that O(name) names, or null.
+      type: dict
 """
 
-from ..module_utils._ansible.jobs import ray_job_info
+from ..module_utils._ansible.job_info import ray_job_info
 from ..module_utils._ansible.options import CONNECTION
+from ..module_utils._ansible.summaries import of_story
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
     "name": {"type": "str"},
+    "or_cron_job": {"type": "bool", "default": False},
 }
-TASK = Task(ray_job_info, ARGUMENTS, writes=False)
+TASK = Task(ray_job_info, ARGUMENTS, writes=False, summarise=of_story)
 
 
 def main() -> None:

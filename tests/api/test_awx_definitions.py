@@ -73,6 +73,11 @@ def accepted_variables(template):
     task = play["tasks"][0].get("block", play["tasks"])[0]
     if "rayops.k8s.ray_crd" in task:
         return {f"ray_crd_{name}": option for name, option in module_options("rayops.k8s", "ray_crd").items()}
+    if "rayops.k8s.ray_status_info" in task:
+        read = "".join(
+            (PROJECT_ROOT / path).read_text() for path in (template["playbook"], "playbooks/vars/status.yml")
+        )
+        return {name: {"type": "str"} for name in re.findall(r"\b(ray_\w+) \| default", read)}
     role = task["ansible.builtin.import_role"]
     specs = load(PROJECT_ROOT / "roles" / role["name"].removeprefix("rayops.k8s.") / "meta/argument_specs.yml")
     return as_argument_spec(specs["argument_specs"][role.get("tasks_from", "main")]["options"])

@@ -37,6 +37,7 @@ CALLS = {
     "ray_keeper": {"wait": False},
     "ray_service": {**SERVICE, "check": True},
     "ray_service_info": {},
+    "ray_status_info": {},
     "ray_worker_group": {"cluster": "demo", "replicas": 2},
 }
 

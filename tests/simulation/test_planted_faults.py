@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
 FAULTS = {
     "an_attempt_is_submitted_at_most_once": Fault(
-        "job", "_kinds.rayjob.rules:ended", "and failures <= job", "and failures - 1 <= job"
+        "job", "_kinds.rayjob.recovery:retries", "0) < job.spec", "0) <= job.spec"
     ),
     "a_stopped_job_does_not_run": Fault(
         "shared_cluster",

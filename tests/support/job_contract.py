@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from ansible_collections.rayops.k8s.plugins.module_utils._common.errors import RayOpsError
-from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.failure import cause_of
+from ansible_collections.rayops.k8s.plugins.module_utils._kinds.rayjob.cause import Evidence, cause_of
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.artifacts import Driver, fetch_artifacts
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.folder_removal import remove_folders
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.job_log import LogFile
@@ -64,7 +64,7 @@ def check_jobs(client, dashboard):
     assert "failed with exit code 7, last available logs" in jobs.get("bad")["message"]
     assert b"the cause" in _log(dashboard, "bad").splitlines()
     assert outcome("binary")[0] == "FAILED"
-    assert cause_of(jobs.get("binary")["message"], "").startswith("Job entrypoint command failed")
+    assert cause_of(jobs.get("binary"), "", Evidence()).message.startswith("Job entrypoint command failed")
     _check_log(dashboard, "binary", b"not text\n\xff\r")
 
     assert (jobs.get("too big")["status"], jobs.get("too big")["driver_node_id"]) == ("PENDING", None)

@@ -37,7 +37,8 @@ from .drive import drive
 from .kuberay import adopting, finish_takeover, preview, release
 from .options import given_keeper, given_settings, policy_from
 from .revisions import cause_of, history_of, roll_back, wanted_revision
-from .session import Session, check_label
+from .session import Session
+from .summaries import all_incidents
 
 
 def ray_cluster(session: Session) -> Json:
@@ -203,11 +204,7 @@ def ray_cluster_status(session: Session) -> Json:
 def ray_cluster_info(session: Session) -> Json:
     params = session.params
     name, client = params["name"], session.connect(params["name"]).client
-    listed = list(dict.fromkeys(filter(None, map(str.strip, params["namespaces"] or ()))))
-    for namespace in listed:
-        check_label("namespace", namespace)
-    session.scrubber.spare(listed)
-    clients = [client.in_namespace(namespace) for namespace in listed] or [client]
+    clients = session.clients_in_namespaces(client)
     by_namespace = in_parallel(
         lambda one: [(one, snapshot) for snapshot in read_clusters(one, name, with_kuberay=True)], clients
     )
@@ -216,11 +213,12 @@ def ray_cluster_info(session: Session) -> Json:
     for (one, snapshot), history in zip(found, in_parallel(lambda pair: history_of(pair[0], pair[1].record), found)):
         pods = sorted(snapshot.pods, key=lambda pod: (not pod.is_head, pod.group, pod.replica_index or 0, pod.name))
         shown = keepers[one.namespace].noted_in(_cluster(session, snapshot), snapshot.record)
-        clusters.append({**shown, "pods": [describe_pod(pod) for pod in pods], "history": history})
+        incidents = list(snapshot.record.state.incidents)
+        clusters.append({**shown, "pods": [*map(describe_pod, pods)], "history": history, "incidents": incidents})
     if params["usage"]:
         for cluster, usage in zip(clusters, in_parallel(lambda pair: describe_usage(*pair), found)):
             cluster["usage"] = usage
-    return {"clusters": clusters}
+    return {"clusters": clusters, "incidents": all_incidents(clusters)}
 
 
 def other_documents(manifest: Manifest | None, namespace: str) -> tuple[Json, ...]:

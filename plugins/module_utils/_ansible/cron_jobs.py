@@ -14,23 +14,27 @@ from .._common.words import listed
 from .._engine.context import Context, no_such
 from .._keeper.presence import KeeperPresence
 from .._keeper.start import KeeperStart
+from .._kinds.owner.family import families
 from .._kinds.owner.kind import Terms
 from .._kinds.raycronjob.edit import propose_cron_job
 from .._kinds.raycronjob.kind import CronKind, CronSetup, own_jobs
-from .._kinds.raycronjob.plan import with_fresh_status
+from .._kinds.raycronjob.plan import next_ticks, with_fresh_status
 from .._manifest.raycluster.model import Settings
 from .._manifest.raycronjob.spec import validate_cron_job
 from .._manifest.rayjob.spec import runtime_env_of
 from .._ray.jobs import LocalCode
 from .._store.code import MOST_CODE_BYTES, read_code, stored_code
+from .._store.raycluster import ClusterRecord
 from .._store.raycronjob import CronRecord
-from .._store.records import list_records, read_record
+from .._store.rayjob import CRON_JOB_LABEL
+from .._store.records import list_jobs, list_records, read_record
 from .._store.withheld import completed
 from .drive import change
 from .local_files import note_local_folder, read_local_code, with_local_folder
-from .options import given_keeper, given_settings
+from .options import given_keeper, given_recovery, given_settings
 from .owners import owner_change, tear_down
 from .session import Session
+from .summaries import all_incidents
 
 _TIMES_SHOWN = 3
 
@@ -43,6 +47,12 @@ def ray_cron_job(session: Session) -> Json:
     if params["state"] == "absent":
         tear_down(session, context, CronRecord, name, partial(CronKind, terms=terms))
         return {"cron_job": None, "jobs": []}
+    if params["artifacts"]:
+        raise RayOpsError(
+            f"artifacts cannot be used with RayCronJob {name}: no task waits for its jobs, so nothing would fetch "
+            "their files. Leave it out, mount a PersistentVolumeClaim in the jobTemplate, and have the job write there."
+        )
+    recovery = given_recovery(params)
     if given_keeper(params).get("enabled") is False:
         raise RayOpsError("keeper is false, but only the keeper starts a cron job's jobs. Leave the option out.")
     document = {**manifest.document, "metadata": {**metadata, "namespace": client.namespace}} if manifest else None
@@ -59,7 +69,7 @@ def ray_cron_job(session: Session) -> Json:
     package = _package(code)
     asked = owner_change(session, document, manifest, client.namespace)
     options = {option: params[option] for option in ("concurrency", "history_limit") if params[option] is not None}
-    propose = partial(propose_cron_job, client, name, asked, code, options)
+    propose = partial(propose_cron_job, client, name, asked, code, {**options, **recovery})
     cron = change(session, context, propose, partial(CronSetup, terms=terms, package=package)).record
     if params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"]).run_pass)
@@ -78,11 +88,19 @@ def ray_cron_job_info(session: Session) -> Json:
     context = session.connect(name)
     keeper, records = KeeperPresence(context.client), list_records(context.client, CronRecord, name)
     shown = [_shown(session, context, cron) for cron in records]
-    cron_jobs = [keeper.noted_in(entry["cron_job"], cron) for entry, cron in zip(shown, records)]
+    others = (
+        [*list_jobs(context.client, CRON_JOB_LABEL), *list_records(context.client, ClusterRecord)] if records else []
+    )
+    incidents = {family.record.uid: list(family.incidents()) for family in families([*records, *others])}
+    cron_jobs = [
+        {**keeper.noted_in(entry["cron_job"], cron), "incidents": incidents[cron.uid]}
+        for entry, cron in zip(shown, records)
+    ]
     return {
         "cron_jobs": cron_jobs,
         "cron_job": cron_jobs[0] if name and shown else None,
         "jobs": [job for entry in shown for job in entry["jobs"]],
+        "incidents": all_incidents(cron_jobs),
     }
 
 
@@ -134,9 +152,4 @@ def _shown(session: Session, context: Context, cron: CronRecord) -> Json:
 
 def _next_times(cron: CronRecord, now: float) -> list[str]:
     """In the cron job's time zone."""
-    schedule, since, times = cron.schedule(), cron.state.settled_until, []
-    since = schedule.latest(since, now) or since
-    for _ in range(0 if cron.spec.get("suspend") else _TIMES_SHOWN):
-        since = schedule.after(since)
-        times.append(datetime.fromtimestamp(since, cron.zone()).isoformat())
-    return times
+    return [datetime.fromtimestamp(tick, cron.zone()).isoformat() for tick in next_ticks(cron, now, _TIMES_SHOWN)]

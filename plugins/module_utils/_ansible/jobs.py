@@ -1,4 +1,4 @@
-"""The modules ray_job and ray_job_info."""
+"""The module ray_job."""
 
 from __future__ import annotations
 
@@ -10,17 +10,15 @@ from pathlib import Path
 from .._common.clock import timestamp
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._common.redact import redacted, secrets_in
+from .._common.redact import secrets_in
 from .._engine.context import Context
-from .._keeper.presence import KeeperPresence
 from .._kinds.owner.kind import Terms
 from .._kinds.rayjob import rules
 from .._kinds.rayjob.edit import JobChange, propose_job
 from .._kinds.rayjob.failure import describe_failure
 from .._kinds.rayjob.kind import JobKind
 from .._kinds.rayjob.log_dest import PART
-from .._kinds.rayjob.observe import JobObserver
-from .._kinds.rayjob.status import as_ray_has_it
+from .._kinds.rayjob.recovery import may_try_again
 from .._kinds.rayjob.task import JobTask, Outputs
 from .._manifest.findings import Findings
 from .._manifest.load import Manifest
@@ -30,10 +28,11 @@ from .._ray.artifacts import check_patterns
 from .._ray.jobs import LocalCode
 from .._store.code import MOST_CODE_BYTES
 from .._store.rayjob import JobRecord
-from .._store.records import list_records, read_record
+from .._store.records import read_record
 from .drive import change
+from .job_info import NO_JOB, shown_job
 from .local_files import note_local_folder, read_local_code, with_local_folder
-from .options import given_settings
+from .options import given_recovery, given_settings
 from .owners import owner_change, tear_down
 from .session import Session
 
@@ -52,7 +51,7 @@ def ray_job(session: Session) -> Json:
     terms = Terms(wait=params["wait"], timeout=params["cluster_timeout"], record=params["record"])
     if params["state"] == "absent":
         tear_down(session, context, JobRecord, name, partial(JobKind, terms=terms))
-        return {"job": None, "logs": "", "cleanup": None, "artifacts": []}
+        return {**NO_JOB, "cleanup": None, "artifacts": [], "bundles": []}
     document, folder = _document(session, manifest, {**metadata, "namespace": namespace})
     asked = owner_change(session, document, manifest, namespace)
     stored = read_record(context.client, JobRecord, name)
@@ -60,24 +59,28 @@ def ray_job(session: Session) -> Json:
     package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])
-    edit = JobChange(
-        asked, digest, patterns, params["rerun"], params["allow_restart"], code.has_credentials() if code else None
-    )
-    outputs = Outputs(params["log_dest"] or "", params["artifacts_dest"] or "", params["state"] != "stopped")
+    _check_folder("bundle_dest", params["bundle_dest"])
+    has_credentials, recovery = code.has_credentials() if code else None, given_recovery(params)
+    edit = JobChange(asked, digest, patterns, params["rerun"], params["allow_restart"], has_credentials, recovery)
+    dests = {option: params[option] or "" for option in ("log_dest", "artifacts_dest", "bundle_dest")}
+    outputs = Outputs(**dests, expects_a_run=params["state"] != "stopped")
     make_task = partial(JobTask, terms=terms, package=package, wait_timeout=params["wait_timeout"], outputs=outputs)
     task = change(session, context, partial(propose_job, context, name, edit, terms.timeout), make_task)
     job = task.record.with_state(cleaned="DeleteSelf") if task.is_deleted else task.record
     is_assigned = job.has_keeper if session.check_mode else bool(task.is_assigned)
-    if not rules.is_finished(job) and job.spec.get("backoffLimit"):
+    if not rules.is_finished(job) and may_try_again(job):
         context.notes += _who_retries(job, is_assigned=is_assigned, has_code=task.files.stores_code)
     # The keeper cannot hide the credentials of code that it does not have, and leaves such a log to a task.
     has_code = task.files.stores_code or job.state.stored_code or rules.is_finished(job)
     cleanup = _cleanup(context, job, is_assigned=is_assigned and bool(has_code or not job.state.code_has_credentials))
     result = {
-        **_shown(session, job, task.observer.log_so_far(job).text),
+        **shown_job(session, context.client, job, task.observer.log_so_far(job).text),
         "cleanup": cleanup,
         "artifacts": task.artifacts,
+        "bundles": task.bundles,
     }
+    if params["bundle_dest"] and not params["wait"] and not rules.is_finished(job):
+        session.warnings.append("bundle_dest gets nothing, since the task does not wait. Leave wait: false out.")
     unfinished = rules.is_finished(job) and job.status.get("jobStatus") != "SUCCEEDED"
     if unfinished and params["state"] not in ("stopped", "suspended"):
         raise JobFailed(f"{describe_failure(job)}\n{task.lost_artifacts}".strip(), result)
@@ -85,20 +88,6 @@ def ray_job(session: Session) -> Json:
         raise JobFailed(task.lost_artifacts, result)
     session.warnings += filter(None, [task.lost_artifacts])
     return result
-
-
-def ray_job_info(session: Session) -> Json:
-    name, shown = session.params["name"], []
-    context = session.connect(name)
-    keeper = KeeperPresence(context.client)
-    for stored in list_records(context.client, JobRecord, name):
-        observer, job = JobObserver(context), stored
-        if rules.phase(job) == rules.RUNNING:
-            job = as_ray_has_it(job, observer.view(job, with_log=bool(name)), context.client.now())
-        entry = _shown(session, job, observer.log_so_far(job).text)
-        shown.append({**entry, "job": keeper.noted_in(entry["job"], stored)})
-    one = shown[0] if name and shown else {"job": None, "logs": ""}
-    return {"jobs": [entry["job"] for entry in shown], **one}
 
 
 def _code(
@@ -117,7 +106,9 @@ def _code(
             return None, kept
     note_local_folder(session, context, folder)
     log = params["log_dest"]
-    code = read_local_code(session, folder, spec, [log, log and log + PART, params["artifacts_dest"]])
+    code = read_local_code(
+        session, folder, spec, [log, log and log + PART, params["artifacts_dest"], params["bundle_dest"]]
+    )
     return code, code.digest if code else kept
 
 
@@ -126,9 +117,7 @@ def _artifacts(params: Json) -> tuple[str, ...] | None:
     check_patterns(patterns or ())
     if patterns and params["wait"] and not dest:
         raise RayOpsError("artifacts needs artifacts_dest. Give the folder that the files are to be put in.")
-    nearest = next(path for path in (Path(dest), *Path(dest).parents) if path.exists()) if dest else None
-    if nearest and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise RayOpsError(f"artifacts_dest {dest} cannot be written. Give a folder that you may write in.")
+    _check_folder("artifacts_dest", dest)
     return None if patterns is None else tuple(patterns)
 
 
@@ -152,11 +141,6 @@ def _document(session: Session, manifest: Manifest | None, metadata: Json) -> tu
     session.scrubber.add(secrets_in([document, runtime_env]))
     session.warnings += [*findings.conclude(), *validate_job(document, Settings.from_json(given_settings(params)))]
     return document, folder
-
-
-def _shown(session: Session, job: JobRecord, live_log: str) -> Json:
-    session.scrubber.add(secrets_in(job.document))
-    return {"job": redacted(job.as_object()), "logs": job.logs or live_log}
 
 
 def _who_retries(job: JobRecord, *, is_assigned: bool, has_code: bool) -> list[str]:
@@ -184,6 +168,12 @@ def _cleanup(context: Context, job: JobRecord, *, is_assigned: bool) -> Json | N
     who += " It needs artifacts_dest, since the artifacts come first." if rules.awaits_fetch(job) else ""
     context.notes.append(f"The cleanup of RayJob {job.name} ({policy}) falls due {when}. {who}")
     return {"policy": policy, "by": "keeper" if kept else "next run", "due": due}
+
+
+def _check_folder(option: str, dest: str | None) -> None:
+    nearest = next(path for path in (Path(dest), *Path(dest).parents) if path.exists()) if dest else None
+    if nearest and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise RayOpsError(f"{option} {dest} cannot be written. Give a folder that you may write in.")
 
 
 def _check_writable(path: str | None) -> None:

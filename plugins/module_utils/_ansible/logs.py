@@ -29,11 +29,7 @@ def ray_cluster_logs(session: Session) -> Json:
         raise no_such(ClusterRecord.KIND, client, name)
     path = _archive_path(session.params["dest"], name)
     gaps = [] if session.check_mode else bundle.write(path)
-    if not bundle.knows_all_secrets:
-        session.warnings.append(
-            "Some Secrets of these Pods could not be read, so only text that looks like a credential is hidden. "
-            "Read the bundle before you share it, or collect it with the edit role."
-        )
+    session.warnings += bundle.warnings
     return {"changed": True, "path": str(path), "not_collected": gaps[:_MOST_GAPS_RETURNED]}
 
 

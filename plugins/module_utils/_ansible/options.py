@@ -94,6 +94,11 @@ KEEPER: dict[str, Json] = {
     "keeper_image": {"type": "str"},
     "keeper_service_account": {"type": "str"},
 }
+RECOVERY: dict[str, Json] = {
+    "max_recoveries": {"type": "int"},
+    "retry_in_place": {"type": "bool"},
+    "fail_on_exit_codes": {"type": "list", "elements": "int"},
+}
 
 _NEVER_NEGATIVE = (
     "wait_timeout",
@@ -106,6 +111,7 @@ _NEVER_NEGATIVE = (
     "min_replicas",
     "max_replicas",
     "history_limit",
+    "max_recoveries",
     "suspend_when_idle",
 )
 
@@ -154,6 +160,16 @@ def policy_from(params: Mapping[str, Any], *, rolls: bool = True, sets_counts: b
 
 def given_settings(params: Mapping[str, Any]) -> Json:
     return {name: params[name] for name in SETTINGS if params[name] is not None}
+
+
+def given_recovery(params: Mapping[str, Any]) -> Json:
+    for code in params["fail_on_exit_codes"] or ():
+        if not 0 < code < 256:
+            raise RayOpsError(
+                f"fail_on_exit_codes has {code}, with which no job fails. Give codes from 1 to 255; for a signal, 128 "
+                "plus its number."
+            )
+    return {name: params[name] for name in RECOVERY if params[name] is not None}
 
 
 def given_keeper(params: Mapping[str, Any]) -> Json:

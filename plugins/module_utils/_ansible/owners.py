@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from .._common.objects import Json
 from .._engine.context import Context
@@ -10,8 +10,11 @@ from .._engine.driver import begin
 from .._engine.kind import Kind
 from .._engine.proposal import Proposal
 from .._kinds.owner.edit import OwnerChange
+from .._kinds.owner.family import Family
+from .._kube.client import Client
 from .._manifest.load import Manifest
-from .._store.record import AnyRecord
+from .._store.raycluster import ClusterRecord
+from .._store.record import AnyRecord, Record
 from .._store.records import read_record
 from .clusters import other_documents
 from .drive import drive
@@ -42,3 +45,10 @@ def tear_down(
     if kind and not session.check_mode:
         drive(session, kind)
     return kind.record if kind else None
+
+
+def incidents_of(client: Client, owner: Record, clusters: Iterable[str]) -> list[Json]:
+    """With those of the clusters that it still has."""
+    found = (read_record(client, ClusterRecord, name) for name in clusters)
+    own = [Family(cluster) for cluster in found if cluster and owner.owns(cluster.metadata)]
+    return list(Family(owner, own).incidents())

@@ -26,9 +26,10 @@ from .._store.records import list_records, read_record
 from .clusters import await_keeper
 from .drive import drive
 from .local_files import read_service_code
-from .owners import owner_change, tear_down
+from .owners import incidents_of, owner_change, tear_down
 from .revisions import cause_of, history_of, roll_back, wanted_revision
 from .session import Session
+from .summaries import all_incidents
 
 
 def ray_service(session: Session) -> Json:
@@ -100,16 +101,16 @@ def ray_service_info(session: Session) -> Json:
     context = session.connect(name)
     observer, services = ServiceObserver(context), list_records(context.client, ServiceRecord, name)
     keeper = KeeperPresence(context.client)
-    return {
-        "services": [
-            {
-                **keeper.noted_in(_shown(session, observer.with_status(service, acted=False)), service),
-                "history": history_of(context.client, service),
-                "release": release_result(service),
-            }
-            for service in services
-        ]
-    }
+    shown = [
+        {
+            **keeper.noted_in(_shown(session, observer.with_status(service, acted=False)), service),
+            "history": history_of(context.client, service),
+            "release": release_result(service),
+            "incidents": incidents_of(context.client, service, service.state.names),
+        }
+        for service in services
+    ]
+    return {"services": shown, "incidents": all_incidents(shown)}
 
 
 def _shown(session: Session, service: ServiceRecord) -> Json:

@@ -75,6 +75,14 @@ class Session:
         self._context = self._waiter.context
         return self._context
 
+    def clients_in_namespaces(self, client: Client) -> list[Client]:
+        """For the option `namespaces`."""
+        listed = list(dict.fromkeys(filter(None, map(str.strip, self.params["namespaces"] or ()))))
+        for namespace in listed:
+            check_label("namespace", namespace)
+        self.scrubber.spare(listed)
+        return [client.in_namespace(namespace) for namespace in listed] or [client]
+
     def until_done(self, run_pass: Callable[[], Outcome | Wait], *, keeps_pods: bool = False) -> Outcome:
         return self._waiter.until_done(run_pass, keeps_pods=keeps_pods)
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from .._common.objects import Json
 
+_OF_AN_ATTEMPT = ("attempt", "started", "ended", "outcome", "cause", "message")
+
 
 def of_cluster(result: Json) -> Json:
     return {"summary": {"ray_cluster": result["cluster"] and _cluster(result["cluster"])}}
@@ -44,6 +46,21 @@ def of_service(result: Json) -> Json:
     service = result["service"]
     more = {key: result[key] for key in ("url", "release")}
     return {"summary": {"ray_service": service and {**_with_generation(service), **more}}}
+
+
+def of_story(result: Json) -> Json:
+    """Logs stay out of it."""
+    attempts = [{key: one[key] for key in _OF_AN_ATTEMPT} for one in result["attempts"]]
+    return {"summary": {"ray_job": result["job"] and {**_named_status(result["job"]), "attempts": attempts}}}
+
+
+def of_overview(result: Json) -> Json:
+    rows = [{**row, "incidents": len(row["incidents"])} for row in result["records"]]
+    return {"summary": {"ray_records": [{key: row[key] for key in row if key != "history"} for row in rows]}}
+
+
+def all_incidents(shown: list[Json]) -> list[Json]:
+    return sorted((incident for one in shown for incident in one["incidents"]), key=lambda incident: incident["time"])
 
 
 def _cluster(cluster: Json) -> Json:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,16 @@ _MOST_BYTES = 512 * 2**20
 _LOG_LINES = 20_000
 #: Fewer than for other requests, as each holds megabytes.
 _PODS_AT_ONCE = 4
+_SECRETS_UNREAD = (
+    "Some Secrets of these Pods could not be read, so only text that looks like a credential is hidden. "
+    "Read the bundle before you share it, or collect it with the edit role."
+)
 
 
 class Bundle:
-    def __init__(self, client: Client, name: str, read_cluster: Callable[[], ClusterRecord | None]) -> None:
+    def __init__(
+        self, client: Client, name: str, read_cluster: Callable[[], ClusterRecord | None], secrets: Iterable[str] = ()
+    ) -> None:
         """Reads the cluster and its Pods, and fails only if it has neither and could not look for one of them."""
         self._client = client
         self._name = name
@@ -58,6 +64,7 @@ class Bundle:
         if not self._record and not self._gaps:
             self._gaps.append("cluster.json: the cluster has no record")
         self._secrets = PodSecrets(client, self._pods)
+        self._secrets.add(secrets)
         with self._noting("the credentials of its jobs and services, which its logs may show"):
             for record in self._records():
                 code = (
@@ -70,10 +77,10 @@ class Bundle:
         return not self._record and not self._pods
 
     @property
-    def knows_all_secrets(self) -> bool:
-        return not self._secrets.unread
+    def warnings(self) -> list[str]:
+        return [_SECRETS_UNREAD] if self._secrets.unread else []
 
-    def write(self, path: Path) -> list[str]:
+    def write(self, path: Path, option: str = "dest") -> list[str]:
         """Returns what could not be collected."""
         # Where a limit is reached, the head and the Pods in trouble are already in.
         pods = sorted(map(read_pod, self._pods), key=lambda pod: (not pod.is_head, pod.ready, pod.name))
@@ -89,7 +96,7 @@ class Bundle:
                 gaps = [self._secrets.hide_in_text(gap) for gap in sorted(self._gaps)]
                 archive.add("not-collected.txt", "".join(f"{gap}\n" for gap in gaps))
         except WriteFailed as error:
-            raise RayOpsError(f"Cannot write {path}: {error}. Give a dest that can be written to.") from error
+            raise RayOpsError(f"Cannot write {path}: {error}. Give a {option} that can be written to.") from error
         return gaps
 
     def _records(self) -> list[Record]:

@@ -10,16 +10,16 @@ from .._kube.client import Client, api_error
 from .._kube.resources import POD
 
 MOST_BYTES = 4 * 2**20
-_SECONDS = 20.0
+_MOST_CHARACTERS = 1500
 
 
-def read_log_end(client: Client, pod: str, container: str, *, previous: bool, lines: int) -> str:
+def read_log_end(client: Client, pod: str, container: str, *, previous: bool, lines: int, seconds: float = 20) -> str:
     """Starts at a whole line, since half a secret would not be recognised."""
     # The server's own limitBytes would drop the end, which is the part that matters.
     query = urlencode({"container": container, "previous": str(previous).lower(), "tailLines": lines})
     path, what = f"{POD.path(client.namespace, pod, 'log')}?{query}", f"read the log of {container} in Pod {pod}"
-    deadline, kept, is_cut = time.monotonic() + _SECONDS, bytearray(), False
-    response, _ = client.transport.send("GET", path, timeout=_SECONDS, patience=0, stream=True)
+    deadline, kept, is_cut = time.monotonic() + seconds, bytearray(), False
+    response, _ = client.transport.send("GET", path, timeout=seconds, patience=0, stream=True)
     try:
         if response.status != 200:
             raise RayOpsError(f"Cannot {what}: {api_error(what, response.status, response.data).message}")
@@ -28,7 +28,7 @@ def read_log_end(client: Client, pod: str, container: str, *, previous: bool, li
             is_cut = is_cut or len(kept) > MOST_BYTES
             del kept[:-MOST_BYTES]
             if time.monotonic() > deadline:
-                raise RayOpsError(f"Cannot {what} within {_SECONDS:.0f} s")
+                raise RayOpsError(f"Cannot {what} within {seconds:.0f} s")
     except RayOpsError:
         response.close()
         raise
@@ -40,3 +40,12 @@ def read_log_end(client: Client, pod: str, container: str, *, previous: bool, li
     if text.startswith("unable to retrieve container logs"):
         raise RayOpsError(f"Cannot {what}: the node no longer has it")
     return "(earlier lines left out)\n" + text.partition("\n")[2] if is_cut else text
+
+
+def last_lines(log: str, count: int) -> list[str]:
+    """Whole lines only, as a module scrubs its message once more for the manifest's secrets."""
+    lines = [line.rstrip() for line in log.splitlines() if line.strip()][-count:]
+    lines = [line if len(line) <= _MOST_CHARACTERS else "(a long line)" for line in lines]
+    while sum(map(len, lines)) > _MOST_CHARACTERS:
+        del lines[0]
+    return lines

@@ -13,12 +13,11 @@ from .._common.words import plural, start_of
 from .._kube.client import Client
 from .._kube.resources import EVENT, POD
 from .._ray.pods import Pod, PodIndex
-from .container_log import read_log_end
+from .container_log import last_lines, read_log_end
 from .pod_secrets import PodSecrets
 from .trouble import WAIT_FOR_GCS, Event, Trouble, refusal_to_join, trouble_of, warnings_of
 
 _LOG_LINES = 12
-_LOG_CHARACTERS = 1500
 #: Events and logs cost requests, so they are read for a few Pods, now and then.
 _LOOK_CLOSER_EVERY = 4.0
 _KINDS_LOOKED_AT = 4
@@ -71,7 +70,7 @@ class Diagnoser:
         cause = f": {start_of(told, 700).rstrip('.')}" if told else ""
         lines = [f"{self._subject} {outcome}. {role} {pod.name}{more}: {trouble.summary}{cause}."]
         if log and trouble.log_of:
-            lines += [f"End of the log of {trouble.log_of}:", *(f"  {line}" for line in _tail(log))]
+            lines += [f"End of the log of {trouble.log_of}:", *(f"  {line}" for line in last_lines(log, _LOG_LINES))]
         if rest:
             others = [f"{plural(len(like), 'Pod')} of {like[0].group}: {trouble_of(like[0]).summary}" for like in rest]
             lines.append(f"Also not Ready: {'; '.join(others[:_KINDS_LOOKED_AT])}.")
@@ -118,12 +117,3 @@ def _like_pods(pods: Sequence[Pod]) -> list[list[Pod]]:
         trouble = trouble_of(pod)
         kinds.setdefault((not pod.is_head, trouble.patience is None, pod.group, trouble.summary), []).append(pod)
     return [kinds[key] for key in sorted(kinds)]
-
-
-def _tail(log: str) -> list[str]:
-    # Whole lines only, as the module scrubs the message once more for the manifest's secrets.
-    lines = [line.rstrip() for line in log.splitlines() if line.strip()][-_LOG_LINES:]
-    lines = [line if len(line) <= _LOG_CHARACTERS else "(a long line)" for line in lines]
-    while sum(map(len, lines)) > _LOG_CHARACTERS:
-        del lines[0]
-    return lines

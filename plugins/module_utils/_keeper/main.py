@@ -35,10 +35,11 @@ from .cache import RayPods
 from .clusters import ClusterUpkeep
 from .deployment import PORT, TLS_FOLDER
 from .informer import Informer
-from .metrics import Metrics, serve
+from .metrics import Gauge, Metrics, serve
 from .nodes import ClosedNodes
 from .owners import OwnerUpkeep
 from .queue import WorkQueue
+from .record_metrics import record_gauges
 from .records import RecordCache
 
 #: A page of raw Pods is the most that is ever in memory.
@@ -92,8 +93,12 @@ class Keeper:
         return {
             "/healthz": lambda: "ok" if all(thread.is_alive() or not thread.ident for thread in threads) else None,
             "/readyz": lambda: "ok" if all(informer.synced.is_set() for informer in self._informers) else None,
-            "/metrics": lambda: self._metrics.text({"cached_pods": len(self._pods), "clusters": len(self._clusters)}),
+            "/metrics": self._metrics_page,
         }
+
+    def _metrics_page(self) -> str:
+        sizes = [Gauge("cached_pods", len(self._pods)), Gauge("clusters", len(self._clusters))]
+        return self._metrics.text([*sizes, *record_gauges(self._records.all())])
 
     def _list_pods(self) -> str:
         pods, version = self._client.list_all(POD, read_pod, labelSelector=_PODS)

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 _PREFIX = "rayops_keeper_"
+
+
+class Gauge(NamedTuple):
+    name: str
+    value: float
+    labels: Mapping[str, str] = {}
 
 
 class Metrics:
@@ -17,23 +25,28 @@ class Metrics:
         self._lock = threading.Lock()
 
     def count(self, name: str, amount: int = 1, **labels: str) -> None:
-        """Label values are Kubernetes names and verbs, which need no escaping."""
         with self._lock:
-            self._counters[name, ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))] += amount
+            self._counters[name, _written(labels)] += amount
 
     def forget(self, label: str, value: str) -> None:
         with self._lock:
             for key in [key for key in self._counters if f'{label}="{value}"' in key[1].split(",")]:
                 del self._counters[key]
 
-    def text(self, gauges: Mapping[str, int]) -> str:
-        lines = [f"# TYPE {_PREFIX}{name} gauge\n{_PREFIX}{name} {value}" for name, value in gauges.items()]
+    def text(self, gauges: Iterable[Gauge]) -> str:
         with self._lock:
-            counters = sorted(self._counters.items())
-        for name in dict.fromkeys(name for (name, _), _ in counters):
-            lines.append(f"# TYPE {_PREFIX}{name} counter")
-            lines += [f"{_PREFIX}{name}{{{labels}}} {value}" for (one, labels), value in counters if one == name]
+            samples = [(name, "counter", labels, value) for (name, labels), value in self._counters.items()]
+        samples += [(name, "gauge", _written(labels), int(value)) for name, value, labels in gauges]
+        lines = []
+        for (name, kind), alike in itertools.groupby(sorted(samples), lambda sample: sample[:2]):
+            lines.append(f"# TYPE {_PREFIX}{name} {kind}")
+            lines += [f"{_PREFIX}{name}{labels and f'{{{labels}}}'} {value}" for *_, labels, value in alike]
         return "\n".join([*lines, ""])
+
+
+def _written(labels: Mapping[str, str]) -> str:
+    """Their values are Kubernetes' names and our own words, which need no escaping."""
+    return ",".join(f'{key}="{value}"' for key, value in sorted(labels.items()))
 
 
 def serve(address: tuple[str, int], pages: Mapping[str, Callable[[], str | None]]) -> None:

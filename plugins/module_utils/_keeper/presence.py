@@ -40,22 +40,34 @@ class KeeperPresence:
 
     def noted_in(self, shown: Json, record: Record) -> Json:
         """`shown` is the record as an object. If its keeper is missing, it gets a condition, and the user a warning."""
+        gap = self._warn_of_a_gap(record)
+        if not gap:
+            return shown
+        message = self._describe(record, gap)
+        condition = {"type": "KeeperMissing", "status": "True", "reason": gap.reason, "message": message}
+        status = shown.get("status", {})
+        return {**shown, "status": {**status, "conditions": [*status.get("conditions", ()), condition]}}
+
+    def looks_after(self, record: Record) -> bool:
+        """If it should and does not, the user gets a warning."""
+        return record.has_keeper and not self._warn_of_a_gap(record)
+
+    def _warn_of_a_gap(self, record: Record) -> _Gap | None:
         try:
             gap = self._gap(record)
         except ApiError as error:
             if not error.is_permission:
                 raise
-            return shown
-        if not gap:
-            return shown
-        message = (
+            return None
+        if gap:
+            self._client.warnings[self._describe(record, gap)] = None
+        return gap
+
+    def _describe(self, record: Record, gap: _Gap) -> str:
+        return (
             f"{record.KIND} {record.name} in namespace {self._client.namespace} needs the keeper, but {gap.cause}, so "
             f"{COSTS[record.KIND]}. {gap.remedy}"
         )
-        self._client.warnings[message] = None
-        condition = {"type": "KeeperMissing", "status": "True", "reason": gap.reason, "message": message}
-        status = shown.get("status", {})
-        return {**shown, "status": {**status, "conditions": [*status.get("conditions", ()), condition]}}
 
     def _gap(self, record: Record) -> _Gap | None:
         if not _needs_keeper(record):

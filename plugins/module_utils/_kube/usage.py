@@ -48,6 +48,10 @@ def pod_usage(source: str) -> Amounts:
     return {**usage, "pods": Fraction(1), "count/pods": Fraction(1)}
 
 
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("gpu") or "nvidia.com/mig-" in resource
+
+
 def add(total: Amounts, more: Amounts, times: int = 1) -> Amounts:
     return {name: total.get(name, Fraction(0)) + times * more.get(name, Fraction(0)) for name in {*total, *more}}
 

@@ -143,8 +143,8 @@ class Dashboard:
     def has_exec(self) -> bool:
         return self.client.transport not in _networks
 
-    def get_json(self, path: str) -> Any:
-        answer = self.request("GET", path)
+    def get_json(self, path: str, timeout: float = _TIMEOUT) -> Any:
+        answer = self.request("GET", path, timeout=timeout)
         try:
             if answer.status == 200:
                 return json.loads(answer.body)

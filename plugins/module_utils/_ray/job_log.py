@@ -44,6 +44,11 @@ class LogFile:
         self._agent_has_answered = False
         self._streamed_at = -math.inf
 
+    def without_streaming(self) -> LogFile:
+        """For a look that is not worth the whole file."""
+        self._streamed_at = math.inf
+        return self
+
     def since(self, offset: int, most: int, *, has_ended: bool) -> Piece | None:
         """The last `most` bytes of what follows `offset`. None if Ray does not give them now."""
         try:

@@ -26,6 +26,14 @@ def listing_path(kind: str, state: str, predicate: str = "=", **more: str) -> st
     return f"/api/v0/{kind}?{urlencode({**query, **more})}"
 
 
+def rows_where(fetch: Fetch, kind: str, limit: int, **equal: str) -> list[Json]:
+    """In detail."""
+    filters = {"filter_keys": [*equal], "filter_predicates": ["="] * len(equal), "filter_values": [*equal.values()]}
+    return parse_listing(
+        fetch(f"/api/v0/{kind}?{urlencode({**filters, 'limit': limit, 'detail': 'true'}, doseq=True)}")
+    ).rows
+
+
 def parse_listing(answer: Json) -> Listing:
     result = answer["data"]["result"]
     is_cut = (

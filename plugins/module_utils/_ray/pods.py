@@ -42,6 +42,8 @@ class Container(NamedTuple):
     last_message: str = ""
     image: str = ""
     is_ready: bool = False
+    #: When it last ended; 0 if it never has.
+    ended: float = 0.0
 
 
 class DrainMark(NamedTuple):
@@ -92,7 +94,14 @@ class Pod(NamedTuple):
     created: float = 0.0
     #: When its grace period ends; None unless it is terminating.
     deletion_due: float | None = None
+    #: When it was told to end.
+    deleted: float = 0.0
+    #: The reason and the message of its condition DisruptionTarget.
+    disruption: str = ""
+    disruption_message: str = ""
     node: str = ""
+    #: When it got its node.
+    placed: float = 0.0
     ip: str = ""
     phase: str = "Pending"
     reason: str = ""
@@ -219,6 +228,10 @@ def read_pod(pod: Json) -> Pod:
     ready, scheduled = conditions.get("Ready", {}), conditions.get("PodScheduled", {})
     index, hosts = pod_labels.get(labels.REPLICA_INDEX, ""), annotations.get(HOSTS, "")
     ray = ray_container(pod)
+    due = parse_time(metadata.get("deletionTimestamp"))
+    disruption = (
+        conditions["DisruptionTarget"] if conditions.get("DisruptionTarget", {}).get("status") == "True" else {}
+    )
     return Pod(
         **_in_kueue(pod, conditions),
         name=metadata["name"],
@@ -247,8 +260,12 @@ def read_pod(pod: Json) -> Pod:
         is_marked_idle=labels.IDLE in pod_labels,
         tolerations=intern(json.dumps(spec.get("tolerations") or [])),
         created=parse_time(metadata.get("creationTimestamp")),
-        deletion_due=parse_time(metadata["deletionTimestamp"]) if metadata.get("deletionTimestamp") else None,
+        deletion_due=due or None,
+        deleted=due and due - metadata.get("deletionGracePeriodSeconds", 0),
+        disruption=disruption.get("reason", ""),
+        disruption_message=disruption.get("message", ""),
         node=intern(spec.get("nodeName", "")),
+        placed=parse_time(scheduled.get("lastTransitionTime") or metadata.get("creationTimestamp")),
         ip=status.get("podIP", ""),
         phase=intern(status.get("phase", "Pending")),
         reason=status.get("reason", ""),
@@ -331,6 +348,7 @@ def _container(status: Json, *, is_init: bool) -> Container:
         last_message=last.get("message", ""),
         image=intern(status.get("image", "")),
         is_ready=bool(status.get("ready")),
+        ended=parse_time(details.get("finishedAt") or last.get("finishedAt")),
     )
 
 

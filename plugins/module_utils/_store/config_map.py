@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 
 from .._common.objects import Json
-from .encoding import RECORD_LABEL, compact, decoding, format_of, kept_metadata, within_limit
+from .encoding import RECORD_LABEL, STATE_LABEL, compact, decoding, format_of, kept_metadata, within_limit
 from .mending import mended
 from .record import AnyRecord, Record
 
 
 def encode(record: Record) -> Json:
-    labels = {**record.metadata.get("labels", {}), **record.labels(), RECORD_LABEL: record.KIND.lower()}
+    ours = {**record.labels(), RECORD_LABEL: record.KIND.lower(), STATE_LABEL: record.standing}
+    labels = {**record.metadata.get("labels", {}), **record.manifest_labels(), **ours}
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -42,4 +44,6 @@ def decode(kind: type[AnyRecord], config_map: Json) -> AnyRecord:
         is_whole = record.document["spec"] and (not cluster or "headGroupSpec" in cluster)
         if record.ref.name != config_map["metadata"]["name"] or not is_whole:
             raise ValueError("another manifest")
-        return mended(record)
+        # Each write adds them anew, so that one which has left the manifest goes.
+        labels = record.metadata["labels"].items() - record.manifest_labels().items()
+        return mended(dataclasses.replace(record, metadata={**record.metadata, "labels": dict(sorted(labels))}))

@@ -7,7 +7,7 @@ import json
 from .._common.objects import MANAGER, Json
 from .._kube.client import Client
 from .._kube.resources import RAY_CLUSTER
-from .encoding import RECORD_LABEL, WITHHELD, compact, decoding, format_of, kept_metadata, within_limit
+from .encoding import RECORD_LABEL, STATE_LABEL, WITHHELD, compact, decoding, format_of, kept_metadata, within_limit
 from .mending import mended
 from .placeholders import with_credentials
 from .raycluster import ClusterRecord, ClusterState
@@ -30,7 +30,7 @@ def write(client: Client, record: Record) -> ClusterRecord:
     metadata = {
         **record.metadata,
         "name": record.name,
-        "labels": {**written.get("labels", {}), RECORD_LABEL: "raycluster"},
+        "labels": {**written.get("labels", {}), RECORD_LABEL: "raycluster", STATE_LABEL: record.standing},
         "annotations": {**written.get("annotations", {}), **notes},
     }
     path = RAY_CLUSTER.path(client.namespace, record.name if record.uid else "")

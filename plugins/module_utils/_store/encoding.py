@@ -14,7 +14,7 @@ from .._manifest.limits import MAX_SPEC_BYTES
 FORMAT, FORMAT_WITH_PLACEHOLDERS = 1, 2
 #: The annotation of such a record.
 WITHHELD = "rayops.k8s/withheld"
-RECORD_LABEL = "rayops.k8s/record"
+RECORD_LABEL, STATE_LABEL = "rayops.k8s/record", "rayops.k8s/state"
 
 
 def compact(value: object) -> str:

@@ -6,6 +6,7 @@ import base64
 import contextlib
 import json
 import re
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -66,7 +67,12 @@ def current_revision(record: Record) -> Revision:
 
 def read_history(client: Client, record: Record) -> list[Json]:
     """The entries, oldest first and the current one last. It takes no right to Secrets."""
-    entries = [*_entries(record, in_config_maps(client, record)), current_revision(record).entry]
+    return stored_history(record, in_config_maps(client, record))
+
+
+def stored_history(record: Record, found: Sequence[Revision] = ()) -> list[Json]:
+    """`found` are those that a release before 0.3.0 has left in ConfigMaps."""
+    entries = [*_entries(record, list(found)), current_revision(record).entry]
     outcomes = [outcome_of(record, entry["revision"]) or "succeeded" for entry in entries]
     # One that was replaced before it worked never will.
     outcomes[:-1] = ["failed" if outcome == "running" else outcome for outcome in outcomes[:-1]]

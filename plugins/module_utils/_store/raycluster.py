@@ -49,6 +49,12 @@ class ClusterState(State):
     requeues: int = 0
     #: UID of the last head that Kueue has evicted.
     evicted_head: str = ""
+    #: See `roster.py`.
+    roster: Json = field(default_factory=dict)
+    #: By a Ray node and who has killed for memory there, how many kills are known.
+    memory_kills: Json = field(default_factory=dict)
+    #: See `held.py`.
+    meter: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

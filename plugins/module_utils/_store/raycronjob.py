@@ -21,7 +21,7 @@ _HISTORY_LIMIT = 3
 class CronState(State):
     #: Ticks up to this time, in seconds since the epoch, have been started or skipped.
     settled_until: int = 0
-    #: The options `concurrency` and `history_limit`, where they were given.
+    #: The options `concurrency` and `history_limit`, and those for its jobs' recovery, where they were given.
     options: Json = field(default_factory=dict)
     #: The time zone's rules, as a TZif file in base64, since the keeper's image may have none.
     zone_rules: str = ""
@@ -31,6 +31,8 @@ class CronState(State):
     code_has_credentials: bool = False
     #: Whether stored code is in a Secret. False in a record of an earlier release, until a task has moved it.
     code_in_secret: bool = False
+    #: Of the last of its jobs that have gone. See `_kinds/raycronjob/results.py`.
+    results: tuple[Json, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class CronRecord(Record):
     @property
     def history_limit(self) -> int:
         return int(self.state.options.get("history_limit", _HISTORY_LIMIT))
+
+    def own_standing(self) -> str:
+        return "Suspended" if self.spec.get("suspend") else "Scheduled"
 
     def zone(self) -> tzinfo:
         rules = base64.b64decode(self.state.zone_rules)

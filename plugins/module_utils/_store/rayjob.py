@@ -46,6 +46,14 @@ class JobState(State):
     recounted: tuple[str, ...] = ()
     #: UID of the last head whose eviction by Kueue has been dealt with.
     evicted_head: str = ""
+    #: The options max_recoveries, retry_in_place and fail_on_exit_codes, where they were given.
+    recovery: Json = field(default_factory=dict)
+    #: How many attempts came before this one, since a task last started the job anew.
+    earlier_attempts: int = 0
+    #: The first of those and the last ones. See `_kinds/rayjob/attempts.py`.
+    attempts: tuple[Json, ...] = ()
+    #: This attempt's tasks and actors that had failed when it did.
+    failed_work: tuple[Json, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,19 @@ class JobRecord(Record):
     @property
     def selected_cluster(self) -> str:
         return str(self.spec.get("clusterSelector", {}).get(CLUSTER, ""))
+
+    def own_standing(self) -> str:
+        phase = str(self.status.get("jobDeploymentStatus", "Initializing"))
+        if phase == "Complete":
+            return "Succeeded" if self.status.get("jobStatus") == "SUCCEEDED" else "Stopped"
+        has_failed_to_start = any(one["phase"] == "failed" for one in self.state.operations.values())
+        if has_failed_to_start and not self.spec.get("suspend"):
+            return "Failed"
+        return "Queued" if self.status.get("reason") == "Queued" else phase
+
+    def without_log(self) -> JobRecord:
+        attempts = tuple({**attempt, "log": "", "failed_work": []} for attempt in self.state.attempts)
+        return super().without_log().with_state(attempts=attempts, failed_work=())
 
     def labels(self) -> dict[str, str]:
         written = self.document["metadata"].get("labels", {})

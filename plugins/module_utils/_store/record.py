@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_in
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
+from .._render.labels import without_reserved
 
 IN_CONFIG_MAP, IN_RAYCLUSTER = "ConfigMap", "RayCluster"
+
+#: Labels by which a tool tracks what it has applied. It would prune a record that had one, and the Pods with it.
+_TRACKING = re.compile(
+    r"app\.kubernetes\.io/instance$|[\w.]*(argoproj\.io|fluxcd\.io|applyset\.kubernetes\.io|k14s\.io)/"
+)
 
 AnyState = TypeVar("AnyState", bound="State")
 AnyRecord = TypeVar("AnyRecord", bound="Record")
@@ -45,6 +52,10 @@ class State:
     outcomes: Json = field(default_factory=dict)
     #: By the part of the record that each concerns. See `_engine/operation.py`.
     operations: Json = field(default_factory=dict)
+    #: Oldest first. An owner's are those of its children that have gone. See `incidents.py`.
+    incidents: tuple[Json, ...] = ()
+    #: The hours that those children have held. See `held.py`.
+    former: tuple[Json, ...] = ()
     #: Keys of a later release, kept as they are.
     unknown: Json = field(default_factory=dict)
 
@@ -92,6 +103,20 @@ class Record:
     @property
     def deleting(self) -> bool:
         return self.state.deleting or "deletionTimestamp" in self.metadata
+
+    @property
+    def standing(self) -> str:
+        """Its state in one word, which its label has too."""
+        return "Deleting" if self.deleting else self.own_standing()
+
+    def own_standing(self) -> str:
+        """Whether or not it is being deleted."""
+        if self.document["spec"].get("suspend"):
+            return "Suspended"
+        holding = {one["type"] for one in self.status.get("conditions", ()) if one["status"] == "True"}
+        if "Ready" in holding:
+            return "Upgrading" if "UpgradeInProgress" in holding else "Ready"
+        return "Queued" if "Queued" in holding else "NotReady"
 
     @property
     def needs_keeper(self) -> bool:
@@ -157,6 +182,11 @@ class Record:
 
     def labels(self) -> dict[str, str]:
         return {ORIGIN_NAME_LABEL: self.name, ORIGIN_KIND_LABEL: self.KIND, MANAGED_BY: MANAGER}
+
+    def manifest_labels(self) -> dict[str, str]:
+        """Those that its ConfigMap carries: none that would say whose it is."""
+        written = without_reserved(self.document["metadata"].get("labels", {}))
+        return {key: value for key, value in written.items() if not (key.startswith("ray.io/") or _TRACKING.match(key))}
 
     def owner_reference(self) -> Json:
         return self.ref.as_owner(self.uid)

@@ -17,7 +17,7 @@ from .._kube.errors import ApiError, Conflict
 from .._kube.parallel import in_parallel
 from .._kube.resources import CONFIG_MAP, RAY_CLUSTER, SERVICE
 from . import config_map, custom_resource
-from .encoding import RECORD_LABEL
+from .encoding import RECORD_LABEL, STATE_LABEL
 from .keeper_access import obstacle_to_withholding
 from .mending import FieldsDamaged
 from .placeholders import has_credentials
@@ -130,11 +130,12 @@ def _write(client: Client, record: AnyRecord) -> AnyRecord:
 
 
 def write_status(client: Client, record: ClusterRecord, status: Json, state: ClusterState) -> ClusterRecord:
+    changed = dataclasses.replace(record, status=status, state=state)
     if record.holder == IN_CONFIG_MAP:
-        changed = dataclasses.replace(record, status=status, state=state)
         return record if changed == record else write_record(client, changed)
-    if state != record.state or (status != record.status and has_outdated_note(client, record)):
-        record = write_record(client, dataclasses.replace(record, state=state))
+    is_relabelled = changed.standing != record.metadata["labels"].get(STATE_LABEL, record.standing)
+    if state != record.state or is_relabelled or (status != record.status and has_outdated_note(client, record)):
+        record = write_record(client, changed)
     with _gone_is_a_conflict(record):
         return custom_resource.write_status(client, record, status)
 

@@ -70,6 +70,18 @@ argument_specs:
       rayjob_artifacts_dest:
         type: str
         description: The folder that gets those files.
+      rayjob_bundle_dest:
+        type: str
+        description: A folder that gets an archive of all Pods' and Ray's logs after each attempt.
+      rayjob_max_recoveries: &max_recoveries
+        type: raw
+        description: How often a job starts again after it has lost its head, a worker or a node.
+      rayjob_retry_in_place: &retry_in_place
+        type: raw
+        description: Whether a job's next attempt keeps a healthy cluster.
+      rayjob_fail_on_exit_codes: &fail_on_exit_codes
+        type: raw
+        description: The exit codes that end a job at once, as a list or with commas.
       rayjob_record: &record
         type: str
         description: Where the job's cluster is recorded, C(auto), C(configmap) or C(custom_resource).
@@ -151,6 +163,12 @@ argument_specs:
       rayjob_wait_timeout:
         type: raw
         description: How many seconds to wait for the keeper, and for a job's cluster.
+      rayjob_artifacts:
+        type: raw
+        description: Refused, since no task waits to fetch the jobs' files. Have them write to a volume.
+      rayjob_max_recoveries: *max_recoveries
+      rayjob_retry_in_place: *retry_in_place
+      rayjob_fail_on_exit_codes: *fail_on_exit_codes
       rayjob_patches: *patches
       rayjob_namespace: *namespace
       rayjob_kubeconfig: *kubeconfig
@@ -170,3 +188,15 @@ argument_specs:
       rayjob_pod_disruption_budget: *pod_disruption_budget
       rayjob_redis_cleanup: *redis_cleanup
       rayjob_ingress_on_openshift: *ingress_on_openshift
+
+  show:
+    short_description: Show the story and the log of a job, or of a cron job's last one
+    description:
+      - It changes nothing.
+    options:
+      rayjob_name:
+        type: str
+        description: The name of the job or of the cron job.
+      rayjob_namespace: *namespace
+      rayjob_kubeconfig: *kubeconfig
+      rayjob_context: *context

@@ -10,8 +10,9 @@
       # A module runs in the playbook's folder; a person means the folder that they are in.
       log_dest: "{{ rayjob_log_dest | expanduser | realpath if rayjob_log_dest else omit }}"
       artifacts_dest: "{{ rayjob_artifacts_dest | expanduser | realpath if rayjob_artifacts_dest else omit }}"
+      bundle_dest: "{{ rayjob_bundle_dest | expanduser | realpath if rayjob_bundle_dest else omit }}"
     from_variables: all
-    except_for: [image, log_dest, artifacts_dest]
+    except_for: [image, log_dest, artifacts_dest, bundle_dest]
     refusal: "{{ _rayjob_refusal }}"
   register: rayjob_result
 

@@ -3,14 +3,17 @@
 import base64
 import hashlib
 import json
+from collections import Counter
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from tests.support.stand_in_ray.jobs import JobApi
+from tests.support.memory_kill import NEWER
+from tests.support.stand_in_ray.jobs import JobApi, now_ms
 from tests.support.stand_in_ray.serve import ServeApi, metrics_text, replica_name
 
 LIMIT = 10_000
 SERVE_PORT, METRICS_PORT = 8000, 8080
+_VANISHED = {"exit_type": "SYSTEM_ERROR", "exit_detail": "Worker unexpectedly exits with a connection error code 2."}
 
 
 class Node(NamedTuple):
@@ -47,6 +50,8 @@ class Head:
         self._ray = ray
         self._kube = kube
         self._draining = set()
+        self._ended = {"workers": [], "tasks": [], "actors": []}
+        self._kernel_kills = Counter()
 
     def answer(self, method, url, headers, body, port=None, pod=None):
         """The status, and text or what is to be sent as JSON. `pod` is the one whose metrics are asked for."""
@@ -81,7 +86,7 @@ class Head:
                 nodes = self._nodes()
                 used = {node.id: self._resources(node) for node in nodes if not node.is_dead}
                 return 200, {"result": True, "data": {"summary": [*map(_summary, nodes)], "nodeLogicalResources": used}}
-            case ["api", "v0", "tasks" | "actors" | "placement_groups" | "nodes" as kind]:
+            case ["api", "v0", "tasks" | "actors" | "placement_groups" | "nodes" | "workers" as kind]:
                 return 200, {"result": True, "data": {"result": self._listing(kind, parse_qs(urlsplit(url).query))}}
         return 404, "404: Not Found"
 
@@ -92,8 +97,21 @@ class Head:
     def takes_work(self, pod):
         return any(node.pod == pod and not node.is_draining for node in self._nodes())
 
+    def kill_process(self, pod, by):
+        """`by` is "kernel" or "ray", for memory, or "signal"."""
+        node = next(node.id for node in self._live_nodes() if node.pod == pod)
+        how = {"exit_type": "NODE_OUT_OF_MEMORY", "exit_detail": NEWER} if by == "ray" else _VANISHED
+        self._ended["workers"].append({"node_id": node, "end_time_ms": now_ms(), **how})
+        self._kernel_kills[node] += by == "kernel"
+
+    def fail_task(self, job, name, error_type, error):
+        row = {"job_id": job.driver_id, "state": "FAILED", "name": name, "end_time_ms": now_ms()}
+        self._ended["tasks"].append({**row, "error_type": error_type, "error_message": error})
+
     def run_script(self, given):
         """What the product's scripts do in the head, and print."""
+        if "count_kills_on" in given:
+            return json.dumps({node: self._kernel_kills[node] for node in given["count_kills_on"]}) + "\n"
         refusals = {}
         for proxy in given.get("proxies", ()):
             self.serve.limit(proxy, given["seconds"])
@@ -108,6 +126,9 @@ class Head:
 
     def _listing(self, kind, query):
         filters = dict(zip(query["filter_keys"], query["filter_values"], strict=True))
+        if kind == "workers" or "job_id" in filters:
+            rows = [row for row in self._ended[kind] if filters.items() <= row.items()]
+            return {"total": len(rows), "num_after_truncation": len(rows), "num_filtered": len(rows), "result": rows}
         found = self._listed_nodes(filters.get("node_name")) if kind == "nodes" else self._work(kind)
         # GCS filters only actors, and only by `=`. Otherwise it gives its first rows, and those are of the ended.
         is_filtered = kind == "actors" and query["filter_predicates"] == ["="]

@@ -30,12 +30,13 @@ class Job:
         self.body = body
         self.package = package
         self.id = body.get("submission_id") or f"raysubmit_{secrets.token_hex(8)}"
+        self.driver_id = hashlib.sha1(self.id.encode()).hexdigest()[:8]
         # No node has a GPU.
         self.status = "PENDING" if body.get("entrypoint_num_gpus") else "RUNNING"
         self._has_started = self.status == "RUNNING"
         #: Bytes that are not UTF-8 are written as surrogates.
         self.log = ""
-        self._started = _now()
+        self._started = now_ms()
         self._outcome = {"message": "Job is currently running.", "end_time": None, "driver_exit_code": None}
 
     @property
@@ -87,7 +88,7 @@ class Job:
     def _end(self, status, log, exit_code, message):
         if self.status not in _ENDED:
             self.log += log
-            self._outcome = {"message": message, "end_time": _now(), "driver_exit_code": exit_code}
+            self._outcome = {"message": message, "end_time": now_ms(), "driver_exit_code": exit_code}
             self.status = status
 
     def report(self):
@@ -95,6 +96,7 @@ class Job:
             "type": "SUBMISSION",
             "status": self.status,
             "submission_id": self.id,
+            "job_id": self.driver_id if self._has_started else None,
             "entrypoint": self.body["entrypoint"],
             "metadata": self.body.get("metadata"),
             "runtime_env": self.body.get("runtime_env") or {},
@@ -201,5 +203,5 @@ class JobApi:
         return 200, {"job_id": job.id, "submission_id": job.id}
 
 
-def _now():
+def now_ms():
     return int(time.time() * 1000)

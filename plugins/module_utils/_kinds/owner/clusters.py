@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..._common.objects import Json
+from ..._common.objects import Json, owner_in
 from ..._engine.actions import CHANGED, TEARDOWN, ActionLog
 from ..._engine.context import Context, Wait
 from ..._engine.step import Preview, Step
 from ..._kube.errors import Conflict
+from ..._store.held import read_meter
 from ..._store.raycluster import ClusterRecord
+from ..._store.record import Record
 from ..._store.records import read_record, write_record
 from ..raycluster.begin import Beginning
 from ..raycluster.edit.changes import ClusterChange
@@ -25,6 +27,7 @@ from ..raycluster.steps.heal import Heal
 from ..raycluster.steps.idle import resumed
 from ..raycluster.steps.teardown import TearDown
 from .assign import undoing
+from .family import with_legacy
 from .kind import OwnerKind
 from .paths import nested_at
 
@@ -162,7 +165,22 @@ class RemoveCluster(Step):
 
     def apply(self, kind: OwnerKind[Any]) -> Wait | None:
         key, cluster = f"remove {self.name}", kind.own_cluster(self.name)
+        if cluster and key not in kind.children and kind.store(self._with_its_legacy(kind, cluster)):
+            return Wait()
         return kind.child(key, lambda: self._mark(kind, cluster)).outcome() if cluster else None
+
+    def _with_its_legacy(self, kind: OwnerKind[Any], cluster: ClusterRecord) -> Record:
+        """The owner keeps the cluster's incidents and hours, unless nobody will be left to ask for them."""
+        owner: Record = kind.record
+        is_kept = any(entry["uid"] == cluster.uid for entry in owner.state.former)
+        if (
+            is_kept
+            or (owner.deleting and not owner_in(owner.metadata))
+            or not (cluster.state.meter or cluster.state.incidents)
+        ):
+            return owner
+        held = read_meter(cluster.state.meter, kind.context.pods(cluster.name).pods.values(), kind.client.now())
+        return with_legacy(owner, cluster, held)
 
     def _mark(self, kind: OwnerKind[Any], cluster: ClusterRecord) -> DepartingCluster:
         if not cluster.deleting:

@@ -10,7 +10,7 @@ from ..._engine.actions import ActionLog
 from ..._engine.context import Context, Wait
 from ..._engine.driver import describe
 from ..._engine.kind import Errand
-from ..._engine.step import Preview, Step
+from ..._engine.step import Preview, Step, Store
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import read_record
@@ -22,6 +22,7 @@ from ..raycluster.edit.preflight import QuotaExceeded
 from ..raycluster.steps.apply import random_suffix
 from ..rayjob.kind import JobKind
 from .plan import new_job, plan_cron_job, tick_of, with_last_success
+from .results import with_results
 
 
 def own_jobs(context: Context, cron: CronRecord) -> list[JobRecord]:
@@ -32,8 +33,12 @@ def own_jobs(context: Context, cron: CronRecord) -> list[JobRecord]:
 class CronKind(OwnerKind[CronRecord]):
     def plan_whole(self) -> Iterator[Step]:
         # A job may have ended and deleted itself in its last pass.
-        cron = with_last_success(self.record, (child.kind.record for child in self.children.values()))
-        return plan_cron_job(cron, own_jobs(self.context, self.record), random_suffix(), self.client.now())
+        kinds = [child.kind for child in self.children.values()]
+        cron = with_last_success(self.record, (kind.record for kind in kinds))
+        if (gone := [kind.record for kind in kinds if kind.is_deleted]) and not cron.deleting:
+            cron = with_results(cron, gone)
+            yield Store(cron)
+        yield from plan_cron_job(cron, own_jobs(self.context, self.record), random_suffix(), self.client.now())
 
 
 class CronSetup(OwnerKind[CronRecord]):

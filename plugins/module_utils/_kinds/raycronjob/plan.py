@@ -15,6 +15,7 @@ from ..owner.assign import DeleteRecord
 from ..owner.edit import OwnerChange
 from ..rayjob import rules
 from ..rayjob.edit import JobChange
+from ..rayjob.recovery import Recovery
 from .steps import AwaitJobs, AwaitLeases, MarkForRemoval, RunJobs, SkipTick, StartJob
 
 _TICK = "ray.io/cronjob-scheduled-timestamp"
@@ -81,10 +82,13 @@ def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
     }
     document = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": cron.spec["jobTemplate"]}
     change = OwnerChange(document, settings=cron.state.settings, keeper={**cron.state.keeper, "enabled": True})
-    edit = JobChange(change, cron.state.package, code_has_credentials=cron.state.code_has_credentials)
+    recovery = {name: value for name, value in cron.state.options.items() if name in Recovery._fields}
+    edit = JobChange(
+        change, cron.state.package, code_has_credentials=cron.state.code_has_credentials, recovery=recovery
+    )
     job = edit.apply(JobRecord(document), suffix, now)
     owners = {"ownerReferences": [cron.owner_reference()]} if cron.uid else {}
-    return dataclasses.replace(job, metadata=owners).with_state(
+    return dataclasses.replace(job, metadata={**owners, "labels": cron.manifest_labels()}).with_state(
         stored_code=cron.state.package, code_in_secret=cron.state.code_in_secret
     )
 
@@ -108,3 +112,11 @@ def is_active(job: JobRecord) -> bool:
 
 def _has_work(job: JobRecord) -> bool:
     return not rules.is_finished(job) or bool(rules.pending_cleanups(job) or job.state.stored_code)
+
+
+def next_ticks(cron: CronRecord, now: float, count: int) -> list[int]:
+    schedule, ticks = cron.schedule(), list[int]()
+    since = schedule.latest(cron.state.settled_until, now) or cron.state.settled_until
+    for _ in range(0 if cron.spec.get("suspend") else count):
+        ticks.append(since := schedule.after(since))
+    return ticks

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from ..._common.errors import RayOpsError
+from ..._common.objects import Json
 from ..._common.words import listed
 from ..._engine.context import Context
 from ..._engine.objects.others import plan_others
@@ -31,11 +32,14 @@ class JobChange:
     allow_restart: bool = False
     #: None where the task has not read the code.
     code_has_credentials: bool | None = None
+    #: Those of the options in `Recovery` that were given.
+    recovery: Json = dataclasses.field(default_factory=dict)
 
     def apply(self, job: JobRecord, suffix: str, now: float) -> JobRecord:
         """`suffix` names the attempt, if there is a new one."""
         edited = self.change.apply(job, stays_suspended=False)
         edited = edited if job.uid else edited.with_state(code_in_secret=True)
+        edited = edited.with_state(recovery={**edited.state.recovery, **self.recovery})
         if self.package or self.change.document:
             edited = edited.with_state(package=self.package)
         if self.code_has_credentials is not None or not edited.state.package:
@@ -50,7 +54,7 @@ class JobChange:
             edited = dataclasses.replace(edited, status={}).with_state(
                 identity=identity, previous=left, restarts=job.state.restarts + bool(job.uid)
             )
-            edited = rules.new_attempt(edited, suffix, now)
+            edited = rules.new_attempt(edited, suffix, now).with_state(attempts=(), earlier_attempts=0)
         elif rules.phase(job) in (rules.INITIALIZING, rules.RUNNING) and rules.has_own_cluster(job):
             groups = recounted_groups(job.cluster_fields(), edited.cluster_fields())
             edited = edited.with_state(recounted=tuple(sorted({*job.state.recounted, *groups})))

@@ -7,23 +7,21 @@ from collections.abc import Collection, Iterator
 from ..._common.errors import RayOpsError
 from ..._engine.context import Context
 from ..._engine.driver import run_pass
-from ..._engine.operation import done
-from ..._engine.step import Step, Store
+from ..._engine.step import Step
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..._store.records import list_jobs
 from ..owner.kind import OwnerKind, Terms
 from . import rules
+from .inquiry import store_outcome
 from .observe import JobObserver
-from .status import as_ray_has_it
 
 
 class _Outcome(OwnerKind[JobRecord]):
     def plan_whole(self) -> Iterator[Step]:
-        job = self.record
+        job, self.observer = self.record, JobObserver(self.context)
         if not (job.deleting or job.state.previous):
-            job = as_ray_has_it(job, JobObserver(self.context).view(job), self.client.now())
-            yield Store(done(job) if rules.is_finished(job) else job)
+            yield from store_outcome(job, self.observer.view(job), self.client.now())
 
 
 def need_of_jobs(context: Context, cluster: ClusterRecord, job_ids: Collection[str]) -> str:

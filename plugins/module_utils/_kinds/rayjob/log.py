@@ -24,7 +24,8 @@ WITHHELD = LogEnd("(The keeper stored no log, since it cannot read a secret that
 class LogTail:
     """Its cost follows what is new, and is bounded: of much that is new, only the end is read."""
 
-    def __init__(self, secrets: PodSecrets, offset: int) -> None:
+    def __init__(self, secrets: PodSecrets, offset: int, kept: int = BYTES_KEPT) -> None:
+        self._kept = kept
         self.end = LogEnd()
         self.has_ended = False
         self._secrets = secrets
@@ -35,7 +36,7 @@ class LogTail:
     def catch_up(self, file: LogFile, *, has_ended: bool) -> None:
         if self.has_ended:
             return
-        piece = file.since(self._offset, BYTES_KEPT + REACH, has_ended=has_ended)
+        piece = file.since(self._offset, self._kept + REACH, has_ended=has_ended)
         self.has_ended = has_ended
         if not piece:
             if has_ended:
@@ -60,8 +61,8 @@ class LogTail:
         text = hidden.encode(errors="surrogateescape").decode(errors="replace")
         self._unseen = (self._unseen + text)[-2 * BYTES_KEPT :]
         whole = (self.end.text + text).encode()
-        kept = whole[-BYTES_KEPT:].decode(errors="ignore")
-        is_cut = len(whole) > BYTES_KEPT
+        kept = whole[-self._kept :].decode(errors="ignore")
+        is_cut = len(whole) > self._kept
         if is_cut:
             kept = kept[kept.find("\n", 0, REACH) + 1 :]
         self.end = LogEnd(kept, self.end.is_cut or is_cut or text != hidden)

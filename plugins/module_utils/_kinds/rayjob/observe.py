@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import IO, NamedTuple, cast
 from urllib.parse import urlsplit
@@ -16,6 +18,7 @@ from ..._kube.errors import ApiError
 from ..._manifest.rayjob.spec import runtime_env_of
 from ..._ray.artifacts import Driver
 from ..._ray.dashboard import Dashboard
+from ..._ray.failed_work import FailedWork
 from ..._ray.job_log import LogFile
 from ..._ray.jobs import ENDED, Jobs, LocalCode, mark_of
 from ..._ray.nodes import RayUnreachable
@@ -26,11 +29,15 @@ from ..._store.code import stored_code
 from ..._store.kuberay import read_cluster
 from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
+from ..raycluster.incidents.witness import Witness
 from ..raycluster.observe.snapshot import Snapshot
 from ..raycluster.plan.head import with_lost_head
 from . import rules
-from .log import WITHHELD, LogEnd, LogTail
+from .attempts import LOG_CHARACTERS
+from .log import MISSING, WITHHELD, LogEnd, LogTail
 from .submission import FOLDER_KEY, log_start, refuse_rivals
+
+_GLANCE_SECONDS = 15.0
 
 
 class JobView(NamedTuple):
@@ -45,6 +52,9 @@ class JobView(NamedTuple):
     is_gone: bool = False
     #: What remembers the jobs that Ray takes now; empty unless Ray has answered.
     memory: str = ""
+    #: What an inquiry into a failure has added: the incidents that the cluster's record lacks, and what had failed.
+    incidents: Sequence[Json] = ()
+    failed_work: Sequence[FailedWork] = ()
 
     @property
     def runs(self) -> bool:
@@ -74,6 +84,9 @@ class JobObserver:
         self._in_code: set[str] | None = None
         #: The log that is being followed, and its attempt.
         self._followed: tuple[str, LogFile, LogTail] | None = None
+        #: The keeper follows no log, and keeps a little of each in case the head is lost: of which attempt, and when.
+        self._glimpse, self._glimpsed = LogEnd(), ("", 0.0)
+        self._witness = Witness(context.client)
 
     def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
@@ -84,6 +97,7 @@ class JobObserver:
         gone = JobView(cluster, log=self.log_so_far(job), is_gone=True)
         if not cluster or cluster.deleting or cluster.spec.suspended:
             return gone._replace(silence=f"RayCluster {name} was removed or suspended")
+        self._witness.watch(self._context.pods(name).pods.values())
         if rules.may_have_started(job) and self._has_lost_its_head(cluster):
             return gone._replace(silence=f"The head of RayCluster {name} went down")
         try:
@@ -92,6 +106,8 @@ class JobObserver:
                 report = {**report, "message": self.hidden(job, report.get("message") or "Ray gives no reason")}
             if report and (with_log or report["status"] in ENDED):
                 return JobView(cluster, report, self._read_log(job, cluster, report))
+            if report and not self._context.rights.has_files:
+                self._glance(job, cluster, report)
             return JobView(cluster, report, self.log_so_far(job), memory=self.memory_of(cluster))
         except RayUnreachable as error:
             return JobView(cluster, silence=str(error))
@@ -104,7 +120,17 @@ class JobObserver:
 
     def log_so_far(self, job: JobRecord) -> LogEnd:
         tail = self.tail(job)
-        return tail.end if tail else LogEnd()
+        return tail.end if tail else self._glimpse if self._glimpsed[0] == job.state.attempt else LogEnd()
+
+    def unnoted_incidents(self, cluster: ClusterRecord, suspect: str) -> tuple[ClusterRecord, list[Json]]:
+        """The cluster's record as it is now, and the incidents that it lacks."""
+        pods = self._context.pods(cluster.name)
+        pods.refresh()
+        # After the Pods, since one is dismissed before it goes.
+        cluster = self._context.records.get(ClusterRecord, cluster.name, cluster.holder) or cluster
+        found = with_lost_head(self._client, cluster, pods.pods.values())
+        snapshot = Snapshot.of(cluster, found, {}, self._client.now())
+        return cluster, [] if cluster.deleting else self._witness.inquire(snapshot, suspect)
 
     def jobs(self, cluster: ClusterRecord) -> Jobs:
         head = self._head_of(cluster)
@@ -165,15 +191,15 @@ class JobObserver:
         refuse_rivals(job, self.jobs(cluster), report)
         source = runtime_env_of(job.spec).get("working_dir") or (report.get("runtime_env") or {}).get("working_dir")
         own_folder = mark_of(report, FOLDER_KEY)
-        is_shared = not (own_folder or rules.has_own_cluster(job))
+        is_shared = not (own_folder or rules.has_fresh_cluster(job))
         ran = (report["start_time"] / 1000, (report.get("end_time") or 0) / 1000) if is_shared else None
         return Driver(pod.name, group.ray_container["name"], source or "", own_folder, ran)
 
     def hidden(self, job: JobRecord, text: str) -> str:
-        known: str = Scrubber(self._own_secrets(job)).scrub(text)
+        known: str = Scrubber(self.own_secrets(job)).scrub(text)
         return self._secrets.hide_in_text(known) if self._secrets else known
 
-    def _own_secrets(self, job: JobRecord) -> set[str]:
+    def own_secrets(self, job: JobRecord) -> set[str]:
         if self._in_code is None:
             code = self._package() if self._package else self._stored_code(job)
             self._in_code = LocalCode.unpack(code).credentials() if code else set()
@@ -190,7 +216,7 @@ class JobObserver:
     def _secrets_of(self, job: JobRecord) -> PodSecrets:
         """Once Ray has been asked."""
         secrets = cast(PodSecrets, self._secrets)
-        secrets.add(self._own_secrets(job))
+        secrets.add(self.own_secrets(job))
         return secrets
 
     def _last_report(self, job: JobRecord, cluster: ClusterRecord) -> Json | None:
@@ -225,11 +251,27 @@ class JobObserver:
             file = self.log_file(cluster, report)
             if not file:
                 return LogEnd()
-            secrets = self._secrets_of(job)
-            lacks_code = job.state.code_has_credentials and not self._in_code
-            if (secrets.unread or lacks_code) and not self._context.rights.has_files:
+            if self._withholds(job):
                 return WITHHELD
-            followed = (job.state.attempt, file, LogTail(secrets, log_start(report)))
+            followed = (job.state.attempt, file, LogTail(self._secrets_of(job), log_start(report)))
+        earlier = self.log_so_far(job)
         self._followed = followed
         followed[2].catch_up(followed[1], has_ended=report["status"] in ENDED)
-        return followed[2].end
+        end = followed[2].end
+        return end._replace(text=earlier.text + MISSING) if end.text == MISSING != earlier.text else end
+
+    def _withholds(self, job: JobRecord) -> bool:
+        is_unsure = self._secrets_of(job).unread or (job.state.code_has_credentials and not self._in_code)
+        return bool(is_unsure) and not self._context.rights.has_files
+
+    def _glance(self, job: JobRecord, cluster: ClusterRecord, report: Json) -> None:
+        attempt, at = self._glimpsed
+        if attempt != job.state.attempt:
+            self._glimpse, at = LogEnd(), -math.inf
+        file = self.log_file(cluster, report) if time.monotonic() - at > _GLANCE_SECONDS else None
+        if file:
+            self._glimpsed = job.state.attempt, time.monotonic()
+        if file and not self._withholds(job):
+            tail = LogTail(self._secrets_of(job), log_start(report), LOG_CHARACTERS)
+            tail.catch_up(file.without_streaming(), has_ended=False)
+            self._glimpse = tail.end if tail.end.text else self._glimpse

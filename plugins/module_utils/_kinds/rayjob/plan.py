@@ -19,11 +19,14 @@ from ..._store.rayjob import JobRecord
 from ..owner.assign import Assign, DeleteRecord
 from ..owner.clusters import DeployCluster, HealCluster, RemoveCluster, ResumeCluster, SuspendWorkers
 from ..owner.kind import Terms
+from ..raycluster.status.compute import holds
 from . import rules
 from .counts import with_counts
+from .inquiry import store_outcome
 from .observe import JobView
 from .queue import after_eviction, is_queued, with_queue_status, without_queue_status
-from .status import as_ray_has_it, describe_run, stopped
+from .recovery import HEAD_LOST, Recovery
+from .status import describe_run, stopped
 from .steps import Announce, AwaitRay, FetchArtifacts, Forestall, HandOver, Resize, Stop, StoreCode
 from .submit import Submit
 
@@ -70,7 +73,7 @@ class JobPlanner:
             if rules.phase(job) == rules.INITIALIZING:
                 self._view = JobView(self._view.cluster)
         job = with_queue_status(job, self._own_cluster(job))
-        job = yield from self._store(as_ray_has_it(job, self._view, self._now))
+        job = yield from store_outcome(job, self._view, self._now)
         if not rules.is_finished(job):
             job = yield from self._stop_if_due(job)
         if rules.phase(job) in (rules.RETRYING, rules.SUSPENDED):
@@ -139,10 +142,11 @@ class JobPlanner:
         yield Store(job)
         return job
 
-    def _start_over(self, job: JobRecord, suffix: str) -> Stage:
+    def _start_over(self, job: JobRecord, suffix: str, *, in_place: bool = False) -> Stage:
         # A stop that was asked for meanwhile is about the new attempt too.
         stopping = job.state.stopping if rules.is_asked_to_stop(job) else {}
-        job, self._view = rules.new_attempt(job, suffix, self._now).with_state(stopping=stopping), JobView()
+        job = rules.new_attempt(job, suffix, self._now, in_place=in_place).with_state(stopping=stopping)
+        self._view = JobView(self._view.cluster if in_place else None)
         yield Store(job)
         yield Await()
         return job
@@ -194,14 +198,26 @@ class JobPlanner:
     def _retry(self, job: JobRecord) -> Stage:
         if rules.phase(job) == rules.RETRYING:
             yield HandOver(job, self._view.cluster)
-        yield from self._remove_cluster(job)
+        in_place = self._retries_in_place(job)
+        yield from () if in_place else self._remove_cluster(job)
         if job.spec.get("suspend") or rules.awaits_a_run(job):
             return job
         yield from self._require_code(job)
-        return (yield from self._start_over(job, self._suffix))
+        return (yield from self._start_over(job, self._suffix, in_place=in_place))
+
+    def _retries_in_place(self, job: JobRecord) -> bool:
+        """Lost workers are replaced before the attempt is submitted. A cluster is not kept for a run yet to come."""
+        cluster = self._own_cluster(job)
+        if not cluster or rules.phase(job) != rules.RETRYING or not Recovery.of(job).retry_in_place:
+            return False
+        is_healthy = holds(cluster.status, "HeadPodReady") and job.status.get("cause") != HEAD_LOST
+        return is_healthy and job.status.get("jobStatus") == "FAILED" and not cluster.deleting and self._has_code(job)
+
+    def _has_code(self, job: JobRecord) -> bool:
+        return job.state.package in ("", job.state.stored_code) or self._files.has_package
 
     def _require_code(self, job: JobRecord) -> Iterator[Step]:
-        if job.state.package not in ("", job.state.stored_code) and not self._files.has_package:
+        if not self._has_code(job):
             advice = "Set working_dir again, or give the runtime environment that names them."
             # Another driver may have them, so the change has not failed.
             yield Fail(Interrupted(f"RayJob {job.name} runs from local files, and has to be submitted. {advice}"))

@@ -31,5 +31,5 @@ def without_queue_status(job: JobRecord) -> JobRecord:
 def after_eviction(job: JobRecord, head: str, suffix: str, now: float) -> JobRecord:
     """An eviction is no failure of the job. It starts over on the same cluster, whose Workload has its place."""
     if rules.may_have_started(job) and not job.state.stopping and not job.spec.get("suspend"):
-        job = rules.new_attempt(job, suffix, now).with_status(rayClusterName=job.status["rayClusterName"])
+        job = rules.new_attempt(job, suffix, now, in_place=True)
     return job.with_state(evicted_head=head)

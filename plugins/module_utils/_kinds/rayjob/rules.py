@@ -11,8 +11,9 @@ from typing import NamedTuple
 from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
 from ..._engine import operation
-from ..._render.labels import CLUSTER
 from ..._store.rayjob import JobRecord
+from . import recovery
+from .attempts import with_attempt_kept
 from .counts import without_counts
 from .log import WITHHELD, LogEnd
 
@@ -52,6 +53,11 @@ def is_finished(job: JobRecord) -> bool:
 
 def has_own_cluster(job: JobRecord) -> bool:
     return "clusterSelector" not in job.spec
+
+
+def has_fresh_cluster(job: JobRecord) -> bool:
+    """Whether the attempt is the first to run there."""
+    return has_own_cluster(job) and job.status["rayClusterName"] == f"{job.name}-{job.state.attempt}"
 
 
 def awaits_fetch(job: JobRecord) -> bool:
@@ -96,18 +102,20 @@ def changed_inputs(before: JobRecord, after: JobRecord) -> list[str]:
     return changed + ["working_dir or other local files"] * (before.state.package != after.state.package)
 
 
-def new_attempt(job: JobRecord, suffix: str, now: float) -> JobRecord:
+def new_attempt(job: JobRecord, suffix: str, now: float, *, in_place: bool = False) -> JobRecord:
     """Everything that names the attempt is stored before anything is made, so no later run can make it twice."""
-    counts: Json = {key: job.status[key] for key in ("failed", "succeeded") if key in job.status}
+    counts: Json = {key: job.status[key] for key in ("failed", "succeeded", "recoveries") if key in job.status}
+    cluster = job.status["rayClusterName"] if in_place else job.selected_cluster or f"{job.name}-{suffix}"
     status = {
         **counts,
         "jobDeploymentStatus": INITIALIZING,
         "jobId": job.spec.get("jobId") or f"{job.name}-{suffix}",
-        "rayClusterName": job.spec.get("clusterSelector", {}).get(CLUSTER) or f"{job.name}-{suffix}",
+        "rayClusterName": cluster,
         "startTime": timestamp(now),
         "observedGeneration": job.generation,
     }
-    return dataclasses.replace(job, status=status, logs="").with_state(
+    job = dataclasses.replace(with_attempt_kept(job, now), status=status, logs="").with_state(failed_work=())
+    return job.with_state(
         attempt=suffix, cleaned="", log_offset=0, fetched=False, receipt="", stopping={}, recounted=(), submitted_to=""
     )
 
@@ -165,16 +173,18 @@ def _awaited(job: JobRecord) -> str:
     return f"It has not started, and has waited for {' or for '.join(causes) or 'Ray to start its driver'}"
 
 
-def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "") -> JobRecord:
-    """Without a `reason`, Ray's job has succeeded or was stopped."""
-    failures = job.status.get("failed", 0) + bool(reason)
-    retries = reason and reason != DEADLINE_EXCEEDED and failures <= job.spec.get("backoffLimit", 0)
+def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "", cause: str = "") -> JobRecord:
+    """Without a `reason`, which is KubeRay's word, Ray's job has succeeded or was stopped."""
+    recovers = recovery.recovers(job, cause)
+    goes_on = recovers or (reason not in ("", DEADLINE_EXCEEDED) and recovery.retries(job, cause))
     return job.with_status(
-        jobDeploymentStatus=RETRYING if retries else FAILED if reason else COMPLETE,
+        jobDeploymentStatus=RETRYING if goes_on else FAILED if reason else COMPLETE,
+        cause=cause or reason or None,
+        recoveries=job.status.get("recoveries", 0) + recovers or None,
         reason=reason or None,
         message=message or None,
         endTime=timestamp(now),
-        failed=failures,
+        failed=job.status.get("failed", 0) + bool(reason and not recovers),
         succeeded=int(job.status.get("jobStatus") == "SUCCEEDED"),
     )
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from ..._common.objects import Json
+from ..._common.words import end_of
+from ..._store.incidents import merged
 from ..._store.rayjob import JobRecord
 from ..raycluster.status.access import describe_access
 from . import rules
-from .failure import cause_of
+from .cause import Cause, Evidence, cause_of, cause_of_a_loss
+from .log import WITHHELD, LogEnd
 from .observe import JobView
+from .recovery import CLUSTER_GONE
 
 _LOST = "Ray no longer knows the job: the head was restarted, and the cluster has no GCS fault tolerance"
+_SETUP_CHARACTERS = 20_000
 
 
 def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
@@ -22,14 +28,17 @@ def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
         if not rules.may_have_started(job) or (not view.is_gone and (view.silence or is_unsent)):
             return job
         job = rules.with_log(job, view.log._replace(is_cut=True)) if view.log.text else job
-        lost = f"{view.silence} while the job ran" if view.is_gone else _LOST
-        return stopped(job, now) if _is_stopping(job) else rules.ended(job, now, reason="AppFailed", message=lost)
+        return stopped(job, now) if _is_stopping(job) else _with_incidents(_lost(job, view, now), view)
     if view.cluster and rules.phase(job) == rules.INITIALIZING:
         # Also for one that was submitted by a run that died before it could say so.
         job = job.with_status(dashboardURL=describe_access(view.cluster.spec)["dashboard_url"].partition("://")[2])
     job = rules.with_report(job, report)
     if view.runs:
         return job
+    return _with_incidents(_as_it_has_ended(job, view, report, now), view)
+
+
+def _as_it_has_ended(job: JobRecord, view: JobView, report: Json, now: float) -> JobRecord:
     job, end = rules.with_log(job, view.log), min((report.get("end_time") or 0) / 1000 or now, now)
     # One that had to be ended before it could start counts as failed in Ray.
     never_started = report["status"] == "FAILED" and not report.get("driver_node_id")
@@ -37,7 +46,41 @@ def as_ray_has_it(job: JobRecord, view: JobView, now: float) -> JobRecord:
         return stopped(job.with_status(jobStatus="STOPPED"), now)
     if report["status"] != "FAILED":
         return rules.ended(job, end)
-    return rules.ended(job, end, reason="AppFailed", message=cause_of(report["message"], view.log.text))
+    cause = cause_of(report, None if view.log == WITHHELD else view.log.text, _evidence(job, view))
+    # Ray's message is all the log that there is of a job whose driver never ran, as when pip has failed.
+    return _failed(
+        rules.with_log(job, LogEnd(end_of(report["message"], _SETUP_CHARACTERS))) if never_started else job, cause, end
+    )
+
+
+def _lost(job: JobRecord, view: JobView, now: float) -> JobRecord:
+    what, cluster = f"{view.silence} while the job ran" if view.is_gone else _LOST, view.cluster
+    if not cluster or cluster.deleting or cluster.spec.suspended:
+        return _failed(job, Cause(CLUSTER_GONE, what), now)
+    return _failed(job, cause_of_a_loss(what, _evidence(job, view)), now)
+
+
+def _failed(job: JobRecord, cause: Cause, end: float) -> JobRecord:
+    return rules.ended(job, end, reason="AppFailed", message=cause.message, cause=cause.reason)
+
+
+def _incidents(job: JobRecord, view: JobView) -> list[Json]:
+    """Those of the attempt's cluster since it began, but for what the job has from an earlier attempt there."""
+    found = merged(view.cluster.state.incidents if view.cluster else (), view.incidents)
+    known = {incident["id"] for incident in job.state.incidents}
+    return [one for one in found if one["time"] >= job.status["startTime"] and one["id"] not in known]
+
+
+def _evidence(job: JobRecord, view: JobView) -> Evidence:
+    groups = (view.cluster.spec.head, *view.cluster.spec.groups) if view.cluster else ()
+    of_ray = {"", *(group.ray_container["name"] for group in groups)}
+    since = job.status.get("rayJobInfo", {}).get("startTime", "")
+    during = [one for one in _incidents(job, view) if one["time"] >= since and one["container"] in of_ray]
+    return Evidence(during, view.failed_work)
+
+
+def _with_incidents(job: JobRecord, view: JobView) -> JobRecord:
+    return job.with_state(incidents=merged(job.state.incidents, _incidents(job, view)))
 
 
 def stopped(job: JobRecord, now: float) -> JobRecord:

@@ -16,6 +16,7 @@ from ..._manifest.rayjob.spec import runtime_env_of
 from ..._ray.jobs import Jobs, LocalCode, mark_of
 from ..._store.rayjob import JobRecord
 from . import rules
+from .attempts import number_of, stable_id
 
 # In the metadata of Ray's job.
 #: The name of a folder that no other job has.
@@ -58,10 +59,12 @@ def submission(job: JobRecord, code: LocalCode, earlier_log: str = "") -> Submis
         # KubeRay's submitter would upload this folder from the head's image, where it already is.
         entrypoint = f"cd {shlex.quote(runtime_env.pop('working_dir'))} || exit\n{entrypoint}"
         runtime_env["env_vars"] = {"PYTHONPATH": f"{written}:${{PYTHONPATH}}", **runtime_env.get("env_vars", {})}
-    elif is_url(written) and not written.startswith("local://") and not rules.has_own_cluster(job):
+    elif is_url(written) and not written.startswith("local://") and not rules.has_fresh_cluster(job):
         # Ray unpacks a URL once for all jobs, and no other spelling of a URL is sure to name the same file.
         folder = f"_copy_{own}"
         entrypoint = _ENTER_A_COPY.replace("FOLDER", folder) + entrypoint
+    ours = {"RAYOPS_JOB_ID": stable_id(job), "RAYOPS_ATTEMPT": str(number_of(job))}
+    runtime_env["env_vars"] = {**(runtime_env.get("env_vars") or {}), **ours}
     marks = {rules.ATTEMPT_KEY: rules.attempt_mark(job), FOLDER_KEY: folder, EARLIER_LOG_KEY: earlier_log}
     marks[SHARED_FILES_KEY] = shared_files(job, has_own_folder=bool(folder))
     body = {

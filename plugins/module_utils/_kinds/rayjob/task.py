@@ -16,6 +16,8 @@ from ..._store.raycluster import ClusterRecord
 from ..._store.rayjob import JobRecord
 from ..owner.kind import Terms
 from . import rules
+from .attempts import number_of
+from .bundle_dest import save_bundle
 from .kind import JobKind
 from .log_dest import save_log
 from .log_printer import LogPrinter
@@ -27,6 +29,7 @@ from .receipt import holds_all, receipt_for
 class Outputs(NamedTuple):
     log_dest: str = ""
     artifacts_dest: str = ""
+    bundle_dest: str = ""
     #: Whether a job that had ended before this task is worth a word.
     expects_a_run: bool = True
 
@@ -48,10 +51,12 @@ class JobTask(JobKind):
         self.artifacts: list[str] = []
         #: Why there are none, if they can no longer be had.
         self.lost_artifacts = ""
+        #: The archives in bundle_dest.
+        self.bundles: list[str] = []
         self._as_found = job
         self._wait_timeout = wait_timeout
         self._deadline = time.monotonic() + wait_timeout
-        self._log_dest, self._artifacts_dest, self._expects_a_run = outputs
+        self._log_dest, self._artifacts_dest, self._bundle_dest, self._expects_a_run = outputs
         self._printers: dict[str, LogPrinter] = {}
         self._handed_over = self._fetched = self._receipt = ""
         self._follows = False
@@ -93,10 +98,13 @@ class JobTask(JobKind):
         if self._handed_over == job.state.attempt:
             return
         self._print_the_rest(job)
+        if self._bundle_dest:
+            self.rest()
+            began, secrets = time.monotonic(), self.observer.own_secrets(job)
+            self.bundles += filter(None, [save_bundle(self.context, self._bundle_dest, job, cluster, secrets)])
+            self._deadline += time.monotonic() - began
         if rules.phase(job) == rules.RETRYING:
-            self.context.say(
-                f"{job.name}: attempt {job.status['failed']} failed: {start_of(job.status['message'], 200)}"
-            )
+            self.context.say(f"{job.name}: attempt {number_of(job)} failed: {start_of(job.status['message'], 300)}")
         elif self._log_dest:
             self.rest()
             if not save_log(self._log_dest, job, partial(self.observer.copy_log, job, cluster)):

@@ -57,6 +57,8 @@ def render_cluster_rights(
     else:
         rules.append(_rule("", "configmaps", "get update delete", record))
     secrets = _token_secret(spec) | ({credential_name(spec.name)} if spec.settings.autoscaler_via_keeper else set())
+    # It hides them in the logs of incidents.
+    secrets |= secrets_read_by(spec)
     # It finishes a teardown whose run was killed.
     rules += _rules_to_clean_up(spec)
     if may_end:

@@ -26,7 +26,7 @@ from ...._render.autoscaler_link import credential_name
 from ...._render.labels import RAY_VERSION, REVISION
 from ...._render.objects.keeper_rights import rights_name
 from ...._render.objects.kuberay import render_raycluster
-from ...._store.encoding import RECORD_LABEL
+from ...._store.encoding import RECORD_LABEL, STATE_LABEL
 from ...._store.history import forget_history
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import IN_RAYCLUSTER
@@ -211,7 +211,8 @@ class HandBack(Step):
         ours = dict.fromkeys(key for key in record.metadata["annotations"] if key.startswith(f"{MANAGER}/"))
         # The manifest's own may be stored with placeholders.
         labels, annotations = (record.document["metadata"].get(key, {}) for key in ("labels", "annotations"))
-        metadata = {"uid": record.uid, "labels": {**labels, RECORD_LABEL: None}, "annotations": {**annotations, **ours}}
+        labels = {**labels, RECORD_LABEL: None, STATE_LABEL: None}
+        metadata = {"uid": record.uid, "labels": labels, "annotations": {**annotations, **ours}}
         spec = render_raycluster(record.wanted().document, record.spec)["spec"]
         client.patch(RAY_CLUSTER, record.name, {"metadata": metadata, "spec": spec})
         forget_withheld(client, record)

@@ -9,6 +9,7 @@ from ...._common.clock import timestamp
 from ...._common.objects import Json, Ref
 from ...._common.quantity import format_quantity, parse_quantity
 from ...._common.words import listed
+from ...._kube.usage import is_gpu
 from ...._manifest.raycluster.model import ClusterSpec, GroupSpec
 from ...._ray.pods import Pod
 from ...._render.names import head_service_name
@@ -193,8 +194,7 @@ def _desired_resources(spec: ClusterSpec) -> Json:
         for container in group.template["spec"]["containers"]:
             resources = container.get("resources", {})
             for name, amount in {**resources.get("limits", {}), **resources.get("requests", {})}.items():
-                is_gpu = name.endswith("gpu") or name.startswith("nvidia.com/mig-")
-                total = "GPU" if is_gpu else {"cpu": "CPU", "memory": "Memory", "google.com/tpu": "TPU"}.get(name)
+                total = "GPU" if is_gpu(name) else {"cpu": "CPU", "memory": "Memory", "google.com/tpu": "TPU"}.get(name)
                 if total:
                     totals[total] += parse_quantity(amount) * group.desired_replicas * group.hosts
     return {f"desired{name}": format_quantity(total, binary=name == "Memory") for name, total in totals.items()}

@@ -32,6 +32,7 @@ from ...._render.pod.replica import place_pod
 from ...._render.ports import dashboard_port, gcs_port
 from ...._store.raycluster import ClusterRecord, ClusterState
 from ...._store.records import write_record
+from ..incidents.roll_call import dismissing
 from ..kueue.finalizers import release
 from ..kueue.marks import for_the_queue
 from ..observe.config import config_note
@@ -166,6 +167,8 @@ class Applier:
                 self._pods.pop(pod.uid, None)
             self._log.add("delete", "Pod", removal.reason, pod.name, pod.group)
 
+        if not self.record.deleting:
+            self._store(dismissing(self.record, (pod for pod, _ in removals)))
         self.failure_reason = failure_reason
         in_parallel(delete, removals)
         self.failure_reason = ""
@@ -212,6 +215,9 @@ class Applier:
         made = [change.ref for change in plan.objects if change.verb != "delete"]
         record = record.with_state(objects=tuple(dict.fromkeys([*record.state.objects, *made])))
         record = record.with_state(evicted_head=plan.evicted_head or record.state.evicted_head)
+        self._store(dismissing(record, (pod for pod, _ in plan.delete)))
+
+    def _store(self, record: ClusterRecord) -> None:
         if record.state != self.record.state:
             self.record = write_record(self._client, record)
 

@@ -22,15 +22,23 @@ class Heal(Step):
     def __init__(self, context: Context, name: str) -> None:
         self._reconciler = Reconciler(context, name)
         self._healed = -math.inf
+        self._has_failed = False
 
     def apply(self, kind: ClusterKind) -> None:
-        if time.monotonic() - self._healed < _EVERY or kind.record.deleting:
+        reconciler = self._reconciler
+        if kind.record.deleting:
             return
         try:
-            self._reconciler.run_pass(kind, self._reconciler.observe(kind.record, HEAL), HEAL)
+            pods = reconciler.snapshot(kind.record)
+            reconciler.witness.look_for_kills(pods)
+            if time.monotonic() - self._healed < _EVERY and (self._has_failed or not reconciler.witness.has_news(pods)):
+                return
+            reconciler.run_pass(kind, reconciler.observe(kind.record, HEAL), HEAL)
+            self._has_failed = False
         except RayOpsError as error:
             if error.patience:
                 # Such as the Lease of a run that has died, which has to be watched until it lapses.
                 return
+            self._has_failed = True
             kind.context.say(f"{kind.record.name}: cannot be repaired: {start_of(str(error), 300)}")
         self._healed = time.monotonic()

@@ -28,10 +28,13 @@ from ...._ray.state import ask_ray
 from ...._render.names import head_service_name
 from ...._render.objects.keeper_rights import KEPT_UP
 from ...._render.ports import dashboard_port
+from ...._store.held import metered
 from ...._store.raycluster import ClusterRecord, ClusterState
 from ...._store.records import write_status
 from ...._store.withheld import require_whole
 from ..edit.carry_over import without_superseded
+from ..incidents.roll_call import with_newcomers, with_nodes
+from ..incidents.witness import Witness
 from ..kind import ClusterKind
 from ..kuberay.takeover import as_taken
 from ..observe.snapshot import Snapshot
@@ -66,6 +69,7 @@ class Reconciler:
         self.forbidden: set[Ref] = set()
         #: Sees each plan before it is carried out, and may raise.
         self.veto: Callable[[Plan], None] = lambda _plan: None
+        self.witness = Witness(context.client)
         self._client = context.client
         self._name = name
         self._reasons = QueueReasons(context.client)
@@ -113,8 +117,9 @@ class Reconciler:
 
     def run_pass(self, kind: ClusterKind, snapshot: Snapshot, policy: Policy) -> Pass:
         """Raises Conflict when someone else wrote the record meanwhile, and LeaseBusy while someone else acts."""
+        has_news = self.witness.has_news(snapshot)
         seen = self.look(snapshot, policy)
-        done = self._act(kind, policy) if seen.plan.has_work else self._only_report(seen, policy)
+        done = self._act(kind, policy) if seen.plan.has_work or has_news else self._only_report(seen, policy)
         kind.record = done.snapshot.record
         return done
 
@@ -141,7 +146,9 @@ class Reconciler:
         if any(record.state.operations.get(key) != stored for key, stored in policy.operations.items()):
             raise Conflict(f"go on with RayCluster {self._name}", 409, "Conflict", "another run has ended the change")
         cache.make_current(writer)
-        seen = self.look(self.observe(record, policy, afresh=True), policy)
+        snapshot = self.observe(record, policy, afresh=True)
+        kind.record = self.witness.note(writer, snapshot)
+        seen = self.look(dataclasses.replace(snapshot, record=kind.record), policy)
         applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
         try:
             applier.apply(seen.spec, seen.plan, force=policy.force)
@@ -168,11 +175,17 @@ class Reconciler:
         # What could not be looked for stays in the record's list of objects.
         unread = snapshot.record.state.objects if policy.scope == UPKEEP else self.forbidden
         state = applier.state_after({*map(Ref.of, self.desired(snapshot)), *unread})
+        state = with_newcomers(dataclasses.replace(snapshot.record, state=state), snapshot.pods).state
         return self._with_status(writer, seen._replace(snapshot=snapshot), status, state)
 
     def _with_status(self, client: Client, seen: Pass, status: Json, state: ClusterState) -> Pass:
-        state = with_outcomes(dataclasses.replace(seen.snapshot.record, state=state), seen.snapshot).state
-        record = write_status(client, seen.snapshot.record, status, state)
+        snapshot, stored = seen.snapshot, seen.snapshot.record
+        record = with_outcomes(dataclasses.replace(stored, state=state), snapshot)
+        if (status, record.state) != (stored.status, stored.state):
+            # Neither is worth a write of its own.
+            meter = metered(state.meter, snapshot.pods, snapshot.now)
+            record = with_nodes(record, snapshot.pods).with_state(meter=meter)
+        record = write_status(client, stored, status, record.state)
         self.note_write(record)
         return seen._replace(snapshot=dataclasses.replace(seen.snapshot, record=record))
 
