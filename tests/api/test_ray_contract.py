@@ -1,6 +1,8 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from tests.support.clusters import names, pods
+from tests.support.failure_contract import TWO_FAILURES, act_out_failures
 from tests.support.job_contract import act_out
 from tests.support.ray_contract import LEFTOVER, check_contract
 
@@ -16,7 +18,12 @@ def test_the_stand_in_keeps_the_contract(run, kube, editor, ray):
         yield
         ray.release_serve()
 
-    ray.on_submit = act_out
+    def on_submit(job):
+        if job.body["entrypoint"] == TWO_FAILURES:
+            return act_out_failures(ray.head("demo"), job, *names(pods(kube, "workers")))
+        return act_out(job)
+
+    ray.on_submit = on_submit
     user = SimpleNamespace(
         start_task=lambda pod: ray.put_work(pod, name="long_task"),
         end_task=ray.end_work,

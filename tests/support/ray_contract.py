@@ -28,6 +28,7 @@ from ansible_collections.rayops.k8s.plugins.module_utils._ray.state import ask_r
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.usage import read_usage
 from ansible_collections.rayops.k8s.plugins.module_utils._ray.versions import read_versions
 from tests.support.clusters import pods
+from tests.support.failure_contract import check_failures
 from tests.support.job_contract import check_jobs
 from tests.support.manifests import ray_cluster
 from tests.support.services import example_service
@@ -64,6 +65,7 @@ def check_contract(run, kube, kubeconfig, image, version, user):
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
     assert (ask_ray(dashboard).nodes.addresses[node], _nodes_at(dashboard, worker.ip)) == (worker.ip, [node])
+    check_failures(dashboard, worker.name)
     _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, version, user)
     _check_drain(client, dashboard, worker, node, user)
 

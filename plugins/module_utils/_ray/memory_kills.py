@@ -19,8 +19,6 @@ _LIST_SECONDS, _SCRIPT_SECONDS = 5.0, 30.0
 _MOST_DEATHS = 500
 _MEMORY_USED = re.compile(r"was ([\d.]+)GB(?: used)? / ([\d.]+)GB")
 _LARGEST_PROCESS = re.compile(r"MEM\(GB\)\tCOMMAND\n\d+\t([\d.]+)\t(.{1,80})")
-#: In what the script is given: the ids of Ray's nodes.
-COUNT_KILLS = "count_kills_on"
 # A privileged container sees the node's whole tree, and its own cgroup somewhere in that.
 _SCRIPT = """
 import json, ray
@@ -69,11 +67,11 @@ def list_deaths(dashboard: Dashboard, *, by_ray: bool) -> dict[str, Deaths]:
 
 def count_kernel_kills(dashboard: Dashboard, nodes: Collection[str]) -> dict[str, int]:
     """Since each node's container started."""
-    return printed_result(run_in_head(dashboard, _SCRIPT, {COUNT_KILLS: sorted(nodes)}, _SCRIPT_SECONDS)) or {}
+    return printed_result(run_in_head(dashboard, _SCRIPT, {"count_kills_on": sorted(nodes)}, _SCRIPT_SECONDS)) or {}
 
 
 def describe_shortage(report: str) -> str:
-    """`report` is Ray's, of a kill by its memory monitor. The result follows "because its node was"."""
+    """`report` is Ray's, of a kill by its memory monitor. The result says how its node was."""
     used, largest = _MEMORY_USED.search(report), _LARGEST_PROCESS.search(report)
     figures = f", with {used[1]} of {used[2]} GB in use" if used else ""
     process = f". The largest process had {largest[1]} GB: {largest[2].rstrip('. ')}" if largest else ""

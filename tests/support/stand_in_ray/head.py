@@ -62,6 +62,8 @@ class Head:
             return 200, self._drain(json.loads(body))
         if path == "/kill":
             return 200, self._kill(*json.loads(body))
+        if path == "/kills":
+            return 200, str(self._kernel_kills[json.loads(body)])
         if path == "/limit":
             return 200, self.serve.limit(*json.loads(body))
         if path == "/api/authentication_mode":

@@ -21,6 +21,8 @@ TRACEBACK = "Traceback (most recent call last):"
 MEMORY_KILL = "killed due to the node running low on memory"
 _MORE_MEMORY = "Raise the memory limit of that node's group, or have the job use less"
 _MESSAGE_CHARACTERS = 2000
+#: Ray puts a prefix on each line that a task prints.
+_OWN_TRACEBACK = re.compile(f"(?m)^{re.escape(TRACEBACK)}")
 _CHAINED = ("the following exception:", "another exception occurred:")
 #: What Ray raises in a program when a node, or else a process, has gone from under it.
 _NODE_GONE = re.compile(r"\b(NodeDiedError|LocalRayletDiedError|NODE_DIED)\b|its node has died|node was terminated")
@@ -135,7 +137,7 @@ def _killed_by_ray(victim: str, report: str) -> Cause:
 
 def _final_tracebacks(log: str, exit_code: int | None) -> str:
     """The last one and those that led to it. Python exits with 1, so under another code it must end the log."""
-    *earlier, last = without_colours(log).split(TRACEBACK)
+    *earlier, last = _OWN_TRACEBACK.split(without_colours(log))
     if not earlier or (exit_code != 1 and last.count("\n") > 100):
         return ""
     chain = [last]

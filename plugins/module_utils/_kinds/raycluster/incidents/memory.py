@@ -55,7 +55,7 @@ class MemoryWatch:
             return
         pods = {nodes.by_pod[pod.name]: pod for pod in snapshot.pods if pod.name in nodes.by_pod}
         for node in by_ray.keys() & pods.keys():
-            why = f"Ray killed, since it was {describe_shortage(by_ray[node].detail)}"
+            why = f"Ray killed, since the Pod was {describe_shortage(by_ray[node].detail)}"
             yield from _if_new(snapshot, pods[node], OOM_KILLED_BY_RAY, by_ray[node], why)
         asked = sorted(fresh.keys() & pods.keys(), key=lambda node: -fresh[node].last)[:_MOST_NODES_ASKED]
         for node, kills in count_kernel_kills(dashboard, asked).items() if asked else ():

@@ -1,0 +1,6 @@
+from typing import NamedTuple
+
+
+class NodeAffinitySchedulingStrategy(NamedTuple):
+    node_id: str
+    soft: bool
