@@ -14,7 +14,12 @@ from tests.support.kube import Kube
 from tests.support.modules import ModuleRunner
 from tests.support.playbooks import PlaybookRunner
 
-pytest.register_assert_rewrite("tests.support.api_contract", "tests.support.job_contract", "tests.support.ray_contract")
+pytest.register_assert_rewrite(
+    "tests.support.api_contract",
+    "tests.support.failure_contract",
+    "tests.support.job_contract",
+    "tests.support.ray_contract",
+)
 
 
 def pytest_configure() -> None:

@@ -4,7 +4,19 @@ import os
 import platform
 import sys
 
-from tests.benchmarks import applying, keeper, keeper_load, kuberay, logs, recovery, replacing, rollout, status, waiting
+from tests.benchmarks import (
+    applying,
+    keeper,
+    keeper_load,
+    kuberay,
+    logs,
+    recovery,
+    replacing,
+    retries,
+    rollout,
+    status,
+    waiting,
+)
 from tests.benchmarks.common import say
 
 SUITES = {
@@ -18,6 +30,8 @@ SUITES = {
     "silent": keeper_load.with_silent_heads,
     "replacing": replacing.measure,
     "status": status.measure,
+    "overview": status.of_everything,
+    "retries": retries.measure,
     "recovery": recovery.measure,
     "waiting": waiting.measure,
     "logs": logs.measure,

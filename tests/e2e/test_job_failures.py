@@ -160,23 +160,22 @@ def test_the_keeper_notes_a_clusters_kills_crashes_and_evictions_with_their_logs
     def incidents(count):
         return eventually(lambda: (found := run("ray_cluster_info")["incidents"])[count - 1 :] and found, 150, 1)
 
-    kube.exec(head, "sh", "-c", 'python -c "$0" hog || true', PROGRAM)
-    incidents(1)
     kube.exec(worker, "sh", "-c", "kill -9 $(grep -l 'python_worker_command[=]' /proc/[0-9]*/cmdline | cut -d/ -f3)")
-    incidents(2)
+    incidents(1)
     eventually(lambda: is_ready(kube.get("pods", worker)))
+    kube.exec(head, "sh", "-c", 'python -c "$0" hog || true', PROGRAM)
+    incidents(2)
     assert evict(kube, worker)
     eventually(lambda: not kube.get("pods", worker))
     run("ray_worker_group", cluster="demo", replicas=0)
 
     found = incidents(3)
-    print(found)
     assert [(one["reason"], one["pod"], one["exit_code"]) for one in found] == [
-        ("OOMKilled", worker, None),
         ("Crashed", worker, 1),
+        ("OOMKilled", worker, None),
         ("Evicted", worker, None),
     ]
-    assert ("raylet" in found[1]["log"], all(one["log"] for one in found)) == (True, True)
+    assert ("raylet" in found[0]["log"], all(one["log"] for one in found)) == (True, True)
 
 
 @pytest.mark.extended

@@ -41,19 +41,14 @@ def python_bin(version: str) -> Path:
     return _from_conda_forge(f"python-{version}", [f"python {version}.*"]) / "bin"
 
 
+def promtool_bin() -> Path:
+    """conda-forge's Prometheus comes without it."""
+    return _from_debian("prometheus", "promtool")
+
+
 def containerd_bin() -> Path:
     """Unpacked rather than installed: the package would start a service, and it conflicts with Docker's."""
-
-    def unpack(folder: Path) -> None:
-        progress("downloading containerd")
-        with locked("apt"):
-            run("apt-get", "update", timeout=600)
-            run("apt-get", "download", "containerd", cwd=folder, timeout=600)
-        (package,) = folder.glob("*.deb")
-        run("dpkg-deb", "--extract", package, folder)
-        package.unlink()
-
-    return cached("containerd", unpack) / "usr/bin"
+    return _from_debian("containerd", "containerd")
 
 
 def docker_bins() -> list[Path]:
@@ -87,6 +82,21 @@ def install_host_programs() -> None:
             progress(f"installing {', '.join(missing)} with apt-get")
             run("apt-get", "update", timeout=600)
             run("apt-get", "install", "--yes", "--no-install-recommends", *missing, timeout=900)
+
+
+def _from_debian(source: str, name: str) -> Path:
+    """The folder of programs in the package `source`, which is wanted for the one with that name."""
+
+    def unpack(folder: Path) -> None:
+        progress(f"downloading {name}")
+        with locked("apt"):
+            run("apt-get", "update", timeout=600)
+            run("apt-get", "download", source, cwd=folder, timeout=600)
+        (package,) = folder.glob("*.deb")
+        run("dpkg-deb", "--extract", package, folder)
+        package.unlink()
+
+    return cached(name, unpack) / "usr/bin"
 
 
 def _from_conda_forge(name: str, specs: list[str]) -> Path:

@@ -53,6 +53,9 @@ class Disruptions:
         world.note(f"Pod {pod.name} is evicted")
         world.losses.append((world.now, pod))
         world.evictions.append(pod.uid)
+        evicted = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+        conditions = [*pod["status"].get("conditions", ()), evicted]
+        world.store.put("pods", {**pod, "status": {**pod["status"], "conditions": conditions}})
         world.api.delete("pods", pod.name)
         return True
 

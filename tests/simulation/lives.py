@@ -119,6 +119,7 @@ class Life:
 
         waits = self._chance(0.5)
         common = {"keeper": True, "wait": waits, "cluster_timeout": 60}
+        common |= {"max_recoveries": self._pick(0, 0, 2), "retry_in_place": self._chance(0.4)}
         self._do("ray_job", definition=definition(), **common)
         for _ in range(self._pick(0, 1) if on else self._pick(0, 1, 1, 2)):
             match self._pick("stopped", "stopped", "absent", "suspended", "rerun", "change"):

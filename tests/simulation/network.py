@@ -63,6 +63,8 @@ class Network:
     def __init__(self, scheduler, api, ray, log):
         self.requests = []
         self.traps = []
+        #: By the name of a Pod, what its containers have printed.
+        self.pod_logs = {}
         self._scheduler = scheduler
         self._api = api
         self._ray = ray
@@ -86,7 +88,7 @@ class Network:
                 name, _, port = target.name.partition(":")
                 pod = self._api.existing("pods", name)
                 if target.subresource == "log":
-                    return Response(200, b"")
+                    return Response(200, self.pod_logs.get(name, "").encode())
                 if answer := self._ask_ray(actor, pod, int(port), method, target.rest, headers, body):
                     return answer
                 raise Refusal(503, "ServiceUnavailable", "error trying to reach service: connection refused")
@@ -146,7 +148,7 @@ class Network:
     def _execute(self, actor, pod, head, command, stdin):
         line, _, body = stdin.partition(b"\n")
         given = json.loads(line)[0] if line else {}
-        if "address" in given:
+        if "address" in given or "count_kills_on" in given:
             return head.run_script(given).encode()
         if "url" in given:
             port, _, path = given["url"].split(":", 2)[2].partition("/")

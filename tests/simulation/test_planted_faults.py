@@ -73,6 +73,9 @@ FAULTS = {
     "no_task_is_lost": Fault(
         "cluster", "_kinds.raycluster.plan.removal:Remover.retire", "not (drains or held):", "not drains:"
     ),
+    "incidents_are_the_losses": Fault(
+        "cluster", "_kinds.raycluster.incidents.roll_call:dismissing", "if name not in going", "if going"
+    ),
     "everything_converges": Fault(
         "cluster", "_keeper.keep:Keep.apply", "if record.deleting:", "if record.deleting or record.generation > 1:"
     ),

@@ -36,6 +36,13 @@ def terminated(pod: Object, exit_code: int = 1, reason: str = "Error") -> Object
     return _status(pod, "Running" if restarts or len(containers) > 1 else final_phase, containers)
 
 
+def restarted(pod: Object, exit_code: int = 1, reason: str = "Error") -> Object:
+    """The first container has ended once more, and runs again."""
+    again = {"restartCount": pod["status"]["containerStatuses"][0]["restartCount"] + 1}
+    again |= {"state": {"running": {"startedAt": _now()}}, "lastState": _ended(pod, exit_code, reason)}
+    return _status(pod, "Running", _first_changed(pod, **again))
+
+
 def sidecar_ended(pod: Object, exit_code: int = 1) -> Object:
     """The second container has ended, and the others run on."""
     ray, sidecar, *others = _all_running(pod)

@@ -65,10 +65,13 @@ def container_end(pod: Pod, known: int, now: float) -> End | None:
     is_current = container.state == "terminated" and _is_down(container)
     why = container.reason if is_current else container.last_reason
     code = container.exit_code if is_current else container.last_exit_code
-    how = "was killed by the kernel for memory" if why == OOM_KILLED else f"ended with exit code {code}"
+    # The runtime gives that reason however a container ends, once the kernel has killed any process in it.
+    is_for_memory = why == OOM_KILLED and code != 0
+    how = f"ended with exit code {code}{', after a kill for memory by the kernel' * is_for_memory}"
+    how = "the kernel killed for memory" if is_for_memory and code == 137 else how
     return End(
         pod,
-        OOM_KILLED if why == OOM_KILLED else CRASHED,
+        OOM_KILLED if is_for_memory else CRASHED,
         f"lost its container {container.name}, which {how}",
         container.ended or now,
         str(ends),

@@ -16,7 +16,7 @@ from .._kinds.rayjob.kind import JobKind
 from .._kinds.rayservice.kind import ServiceKind
 from .._kube.client import Client
 from .._kube.lease import LeaseBusy
-from .._kube.resources import POD
+from .._kube.resources import CONFIG_MAP, POD
 from .._store.assignment import Assignment
 from .._store.record import Record
 from .cache import RayPods
@@ -54,7 +54,11 @@ class OwnerUpkeep(Upkeep):
         # Before the record, so that a deletion fails if a task has edited the record since.
         assignment = self._assignment_read = self.assignment
         # The Role follows the assignment, and an account that was made beforehand may have only the rights to heal.
-        self._has_rights = self._has_rights or self.context.client.may("update", POD, "proxy")
+        # Another job's Role may let it begin this one, and not end the assignment.
+        may = self.context.client.may
+        self._has_rights = self._has_rights or (
+            may("update", POD, "proxy") and may("delete", CONFIG_MAP, name=assignment.ref.name)
+        )
         record = self._records.by_uid(owner_in(assignment.metadata))
         if not record or record.KIND not in _KINDS or not self._has_rights:
             return 2.0

@@ -80,7 +80,9 @@ def describe_shortage(report: str) -> str:
 
 def _by_node(workers: list[Json]) -> dict[str, Deaths]:
     deaths: dict[str, Deaths] = {}
-    for worker in sorted(workers, key=lambda worker: worker["end_time_ms"]):
+    # A job's end takes its busy processes with it, and the kernel sends no SIGTERM.
+    killed = (worker for worker in workers if "receives a SIGTERM" not in (worker["exit_detail"] or ""))
+    for worker in sorted(killed, key=lambda worker: worker["end_time_ms"]):
         earlier = deaths[worker["node_id"]].number if worker["node_id"] in deaths else 0
         deaths[worker["node_id"]] = Deaths(earlier + 1, worker["end_time_ms"] / 1000, worker["exit_detail"] or "")
     return deaths

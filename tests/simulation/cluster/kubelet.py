@@ -40,6 +40,11 @@ class Kubelet:
         """As under memory pressure: the Pod stays, and has failed."""
         self._set(pod, pod_status.failed(pod))
 
+    def crash(self, pod, exit_code=1, reason="Error"):
+        """Its Ray container ends, and starts again at once."""
+        self._set(pod, pod_status.terminated(pod, exit_code, reason))
+        self._set(self._store.by_uid[pod.uid], pod_status.restarted(pod, exit_code, reason))
+
     def _on_change(self, change):
         pod = change.after
         if change.plural == "nodes":

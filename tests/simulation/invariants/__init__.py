@@ -1,6 +1,6 @@
 """What has to hold in every world once it has settled. Each function yields the ways in which it does not."""
 
-from tests.simulation.invariants import clusters, jobs, rest, services, tasks
+from tests.simulation.invariants import clusters, incidents, jobs, rest, services, tasks
 
 INVARIANTS = (
     jobs.an_attempt_is_submitted_at_most_once,
@@ -14,6 +14,7 @@ INVARIANTS = (
     tasks.a_failed_operation_never_goes_on,
     clusters.no_cluster_with_work_is_suspended,
     clusters.no_task_is_lost,
+    incidents.incidents_are_the_losses,
     rest.everything_converges,
     rest.nothing_is_orphaned,
     rest.then_nothing_is_written,

@@ -20,13 +20,14 @@ def an_attempt_is_submitted_at_most_once(world):
     for mark, count in Counter(one.mark for one in world.ray.jobs).items():
         if count > 1:
             yield f"{mark} was submitted {count} times"
-    # Nor may attempts multiply: each start by a task has its backoffLimit.
+    # Nor may attempts multiply: each start by a task has its backoffLimit, and a recovery only for a loss.
     marks, submitted = defaultdict(set), {one.mark for one in world.ray.jobs}
     for _, _, job in versions(world, "rayjob"):
         if job and job.mark in submitted and job.phase == "Initializing":
             start = (job.uid, job.generation, job.state.get("restarts"))
             marks[start].add(job.mark)
-            if len(marks[start]) > 1 + job.spec.get("backoffLimit", 0):
+            recoveries = min(job.state.get("recovery", {}).get("max_recoveries", 0), len(world.losses))
+            if len(marks[start]) > 1 + job.spec.get("backoffLimit", 0) + recoveries:
                 yield f"{sorted(marks[start])} all ran, which is beyond the backoffLimit"
 
 
