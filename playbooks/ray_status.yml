@@ -3,6 +3,7 @@
 # ansible-playbook playbooks/ray_status.yml -e 'ray_namespaces=training,serving ray_history=true'
 - name: Show how all Ray clusters, jobs, services and cron jobs stand
   hosts: "{{ _ray_hosts }}"
+  serial: "{{ _ray_serial }}"
   connection: local
   gather_facts: false
   vars_files:

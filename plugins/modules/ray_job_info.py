@@ -78,9 +78,10 @@ summary:
   type: dict
   version_added: 0.3.0
   contains:
-    ray_job:
-      description: The C(name), C(namespace), C(status) and C(attempts) of the job that O(name) names, or null.
-      type: dict
+    ray_attempts:
+      description: Each attempt's C(attempt), C(started), C(ended), C(outcome), C(cause) and C(message).
+      type: list
+      elements: dict
 """
 
 from ..module_utils._ansible.job_info import ray_job_info

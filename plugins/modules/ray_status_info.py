@@ -15,7 +15,7 @@ description:
   - Ray is asked only about running jobs that no keeper looks after, and only where the credentials allow it.
 options:
   name:
-    description: Only the records of this name.
+    description: Only the records of this name, which may be a child's.
     type: str
   namespaces:
     description: The namespaces to read, in place of O(namespace).

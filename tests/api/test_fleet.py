@@ -126,6 +126,8 @@ def test_a_fleet_is_deployed_behind_a_canary_and_checked_for_drift(fleet, dev, p
         ("training", "training", "not ready", "2/3"),
         ("inference", "inference", "ready", "2/2"),
     ]
+    overview = re.findall(r'(?m)^ +"(\w+) +test-\w+ +RayCluster +(\w+) +(\w+)', fleet("ray_status").output)
+    assert overview == [(host, name, state.title().replace(" ", "")) for host, name, state, _ in table]
 
     assert fleet("teardown_raycluster", "--limit=prod,!training").artifacts["ray_fleet"].keys() == {"inference"}
     assert (len(workers(dev, "sandbox")), len(workers(prod, "training")), workers(prod, "inference")) == (1, 2, [])

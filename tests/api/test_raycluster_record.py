@@ -72,7 +72,10 @@ def test_with_our_crd_a_cluster_is_a_raycluster(ray_crd, run, playbook, server, 
     run("ray_worker_group", cluster="demo", replicas=3, **as_edit)
 
     record = kube.get("rayclusters", "demo")
-    assert kube.get("configmaps", "demo-raycluster") is None
+    assert (kube.get("configmaps", "demo-raycluster"), record["metadata"]["labels"]["rayops.k8s/state"]) == (
+        None,
+        "Ready",
+    )
     assert record["metadata"]["generation"] == record["status"]["observedGeneration"] == 2
     assert {pod["metadata"]["ownerReferences"][0]["uid"] for pod in pods(kube)} == uids([record])
     assert " ".join(kube.kubectl("get", "rayclusters", "--no-headers").split()[:8]) == "demo 3 3 3 200m 1Gi 0 ready"

@@ -13,12 +13,14 @@ from tests.support.volumes import bound, claim, mounting
 from tests.support.waiting import eventually
 
 PROGRAM = """
-import os, sys, time, ray
+import subprocess, sys, time, ray
 
 @ray.remote(max_retries=0)
 def work(how):
     open("/tmp/started", "w").close()
     held = []
+    if how == "child":
+        subprocess.run([sys.executable, "-c", "b'x' * 2_000_000_000"], check=True)
     while how == "hog":
         held.append(b"x" * 20_000_000)
         time.sleep(0.1)
@@ -41,6 +43,7 @@ for step in range(first, 40):
 #: By cause: what the task does, what befalls which Pod, words of the message, and the incident's reason.
 CASES = {
     "OOMKilled": ("hog", None, "lost a process, which the kernel killed for memory", "OOMKilled"),
+    "OOMKilled in a child": ("child", None, "lost a process, which the kernel killed for memory", "OOMKilled"),
     "OOMKilledByRay": ("hog", None, "its node was running low on memory", "OOMKilledByRay"),
     "Evicted": ("sleep", "worker", "was evicted", "Evicted"),
     "HeadLost": ("sleep", "head", "was deleted by something else", "Deleted"),
@@ -66,7 +69,7 @@ def failing_job(server, version, cause):
     cluster = ray_cluster(image=server.image_for(version), rayVersion=version)
     worker = container_of(cluster)
     worker["resources"]["limits"] = {"memory": "900Mi"}
-    worker["env"] = [{"name": "RAY_memory_monitor_refresh_ms", "value": "0" if cause == "OOMKilled" else "100"}]
+    worker["env"] = [{"name": "RAY_memory_monitor_refresh_ms", "value": "100" if cause == "OOMKilledByRay" else "0"}]
     pip = "pip: {packages: [no-such-package], pip_install_options: [--no-index]}" * (cause == "RuntimeEnvFailed")
     fields = {"rayClusterSpec": cluster["spec"], "shutdownAfterJobFinishes": True, "runtimeEnvYAML": pip}
     return ray_job(f"python program.py {CASES[cause][0]}", **fields)
@@ -103,7 +106,7 @@ def test_after_its_cleanup_a_job_names_its_cause(run, server, kube, account, ver
     info = stored_job(run)
     print(*info["story"], sep="\n")
     (attempt,) = info["attempts"]
-    assert (attempt["cause"], words in attempt["message"]) == (cause, True)
+    assert (attempt["cause"], words in attempt["message"]) == (cause.split()[0], True)
     assert [incident["reason"] for incident in attempt["incidents"]][:1] == [reason] * bool(reason)
     assert all(incident["node"] for incident in attempt["incidents"])
     if reason:

@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from tests.simulation.cluster.kubelet import NODES
 from tests.simulation.invariants.past import versions
 from tests.simulation.manifests import cluster, cron_job, job, service
-from tests.simulation.stories import all_ends_well, sends
+from tests.simulation.stories import all_ends_well, sends, tick_job
+from tests.support import pod_status
+from tests.support.stand_in_ray.jobs import Job
 
 PASSWORD = "Tr0ub4dor-and-3"
 
@@ -188,3 +191,71 @@ def test_the_status_does_not_take_a_stale_records_word(world):
     ]
     assert rows[2]["last_result"]["cause"] == "ExitCode"
     assert not any(request.writes for request in world.network.requests[sent:])
+
+
+def test_a_jobs_own_secret_is_hidden_in_its_clusters_incident(world):
+    manifest = job(seconds=300, groups={"a": 1}, runtimeEnvYAML=f"env_vars: {{DB_PASSWORD: {PASSWORD}}}")
+    world.run("ray_job", definition=manifest, wait=False)
+    (worker,) = world.pods(role="worker")
+    world.network.pod_logs[worker.name] = f"started with {PASSWORD}\n"
+    world.wait(10)
+    world.lose(worker, is_evicted=True)
+    world.wait(30)
+    assert [one["log"] for one in incidents(world)] == ["started with ********"]
+
+
+def test_a_worker_that_only_ray_knows_to_be_dead_is_an_incident(world, monkeypatch):
+    world.run("ray_cluster", definition=cluster())
+    world.wait(100)
+    (worker,) = world.pods(role="worker")
+    head = world.ray.head_of(worker)
+    nodes = head._nodes
+    monkeypatch.setattr(head, "_nodes", lambda: [node._replace(is_dead=node.pod == worker.name) for node in nodes()])
+    status = {**worker["status"], "conditions": pod_status.unready(worker)["conditions"]}
+    world.store.put("pods", {**worker, "status": status})
+    world.wait(60)
+    assert told(world) == [("NodeLost", *where(worker))]
+
+
+def test_a_node_that_does_not_answer_about_its_kills_holds_up_no_repair(world, monkeypatch):
+    def probes():
+        return [one for one in world.network.requests if b"count_kills_on" in one.body]
+
+    world.run("ray_cluster", definition=cluster(groups={"a": 2}))
+    silent, lost = world.pods(role="worker")
+    world.ray.head_of(silent).kill_process(silent.name, "signal")
+    monkeypatch.setattr(Job, "finish", lambda *_: None)
+    world.until(probes)
+    world.lose(lost)
+    world.until(lambda: len(world.pods(role="worker")) == 2, 2)
+    world.wait(600)
+    assert len(probes()) == 3
+
+
+def test_a_pod_that_takes_anothers_place_unseen_counts_once(world):
+    world.run("ray_cluster", definition=cluster(groups={"a": 2}), keeper=False)
+    for node in NODES:
+        world.disruptions.cordon(node)
+    world.run("ray_worker_group", cluster="main", name="a", replicas=3, wait=False)
+    world.wait(10)
+    world.lose(world.ready(role="worker")[0])
+    world.disruptions.cordon(NODES[0], undo=True)
+    world.wait(10)
+    world.run("ray_worker_group", cluster="main", name="a", replicas=2)
+    world.wait(36_000)
+    assert row(world, "main")["cpu_hours"] == pytest.approx(30, abs=0.1)
+
+
+def test_a_cron_jobs_result_is_stored_before_its_job_goes(world):
+    world.run(
+        "ray_cron_job", definition=cron_job("1 * * * *", exit_code=1, shutdownAfterJobFinishes=True), history_limit=0
+    )
+    world.kill(world.catch(sends("DELETE", f"/configmaps/{tick_job(1)}-rayjob"), after=True))
+    world.wait(60)
+    assert (world.records("rayjob"), row(world, "nightly")["last_result"]["cause"]) == ([], "ExitCode")
+
+
+def test_a_cron_jobs_invalid_label_is_refused(world):
+    manifest = cron_job()
+    manifest["metadata"]["labels"] = {"team": "Machine Learning"}
+    assert "metadata.labels.team" in world.failing("ray_cron_job", definition=manifest)["msg"]

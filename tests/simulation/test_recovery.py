@@ -168,3 +168,25 @@ def test_a_job_on_a_shared_cluster_recovers_there(world):
     lose_the_head(world, submitted(world, 1))
     all_ends_well(world)
     assert [(one["cause"], len(one["incidents"])) for one in attempts(world)] == [("HeadLost", 1), ("", 0)]
+
+
+def test_what_befalls_a_shared_cluster_later_or_earlier_is_not_the_cause(world):
+    world.run("ray_cluster", definition=cluster(groups={"a": 2}), keeper=False)
+    causes = []
+    for number, by in enumerate(("kernel", "signal"), 1):
+        options = {"definition": job(f"job{number}", on="main", seconds=300), "keeper": False, "max_recoveries": 2}
+        world.run("ray_job", wait=False, **options)
+        crash(by)(world, submitted(world, number))
+        world.wait(3600)
+        if by == "signal":
+            world.lose(world.pods(role="worker")[1], is_evicted=True)
+        causes += [(one["cause"], len(one["incidents"])) for one in world.failing("ray_job", **options)["attempts"]]
+    assert causes == [("OOMKilled", 1), ("ProcessDied", 0)]
+
+
+def test_a_stop_keeps_the_cause_of_an_attempt_that_had_failed(world):
+    world.run("ray_job", definition=job(backoffLimit=1, **OWN), wait=False, keeper=False)
+    have_a_bug(world, submitted(world, 1))
+    world.run("ray_job", name="train", state="stopped")
+    assert [(one["outcome"], one["message"]) for one in attempts(world)] == [("failed", "It raised KeyError: 1")]
+    assert ran(world) == [("train", "FAILED")]

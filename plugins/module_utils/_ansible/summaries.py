@@ -51,7 +51,7 @@ def of_service(result: Json) -> Json:
 def of_story(result: Json) -> Json:
     """Logs stay out of it."""
     attempts = [{key: one[key] for key in _OF_AN_ATTEMPT} for one in result["attempts"]]
-    return {"summary": {"ray_job": result["job"] and {**_named_status(result["job"]), "attempts": attempts}}}
+    return {"summary": {"ray_attempts": attempts}}
 
 
 def of_overview(result: Json) -> Json:

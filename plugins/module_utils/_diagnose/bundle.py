@@ -15,20 +15,15 @@ from .._common.objects import Json
 from .._kube.client import Client
 from .._kube.parallel import in_parallel
 from .._kube.resources import EVENT, POD
-from .._ray.jobs import LocalCode
 from .._ray.pods import Pod, read_pod
 from .._render.labels import CLUSTER
-from .._store.code import stored_code
 from .._store.placeholders import credentials_in
 from .._store.raycluster import ClusterRecord
-from .._store.rayjob import JobRecord
-from .._store.rayservice import ServiceRecord
-from .._store.record import Record
-from .._store.records import list_records
 from .archive import Archive, WriteFailed, new_archive
 from .container_log import read_log_end
 from .pod_secrets import PodSecrets
 from .ray_log_folder import read_log_folder
+from .work_secrets import add_secrets_of_its_work
 
 _SECONDS = 300.0
 _SECONDS_FOR_A_FOLDER = 90.0
@@ -64,13 +59,9 @@ class Bundle:
         if not self._record and not self._gaps:
             self._gaps.append("cluster.json: the cluster has no record")
         self._secrets = PodSecrets(client, self._pods)
-        self._secrets.add(secrets)
+        self._secrets.add([*secrets, *(credentials_in(self._record) if self._record else ())])
         with self._noting("the credentials of its jobs and services, which its logs may show"):
-            for record in self._records():
-                code = (
-                    stored_code(client, record) if isinstance(record, JobRecord) and record.state.stored_code else None
-                )
-                self._secrets.add(credentials_in(record) | (LocalCode.unpack(code).credentials() if code else set()))
+            add_secrets_of_its_work(self._secrets, client, name)
 
     @property
     def is_empty(self) -> bool:
@@ -98,15 +89,6 @@ class Bundle:
         except WriteFailed as error:
             raise RayOpsError(f"Cannot write {path}: {error}. Give a {option} that can be written to.") from error
         return gaps
-
-    def _records(self) -> list[Record]:
-        """Of all that runs on it. Ray logs a job's entrypoint and runtime environment, and a replica its config."""
-        jobs, services = list_records(self._client, JobRecord), list_records(self._client, ServiceRecord)
-        return [
-            *filter(None, [self._record]),
-            *(job for job in jobs if job.status.get("rayClusterName") == self._name),
-            *(service for service in services if self._name in service.state.names),
-        ]
 
     def _events(self) -> list[Json]:
         uids = {pod["metadata"]["uid"] for pod in self._pods} | ({self._record.uid} if self._record else set())

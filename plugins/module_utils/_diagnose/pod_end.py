@@ -35,6 +35,8 @@ class End(NamedTuple):
     exit_code: int | None = None
     #: Whether the container has started again, which makes its log the previous one.
     has_restarted: bool = False
+    #: For processes that were killed in a container which lives on: how many there have been in its life.
+    kills: int = 0
 
 
 def count_ends(pod: Pod) -> int:
@@ -53,6 +55,11 @@ def pod_end(pod: Pod, now: float) -> End:
     said = "Kueue has taken its quota back" if pod.is_evicted else pod.message or pod.disruption_message or pod.reason
     time = pod.deleted or (pod.ray.ended if pod.ray and pod.finished else 0) or now
     return End(pod, reason, ": ".join(filter(None, [_WORDS[reason], said])), time, container=pod.ray_container)
+
+
+def departure_from_ray(pod: Pod, now: float) -> End:
+    """Of one that Kubernetes still takes to be running, as for minutes after its node has died."""
+    return End(pod, NODE_LOST, "stopped answering, and Ray gave its node up", now, container=pod.ray_container)
 
 
 def container_end(pod: Pod, known: int, now: float) -> End | None:

@@ -127,8 +127,10 @@ class Keep(Step):
         done = reconciler.run_pass(kind, snapshot, policy)
         self._backoff.note(done.plan, now())
         self._note_trouble(reconciler, done.snapshot, resting)
-        if reconciler.witness.look_for_kills(done.snapshot):
-            return 0.0
+        memory = reconciler.witness.memory
+        memory.look(done.snapshot)
+        if memory.is_busy or memory.found:
+            return _WATCHFUL_SECONDS
         # Ray tells nobody when work begins or ends.
         follows_work = done.spec.settings.protect_from_drain or any(pod.is_moving for pod in done.snapshot.pods)
         if self._suspects or hands_off or self._rests_until or done.plan.deferred or done.plan.has_work or follows_work:

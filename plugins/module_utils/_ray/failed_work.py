@@ -23,6 +23,7 @@ class FailedWork(NamedTuple):
     error: str
     #: 0 for an actor, of which Ray does not say.
     ended: float = 0.0
+    node: str = ""
 
 
 def list_failed_work(fetch: Fetch, job_id: str) -> list[FailedWork]:
@@ -39,7 +40,8 @@ def _ends_with_its_driver(work: FailedWork) -> bool:
 
 def _task(row: Json) -> FailedWork:
     error = (row.get("error_message") or "").removeprefix("User exception:\n")
-    return FailedWork("task", row["name"], row.get("error_type") or "", error, (row.get("end_time_ms") or 0) / 1000)
+    ended = (row.get("end_time_ms") or 0) / 1000
+    return FailedWork("task", row["name"], row.get("error_type") or "", error, ended, row.get("node_id") or "")
 
 
 def _actor(row: Json) -> FailedWork | None:

@@ -18,7 +18,8 @@ from .listing import rows_where, understood
 _LIST_SECONDS, _SCRIPT_SECONDS = 5.0, 30.0
 _MOST_DEATHS = 500
 _MEMORY_USED = re.compile(r"was ([\d.]+)GB(?: used)? / ([\d.]+)GB")
-_LARGEST_PROCESS = re.compile(r"MEM\(GB\)\tCOMMAND\n\d+\t([\d.]+)\t(.{1,80})")
+#: Without its arguments, which Ray may have cut in the middle of a secret.
+_LARGEST_PROCESS = re.compile(r"MEM\(GB\)\tCOMMAND\n\d+\t([\d.]+)\t(\S{1,80})")
 # A privileged container sees the node's whole tree, and its own cgroup somewhere in that.
 _SCRIPT = """
 import json, ray
@@ -38,9 +39,9 @@ for node in given["count_kills_on"]:
     there = NodeAffinitySchedulingStrategy(node, soft=False)
     asked[node] = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(kills).remote()
 done, counts = ray.wait(list(asked.values()), num_returns=len(asked), timeout=15)[0], {}
-for node, answer in asked.items():
+for node in (node for node in asked if asked[node] in done):
     try:
-        counts[node] = ray.get(answer) if answer in done else 0
+        counts[node] = ray.get(asked[node])
     except ray.exceptions.RayError:
         pass
 print(json.dumps(counts))
@@ -66,7 +67,7 @@ def list_deaths(dashboard: Dashboard, *, by_ray: bool) -> dict[str, Deaths]:
 
 
 def count_kernel_kills(dashboard: Dashboard, nodes: Collection[str]) -> dict[str, int]:
-    """Since each node's container started."""
+    """Since each node's container started. A node that gives no answer is left out."""
     return printed_result(run_in_head(dashboard, _SCRIPT, {"count_kills_on": sorted(nodes)}, _SCRIPT_SECONDS)) or {}
 
 

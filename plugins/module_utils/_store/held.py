@@ -32,10 +32,12 @@ def read_meter(meter: Json, pods: Iterable[Pod], now: float) -> Held:
 
 
 def metered(meter: Json, pods: Iterable[Pod], now: float) -> Json:
-    """The same meter unless the rate has changed."""
+    """The same meter unless the rate has changed, or a Pod has got a node."""
     holders = _holders(pods)
     rate = list(total(map(_rate, holders)))
-    if rate == meter.get("rate", [0, 0]):
+    if rate == meter.get("rate", [0, 0]) and all(
+        pod.placed <= meter.get("at", 0) for pod in holders if any(_rate(pod))
+    ):
         return meter
     return {"hours": list(read_meter(meter, holders, int(now))), "rate": rate, "at": int(now)}
 
@@ -44,7 +46,8 @@ def with_former(former: Iterable[Json], uid: str, held: Held) -> tuple[Json, ...
     """`former` has the hours of the children that have gone. The oldest are summed in an entry with no UID."""
     entries = [*(entry for entry in former if entry["uid"] != uid), {"uid": uid, "hours": list(held)}]
     oldest, newest = entries[:-_KEPT_APART], entries[-_KEPT_APART:]
-    return (*[{"uid": "", "hours": list(total(entry["hours"] for entry in oldest))}] * bool(oldest), *newest)
+    summed = [{"uid": "", "hours": list(total(entry["hours"] for entry in oldest))}] if oldest else []
+    return (*summed, *newest)
 
 
 def _holders(pods: Iterable[Pod]) -> list[Pod]:

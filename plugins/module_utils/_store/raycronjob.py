@@ -31,7 +31,7 @@ class CronState(State):
     code_has_credentials: bool = False
     #: Whether stored code is in a Secret. False in a record of an earlier release, until a task has moved it.
     code_in_secret: bool = False
-    #: Of the last of its jobs that have gone. See `_kinds/raycronjob/results.py`.
+    #: Of the last of its jobs that have ended. See `_kinds/raycronjob/results.py`.
     results: tuple[Json, ...] = ()
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_in
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
+from .._manifest.syntax import is_label_key, is_label_value
 from .._render.labels import without_reserved
 
 IN_CONFIG_MAP, IN_RAYCLUSTER = "ConfigMap", "RayCluster"
@@ -184,9 +185,10 @@ class Record:
         return {ORIGIN_NAME_LABEL: self.name, ORIGIN_KIND_LABEL: self.KIND, MANAGED_BY: MANAGER}
 
     def manifest_labels(self) -> dict[str, str]:
-        """Those that its ConfigMap carries: none that would say whose it is."""
+        """Those that its ConfigMap carries: none that would say whose it is. An earlier release stored invalid ones."""
         written = without_reserved(self.document["metadata"].get("labels", {}))
-        return {key: value for key, value in written.items() if not (key.startswith("ray.io/") or _TRACKING.match(key))}
+        valid = {key: value for key, value in written.items() if is_label_key(key) and is_label_value(value)}
+        return {key: value for key, value in valid.items() if not (key.startswith("ray.io/") or _TRACKING.match(key))}
 
     def owner_reference(self) -> Json:
         return self.ref.as_owner(self.uid)

@@ -28,6 +28,10 @@ def work(error_type, ago=1):
 
 CRASHED, BUG = raised("ray.exceptions.WorkerCrashedError: The worker died"), raised("KeyError: 1")
 WRAPPED = raised("ray.exceptions.ActorDiedError: gone") + "\nDuring handling, another exception occurred:\n\n" + BUG
+IN_ITS_INIT = raised(
+    "ray.exceptions.ActorDiedError: The actor died because of an error raised in its creation task, ray::A.__init__()\n"
+    '  File "a.py", line 2\nValueError: no such model'
+)
 FORWARDED = "".join(f"(step pid=7) {line}\n" for line in BUG.splitlines())
 
 
@@ -41,9 +45,19 @@ FORWARDED = "".join(f"(step pid=7) {line}\n" for line in BUG.splitlines())
         (1, WRAPPED, [incident("Preempted")], [], "Preempted"),
         (1, raised("RuntimeError: NCCL timeout"), [incident("NodeLost")], [work("ACTOR_DIED")], "NodeLost"),
         (1, BUG, [incident("NodeLost")], [work("ACTOR_DIED", ago=600)], "Exception"),
-        (3, "gave up\n", [incident("Evicted")], [work("NODE_DIED")], "Evicted"),
+        (1, "gave up\n", [incident("Evicted")], [work("NODE_DIED")], "Evicted"),
+        (42, "gave up\n", [incident("Evicted")], [work("NODE_DIED")], "ExitCode"),
+        (1, IN_ITS_INIT, [incident("Evicted")], [], "Exception"),
+        (
+            1,
+            raised("RuntimeError: DataLoader worker (pid 9) is killed by signal: Killed."),
+            [incident("OOMKilled")],
+            [],
+            "OOMKilled",
+        ),
+        (1, raised("ray.exceptions.NodeDiedError: gone"), [incident("Evicted", ago=600)], [], "Evicted"),
         (1, CRASHED, [], [], "ProcessDied"),
-        (1, CRASHED, [incident("Evicted", ago=5000)], [], "ProcessDied"),
+        (1, CRASHED, [incident("Evicted", ago=600)], [], "ProcessDied"),
         (1, CRASHED, [incident("OOMKilled", ago=500)], [], "ProcessDied"),
         (1, CRASHED, [incident("Evicted", ago=30), incident("OOMKilled")], [], "OOMKilled"),
         (1, raised("ray.exceptions.NodeDiedError: gone"), [], [], "NodeLost"),

@@ -39,7 +39,7 @@ def read_overview(context: Context, name: str | None, is_kept: Callable[[Record]
     kinds: Sequence[type[Record]] = (ClusterRecord, ServiceRecord, JobRecord, CronRecord)
     records = [record for of_kind in in_parallel(partial(list_records, client), kinds) for record in of_kind]
     pods, now = _read_pods(client) if records else {}, client.now()
-    shown = [family for family in families(records) if name in (None, family.record.name)]
+    shown = [found for family in families(records) for found in (family.named(name) if name else [family])]
     fresh = [_FRESH.get(family.record.KIND, _as_stored)(family, pods, now) for family in shown]
     stale = [one for one in fresh if not is_kept(one) and isinstance(one, JobRecord) and rules.may_have_started(one)]
     asked = {job.uid: job for job in in_parallel(partial(_as_ray_has_it, context), stale)}

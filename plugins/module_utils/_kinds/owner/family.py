@@ -17,6 +17,9 @@ class Family(NamedTuple):
     record: Record
     children: Sequence[Family] = ()
 
+    def named(self, name: str) -> list[Family]:
+        return [self] if self.record.name == name else [found for child in self.children for found in child.named(name)]
+
     def incidents(self) -> tuple[Json, ...]:
         return merged(self.record.state.incidents, *(child.incidents() for child in self.children))
 

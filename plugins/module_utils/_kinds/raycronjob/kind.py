@@ -33,12 +33,12 @@ def own_jobs(context: Context, cron: CronRecord) -> list[JobRecord]:
 class CronKind(OwnerKind[CronRecord]):
     def plan_whole(self) -> Iterator[Step]:
         # A job may have ended and deleted itself in its last pass.
-        kinds = [child.kind for child in self.children.values()]
+        kinds, jobs = [child.kind for child in self.children.values()], own_jobs(self.context, self.record)
         cron = with_last_success(self.record, (kind.record for kind in kinds))
-        if (gone := [kind.record for kind in kinds if kind.is_deleted]) and not cron.deleting:
-            cron = with_results(cron, gone)
-            yield Store(cron)
-        yield from plan_cron_job(cron, own_jobs(self.context, self.record), random_suffix(), self.client.now())
+        gone = [kind.record for kind in kinds if kind.is_deleted]
+        if not cron.deleting and (noted := with_results(cron, [*jobs, *gone], gone)) != cron:
+            yield Store(cron := with_last_success(noted, jobs))
+        yield from plan_cron_job(cron, jobs, random_suffix(), self.client.now())
 
 
 class CronSetup(OwnerKind[CronRecord]):

@@ -9,6 +9,7 @@ from ..._common.words import start_of
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import JobRecord
 from ..owner.family import Family, with_legacy
+from ..rayjob import rules
 from ..rayjob.attempts import RUNNING, current_attempt
 
 _KEPT = 20
@@ -20,17 +21,18 @@ def results_of(cron: CronRecord, jobs: Iterable[JobRecord]) -> list[Json]:
     return sorted(by_job.values(), key=lambda result: (len(result["job"]), result["job"]))
 
 
-def with_results(cron: CronRecord, gone: Iterable[JobRecord]) -> CronRecord:
+def with_results(cron: CronRecord, jobs: Iterable[JobRecord], gone: Iterable[JobRecord]) -> CronRecord:
+    """To be stored before any of `jobs` is removed. A job's hours are known only once it has `gone`."""
     for job in gone:
         if all(entry["uid"] != job.uid for entry in cron.state.former):
             cron = with_legacy(cron, job, Family(job).held({}, 0))
-            cron = cron.with_state(results=tuple(results_of(cron, [job])[-_KEPT:]))
-    return cron
+    ended = [job for job in jobs if rules.is_finished(job) or job.deleting]
+    return cron.with_state(results=tuple(results_of(cron, ended)[-_KEPT:]))
 
 
 def _result(job: JobRecord) -> Json:
     last = current_attempt(job)
-    is_pending = job.status.get("jobDeploymentStatus") == "Retrying" or last["outcome"] == RUNNING
+    is_pending = rules.phase(job) == rules.RETRYING or last["outcome"] == RUNNING
     return {
         "job": job.name,
         **{key: last[key] for key in ("attempt", "started", "ended", "cause")},

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._common.clock import timestamp
+from ..._common.clock import parse_time
 from ..._common.objects import Json
 from ..._common.terminal import without_colours
 from ..._common.words import end_of, start_of
@@ -28,8 +28,11 @@ _CHAINED = ("the following exception:", "another exception occurred:")
 _NODE_GONE = re.compile(r"\b(NodeDiedError|LocalRayletDiedError|NODE_DIED)\b|its node has died|node was terminated")
 _PROCESS_GONE = re.compile(
     r"\b(WorkerCrashed|ActorDied|RayActor|ActorUnavailable|OwnerDied|ObjectLost|ObjectReconstructionFailed\w*"
-    r"|ObjectFetchTimedOut|WorkerHealthCheckFailed)Error\b"
+    r"|ObjectFetchTimedOut|WorkerHealthCheckFailed)Error\b(?!.*in its creation task)"
 )
+_IN_ITS_INIT = "in its creation task"
+_SIGKILL, _KILLED = (-9, 137), re.compile(r"SIGKILL|by signal: Killed|(?:exit ?code|exit status) *:? *(?:-9|137)\b")
+_UNEXPLAINED = "Ray lost a node that the job ran on, and Kubernetes has not said why"
 _LOSSES = ("WORKER_DIED", "NODE_DIED", "LOCAL_RAYLET_DIED", "OUT_OF_MEMORY", "ACTOR_DIED", "ACTOR_UNAVAILABLE")
 #: How long before a job's end a failed task, a killed process or the start of a Pod's end may lie, and be its cause.
 _TASK_SECONDS, _KILL_SECONDS, _POD_SECONDS = 60, 120, 900
@@ -41,7 +44,7 @@ class Cause(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    #: Those of Ray's own containers since the attempt was submitted, oldest first.
+    #: Those of Ray's own containers while the attempt ran, oldest first.
     incidents: Sequence[Json] = ()
     failed_work: Sequence[FailedWork] = ()
 
@@ -71,7 +74,7 @@ def cause_of(report: Json, log: str | None, evidence: Evidence) -> Cause:
     if any("OutOfMemoryError" in line and MEMORY_KILL in line for line in tracebacks.splitlines()):
         return _killed_by_ray("one of the job's tasks or actors", tracebacks)
     # Ray's message has only ten lines, which may lack the start of a traceback.
-    found = _from_outside(report, tracebacks or ("" if log else last_lines), evidence, is_abrupt=not has_exited)
+    found = _from_outside(report, (tracebacks or ("" if log else last_lines)) if has_exited else message, evidence)
     if found:
         return found
     if log is not None and (error := _exception_in(tracebacks)):
@@ -81,28 +84,61 @@ def cause_of(report: Json, log: str | None, evidence: Evidence) -> Cause:
     return Cause(EXIT_CODE if has_exited else PROCESS_DIED, message)
 
 
-def _from_outside(report: Json, error: str, evidence: Evidence, *, is_abrupt: bool) -> Cause | None:
-    """Ray outlives most incidents, so one is blamed only if the program has ended on the loss of a process."""
-    end = (report.get("end_time") or 0) / 1000
-    lost = [one for one in evidence.failed_work if one.error_type in _LOSSES and one.ended > end - _TASK_SECONDS]
-    # A task that is tried again is listed as failed too. An actor's peers may fail with any error of their own.
-    lost = [one for one in lost if TRACEBACK not in error or one.error_type.startswith("ACTOR")]
-    said = "\n".join([error, report["message"] * is_abrupt, *(f"{one.error_type} {one.error}" for one in lost)])
-    was_killed = report.get("driver_exit_code") in (-9, 137)
-    is_a_loss = is_abrupt or lost or _NODE_GONE.search(said) or _PROCESS_GONE.search(said)
-    recent = [one for one in evidence.incidents if _is_recent(one, end, of_driver=is_abrupt)]
-    blamed = [one for one in recent if is_a_loss or (was_killed and one["reason"] in FOR_MEMORY)]
+def nodes_to_suspect(report: Json, log: str, failed_work: Sequence[FailedWork]) -> dict[str, float]:
+    """Where a process may have been killed that was none of Ray's own, such as a data loader's; and when."""
+    suspects = {one.node: one.ended for one in reversed(failed_work) if one.node and _KILLED.search(one.error)}
+    code = report.get("driver_exit_code")
+    if report.get("driver_node_id") and (code in (None, *_SIGKILL) or _KILLED.search(_final_tracebacks(log, code))):
+        suspects[report["driver_node_id"]] = _end_of(report)
+    return suspects
+
+
+def _from_outside(report: Json, error: str, evidence: Evidence) -> Cause | None:
+    """Ray outlives most incidents, so one is blamed only if the program has ended on the loss of a process.
+
+    `error` is what the program ended on, or Ray's message if its driver has vanished.
+    """
+    code, end = report.get("driver_exit_code"), _end_of(report)
+    lost = _lost_work(report, error, evidence)
+    said = "\n".join([error, *(f"{one.error_type} {one.error}" for one in lost)])
+    has_lost_a_node = bool(_NODE_GONE.search(said))
+    if code is None and (of_head := [one for one in evidence.incidents if _is_the_heads_end(one)]):
+        return _of_incident(of_head[-1])
+    if code is None or has_lost_a_node:
+        blamed = [
+            one
+            for one in evidence.incidents
+            if _is_within(one, end, _KILL_SECONDS if _is_a_kill_inside(one) else _POD_SECONDS)
+        ]
+    elif lost or _PROCESS_GONE.search(said):
+        blamed = [one for one in evidence.incidents if _is_within(one, end, _KILL_SECONDS)]
+    elif code in _SIGKILL or _KILLED.search(said):
+        blamed = [
+            one for one in evidence.incidents if _is_within(one, end, _KILL_SECONDS) and one["reason"] in FOR_MEMORY
+        ]
+    else:
+        return None
     if blamed:
-        return _of_incident(max(reversed(blamed), key=lambda one: _is_the_heads_end(one) and is_abrupt))
-    if _NODE_GONE.search(said):
-        return Cause(NODE_LOST, "Ray lost a node that the job ran on, and Kubernetes has not said why")
-    return None
+        return _of_incident(blamed[-1])
+    return Cause(NODE_LOST, _UNEXPLAINED) if has_lost_a_node else None
 
 
-def _is_recent(incident: Json, end: float, *, of_driver: bool) -> bool:
-    """A fault-tolerant Ray tells of its driver's end only once there is a new head."""
-    seconds = _KILL_SECONDS if _is_a_kill_inside(incident) else _POD_SECONDS
-    return (of_driver and _is_the_heads_end(incident)) or bool(incident["time"] >= timestamp(max(end - seconds, 0)))
+def _lost_work(report: Json, error: str, evidence: Evidence) -> list[FailedWork]:
+    """What may have brought the program down without its saying so. Another exit code than 1 is its own choice."""
+    if 1 < (report.get("driver_exit_code") or 1) < 128:
+        return []
+    recent = [one for one in evidence.failed_work if one.ended > _end_of(report) - _TASK_SECONDS]
+    lost = [one for one in recent if one.error_type in _LOSSES and _IN_ITS_INIT not in one.error]
+    # A task that is tried again is listed as failed too. An actor's peers may fail with any error of their own.
+    return [one for one in lost if one.error_type.startswith("ACTOR")] if TRACEBACK in error else lost
+
+
+def _end_of(report: Json) -> float:
+    return float(report.get("end_time") or 0) / 1000
+
+
+def _is_within(incident: Json, end: float, seconds: float) -> bool:
+    return parse_time(incident["time"]) >= end - seconds
 
 
 def _is_a_kill_inside(incident: Json) -> bool:
@@ -149,7 +185,11 @@ def _final_tracebacks(log: str, exit_code: int | None) -> str:
 def _exception_in(tracebacks: str) -> str:
     """Ray wraps a task's in one of its own, which a second stack follows."""
     lines = [line for line in tracebacks.rpartition(TRACEBACK)[2].splitlines() if line[:1].strip()]
-    own = (line for line in lines if not line.startswith(("ray.exceptions.RayTaskError", "ray::")))
+    own = (
+        line
+        for line in lines
+        if not line.startswith(("ray.exceptions.RayTaskError", "ray::")) and _IN_ITS_INIT not in line
+    )
     return start_of(next(own, "").rstrip(), 400)
 
 

@@ -9,17 +9,18 @@ from ..._engine.context import Context
 from ..._engine.driver import run_pass
 from ..._engine.step import Step
 from ..._store.raycluster import ClusterRecord
-from ..._store.rayjob import JobRecord
 from ..._store.records import list_jobs
-from ..owner.kind import OwnerKind, Terms
+from ..owner.kind import Terms
 from . import rules
 from .inquiry import store_outcome
-from .observe import JobObserver
+from .kind import JobKind
 
 
-class _Outcome(OwnerKind[JobRecord]):
+class _Outcome(JobKind):
+    """It only stores how the job has ended."""
+
     def plan_whole(self) -> Iterator[Step]:
-        job, self.observer = self.record, JobObserver(self.context)
+        job = self.record
         if not (job.deleting or job.state.previous):
             yield from store_outcome(job, self.observer.view(job), self.client.now())
 

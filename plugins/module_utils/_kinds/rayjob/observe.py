@@ -86,7 +86,7 @@ class JobObserver:
         self._followed: tuple[str, LogFile, LogTail] | None = None
         #: The keeper follows no log, and keeps a little of each in case the head is lost: of which attempt, and when.
         self._glimpse, self._glimpsed = LogEnd(), ("", 0.0)
-        self._witness = Witness(context.client)
+        self.witness = Witness(context.client)
 
     def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""
@@ -97,7 +97,7 @@ class JobObserver:
         gone = JobView(cluster, log=self.log_so_far(job), is_gone=True)
         if not cluster or cluster.deleting or cluster.spec.suspended:
             return gone._replace(silence=f"RayCluster {name} was removed or suspended")
-        self._witness.watch(self._context.pods(name).pods.values())
+        self.witness.watch(self._context.pods(name).pods.values())
         if rules.may_have_started(job) and self._has_lost_its_head(cluster):
             return gone._replace(silence=f"The head of RayCluster {name} went down")
         try:
@@ -121,16 +121,6 @@ class JobObserver:
     def log_so_far(self, job: JobRecord) -> LogEnd:
         tail = self.tail(job)
         return tail.end if tail else self._glimpse if self._glimpsed[0] == job.state.attempt else LogEnd()
-
-    def unnoted_incidents(self, cluster: ClusterRecord, suspect: str) -> tuple[ClusterRecord, list[Json]]:
-        """The cluster's record as it is now, and the incidents that it lacks."""
-        pods = self._context.pods(cluster.name)
-        pods.refresh()
-        # After the Pods, since one is dismissed before it goes.
-        cluster = self._context.records.get(ClusterRecord, cluster.name, cluster.holder) or cluster
-        found = with_lost_head(self._client, cluster, pods.pods.values())
-        snapshot = Snapshot.of(cluster, found, {}, self._client.now())
-        return cluster, [] if cluster.deleting else self._witness.inquire(snapshot, suspect)
 
     def jobs(self, cluster: ClusterRecord) -> Jobs:
         head = self._head_of(cluster)
@@ -258,7 +248,9 @@ class JobObserver:
         self._followed = followed
         followed[2].catch_up(followed[1], has_ended=report["status"] in ENDED)
         end = followed[2].end
-        return end._replace(text=earlier.text + MISSING) if end.text == MISSING != earlier.text else end
+        # With fault tolerance, a new head tells of the job and has none of its log.
+        is_lost = end.text == MISSING and not earlier.text.endswith(MISSING)
+        return end._replace(text=earlier.text + MISSING) if is_lost else end
 
     def _withholds(self, job: JobRecord) -> bool:
         is_unsure = self._secrets_of(job).unread or (job.state.code_has_credentials and not self._in_code)

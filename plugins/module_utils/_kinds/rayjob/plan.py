@@ -138,7 +138,7 @@ class JobPlanner:
             yield from self._clean_up(job, cleanup, delays)
 
     def _store(self, job: JobRecord) -> Stage:
-        job = operation.done(job) if rules.is_finished(job) else job
+        job = rules.concluded(job)
         yield Store(job)
         return job
 

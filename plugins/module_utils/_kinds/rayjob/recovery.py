@@ -41,8 +41,11 @@ def recovers(job: JobRecord, cause: str) -> bool:
 
 def retries(job: JobRecord, cause: str) -> bool:
     """Under backoffLimit, which also has to do for lost infrastructure where that has no budget of its own."""
-    is_hopeless = Recovery.of(job).max_recoveries if cause in LOST_INFRASTRUCTURE else has_final_exit_code(job)
-    return not is_hopeless and bool(job.status.get("failed", 0) < job.spec.get("backoffLimit", 0))
+    if cause in LOST_INFRASTRUCTURE and Recovery.of(job).max_recoveries:
+        return False
+    if cause not in LOST_INFRASTRUCTURE and has_final_exit_code(job):
+        return False
+    return bool(job.status.get("failed", 0) < job.spec.get("backoffLimit", 0))
 
 
 def has_final_exit_code(job: JobRecord) -> bool:

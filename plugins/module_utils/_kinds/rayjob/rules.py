@@ -180,13 +180,18 @@ def ended(job: JobRecord, now: float, *, reason: str = "", message: str = "", ca
     return job.with_status(
         jobDeploymentStatus=RETRYING if goes_on else FAILED if reason else COMPLETE,
         cause=cause or reason or None,
-        recoveries=job.status.get("recoveries", 0) + recovers or None,
+        recoveries=job.status.get("recoveries", 0) + 1 if recovers else job.status.get("recoveries"),
         reason=reason or None,
         message=message or None,
         endTime=timestamp(now),
         failed=job.status.get("failed", 0) + bool(reason and not recovers),
         succeeded=int(job.status.get("jobStatus") == "SUCCEEDED"),
     )
+
+
+def concluded(job: JobRecord) -> JobRecord:
+    """Its operation ends with it."""
+    return operation.done(job) if is_finished(job) else job
 
 
 def with_log(job: JobRecord, log: LogEnd) -> JobRecord:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
+from ..._common.clock import parse_time
 from ..._common.objects import Json
 from ..._common.words import end_of
 from ..._store.incidents import merged
 from ..._store.rayjob import JobRecord
 from ..raycluster.status.access import describe_access
 from . import rules
+from .attempts import NOTICE_SECONDS
 from .cause import Cause, Evidence, cause_of, cause_of_a_loss
 from .log import WITHHELD, LogEnd
 from .observe import JobView
@@ -65,10 +69,11 @@ def _failed(job: JobRecord, cause: Cause, end: float) -> JobRecord:
 
 
 def _incidents(job: JobRecord, view: JobView) -> list[Json]:
-    """Those of the attempt's cluster since it began, but for what the job has from an earlier attempt there."""
+    """Those of the attempt's cluster in its time, but for what the job has from an earlier attempt there."""
     found = merged(view.cluster.state.incidents if view.cluster else (), view.incidents)
     known = {incident["id"] for incident in job.state.incidents}
-    return [one for one in found if one["time"] >= job.status["startTime"] and one["id"] not in known]
+    start, end = parse_time(job.status["startTime"]), ((view.report or {}).get("end_time") or math.inf) / 1000
+    return [one for one in found if start <= parse_time(one["time"]) <= end + NOTICE_SECONDS and one["id"] not in known]
 
 
 def _evidence(job: JobRecord, view: JobView) -> Evidence:
@@ -92,7 +97,9 @@ def stopped(job: JobRecord, now: float) -> JobRecord:
         return job.with_status(jobDeploymentStatus=rules.SUSPENDED)
     if not stopping["reason"]:
         job = job.with_status(jobStatus=job.status.get("jobStatus", "STOPPED"))
-    return rules.ended(job, now, **stopping)
+    # An attempt that had already failed, and was about to be tried again, keeps its cause.
+    failure = {key: job.status[key] for key in ("cause", "message")} if job.status.get("cause") else {}
+    return rules.ended(job, now, **stopping).with_status(**failure)
 
 
 def describe_run(job: JobRecord) -> str:

@@ -52,8 +52,8 @@ def validate_cluster(spec: ClusterSpec) -> tuple[str, ...]:
         _check_counts(group, path, findings)
         check_template(group, path, findings)
         check_start_params(spec, group, path, findings)
-        _check_labels(group.template_metadata.get("labels", {}), f"{path}.template.metadata.labels", findings)
-        _check_labels(group.labels, f"{path}.labels", findings)
+        check_labels(group.template_metadata.get("labels", {}), f"{path}.template.metadata.labels", findings)
+        check_labels(group.labels, f"{path}.labels", findings)
     return findings.conclude()
 
 
@@ -62,12 +62,12 @@ def _check_names(spec: ClusterSpec, findings: Findings) -> None:
         findings.refuse("metadata.name", f"is not a valid name. Use at most {_MAX_NAME_LENGTH} {_NAME_RULE}.")
     if not syntax.is_dns_label(spec.namespace):
         findings.refuse("metadata.namespace", "is not valid. Use at most 63 lower-case letters, digits and dashes.")
-    _check_labels(spec.labels, "metadata.labels", findings)
+    check_labels(spec.labels, "metadata.labels", findings)
     path = "spec.headGroupSpec.headService.metadata"
     service = spec.raw["headGroupSpec"].get("headService", {}).get("metadata", {})
     if service.get("name") and not syntax.is_service_name(service["name"]):
         findings.refuse(f"{path}.name", f"is not a valid name. Use at most 63 {_NAME_RULE}.")
-    _check_labels(service.get("labels", {}), f"{path}.labels", findings)
+    check_labels(service.get("labels", {}), f"{path}.labels", findings)
 
 
 def _check_settings(spec: ClusterSpec, findings: Findings) -> None:
@@ -120,7 +120,7 @@ def _check_counts(group: GroupSpec, path: str, findings: Findings) -> None:
         findings.warn(f"{path}.replicas", f"is below minReplicas, so {group.min_replicas} is used. Lower minReplicas.")
 
 
-def _check_labels(labels: Mapping[str, str], path: str, findings: Findings) -> None:
+def check_labels(labels: Mapping[str, str], path: str, findings: Findings) -> None:
     for key, value in labels.items():
         if not syntax.is_label_key(key):
             findings.refuse(f"{path}.{key}", f"is not a valid label key. After any DNS prefix, use {_LABEL_RULE}.")

@@ -16,6 +16,7 @@ from .. import syntax
 from ..findings import Findings, nested
 from ..raycluster.fields import METADATA
 from ..raycluster.model import Settings
+from ..raycluster.validate import check_labels
 from ..rayjob.spec import JOB_SPEC, validate_job
 from ..schema import boolean, ignored, one_of, record, text
 from .schedule import parse_schedule
@@ -48,6 +49,7 @@ def validate_cron_job(document: Json, settings: Settings | None = None) -> tuple
     if len(name) > _MAX_NAME_LENGTH or not syntax.is_service_name(name):
         rule = f"at most {_MAX_NAME_LENGTH} lower-case letters, digits and dashes, starting with a letter"
         findings.refuse("metadata.name", f"is not a valid name. Use {rule}.")
+    check_labels(document["metadata"].get("labels", {}), "metadata.labels", findings)
     try:
         if "TZ=" in spec["schedule"]:
             raise ValueError("has a time zone, which belongs in spec.timeZone")

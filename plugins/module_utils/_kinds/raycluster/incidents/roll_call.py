@@ -61,6 +61,14 @@ def dismissing(record: ClusterRecord, pods: Iterable[Pod]) -> ClusterRecord:
     )
 
 
+def with_roster_since(earlier: ClusterRecord, record: ClusterRecord) -> ClusterRecord:
+    """For Pods that were listed between two reads of the record, with no Lease: only those that both expect."""
+    expected = read_roster(earlier.state.roster)
+    return _with_roster(
+        record, {name: one for name, one in read_roster(record.state.roster).items() if name in expected}
+    )
+
+
 def _with_roster(record: ClusterRecord, roster: Mapping[str, Entry]) -> ClusterRecord:
     stored = stored_roster(roster)
     return record if stored == record.state.roster else record.with_state(roster=stored)

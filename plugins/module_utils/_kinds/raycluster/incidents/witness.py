@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...._common.clock import timestamp
 from ...._common.errors import RayOpsError
-from ...._common.objects import MANAGER, Json
+from ...._common.objects import MANAGER, Json, owner_in
 from ...._common.terminal import without_colours
 from ...._common.words import end_of, start_of
 from ...._diagnose.container_log import last_lines, read_log_end
-from ...._diagnose.pod_end import End
+from ...._diagnose.pod_end import End, departure_from_ray
 from ...._diagnose.pod_secrets import PodSecrets
+from ...._diagnose.work_secrets import add_secrets_of_its_work
 from ...._kube.client import Client
 from ...._kube.events import record_event
 from ...._kube.parallel import in_parallel
+from ...._manifest.raycluster.model import ORIGIN_NAME_LABEL
 from ...._ray.pods import Pod
+from ...._store.encoding import STATE_LABEL
 from ...._store.incidents import MOST_INCIDENTS, describe_incident, merged
 from ...._store.raycluster import ClusterRecord
 from ...._store.record import Record
 from ...._store.records import write_record
 from ..observe.snapshot import Snapshot
-from .memory import MemoryWatch, with_kills
+from .memory import MemoryWatch, find_kills, with_kills
 from .roll_call import has_newcomers, unasked_ends, with_roster_of
 
 #: When many Pods end at once, so many get a log and an Event.
@@ -30,16 +33,17 @@ _MOST_AT_ONCE = 5
 #: A node that is lost gives no answer, and the repair waits meanwhile.
 _LOG_SECONDS = 3.0
 _LOG_LINES, _MESSAGE_CHARACTERS = 20, 500
+#: A namespace may have many finished jobs, each with its log.
+_UNFINISHED = f"{STATE_LABEL} notin (Succeeded,Failed,Stopped)"
 _WITHHELD = "(No log is stored, since a secret that it could show cannot be read.)"
 
 
 class Witness:
     def __init__(self, client: Client) -> None:
+        self.memory = MemoryWatch(client)
         self._client = client
-        self._memory = MemoryWatch(client)
         #: By name. A Pod says why it goes only until it has gone.
         self._last_seen: dict[str, Pod] = {}
-        self._kills: list[End] = []
 
     def watch(self, pods: Iterable[Pod]) -> None:
         """For a driver that does not note the cluster's incidents itself."""
@@ -48,36 +52,26 @@ class Witness:
 
     def has_news(self, snapshot: Snapshot) -> bool:
         """Whether `note` has something to store, if the Pods are as `snapshot` has them."""
-        ends = self._ends(snapshot)
+        ends = list(unasked_ends(snapshot, self._last_seen))
         self._last_seen = {pod.name: pod for pod in (*(end.pod for end in ends), *snapshot.pods)}
-        return not snapshot.record.deleting and bool(ends or has_newcomers(snapshot))
+        return not snapshot.record.deleting and bool(ends or self.memory.found or has_newcomers(snapshot))
 
-    def look_for_kills(self, snapshot: Snapshot) -> bool:
-        """About once a minute. Whether there are some to note."""
-        if self._memory.is_due and not self._kills:
-            self._kills = self._memory.look(snapshot)
-        return bool(self._kills)
-
-    def inquire(self, snapshot: Snapshot, suspect: str) -> list[Json]:
-        """The incidents that the record does not have yet. `suspect` is a node that may have run out of memory."""
-        kills = MemoryWatch(self._client).look(snapshot, suspect)
-        return self._incidents(snapshot, [*self._ends(snapshot), *kills])
-
-    def note(self, writer: Client, snapshot: Snapshot) -> ClusterRecord:
-        """Under the Lease, before any Pod is deleted."""
-        record, ends = snapshot.record, self._ends(snapshot)
-        new = self._incidents(snapshot, ends)
-        noted = with_roster_of(record, snapshot.pods).with_state(
-            incidents=merged(record.state.incidents, new),
-            memory_kills=with_kills(record.state.memory_kills, snapshot, ends),
-        )
+    def note(self, writer: Client, snapshot: Snapshot, left_ray: Iterable[Pod] = ()) -> ClusterRecord:
+        """Under the Lease, before any Pod is deleted. `left_ray` are Pods whose end only Ray has told of."""
+        record, kills = snapshot.record, list(self.memory.found)
+        departures = (departure_from_ray(pod, snapshot.now) for pod in left_ray)
+        new = self._incidents(snapshot, [*unasked_ends(snapshot, self._last_seen), *departures, *kills])
+        noted = with_kills(with_roster_of(record, snapshot.pods), snapshot.pods, kills)
+        noted = noted.with_state(incidents=merged(record.state.incidents, new))
         record = record if noted == record else write_record(writer, noted)
-        self._kills = []
+        del self.memory.found[: len(kills)]
         announce(self._client, record, new)
         return record
 
-    def _ends(self, snapshot: Snapshot) -> list[End]:
-        return [*unasked_ends(snapshot, self._last_seen), *self._kills]
+    def inquire(self, snapshot: Snapshot, suspects: Mapping[str, float]) -> tuple[list[Json], list[End]]:
+        """The incidents that the record does not have yet, and the kills among them. It stores nothing."""
+        kills = find_kills(self._client, snapshot, suspects)
+        return self._incidents(snapshot, [*unasked_ends(snapshot, self._last_seen), *kills]), kills
 
     def _incidents(self, snapshot: Snapshot, ends: Sequence[End]) -> list[Json]:
         record = snapshot.record
@@ -85,12 +79,15 @@ class Witness:
         ends = _most_telling([end for end in ends if _id(end) not in known])
         if not ends:
             return []
-        shown = [end.pod for end in ends[:_MOST_AT_ONCE] if end.pod.uid in snapshot.pods.by_uid and end.pod.node]
-        logs = in_parallel(lambda end: self._log(end) if end.pod in shown else "", ends[:_MOST_AT_ONCE])
-        secrets = PodSecrets.of_cluster(self._client, record.spec, shown)
-        hidden = (_WITHHELD if log and secrets.unread else secrets.hide_in_text(log) for log in logs)
-        logs = ["\n".join(last_lines(log, _LOG_LINES)) for log in hidden] + [""] * len(ends)
-        return [_incident(record, end, secrets.hide_in_text(end.message), log) for end, log in zip(ends, logs)]
+        shown = [end for end in ends[:_MOST_AT_ONCE] if end.pod.uid in snapshot.pods.by_uid and end.pod.node]
+        logs = {_id(end): log for end, log in zip(shown, in_parallel(self._log, shown)) if log}
+        secrets = PodSecrets.of_cluster(self._client, record.spec, (end.pod for end in shown))
+        if logs:
+            owner = record.spec.labels.get(ORIGIN_NAME_LABEL) if owner_in(record.metadata) else ""
+            add_secrets_of_its_work(
+                secrets, self._client, record.name, f"{ORIGIN_NAME_LABEL}={owner}" if owner else _UNFINISHED
+            )
+        return [_incident(record, end, logs.get(_id(end), ""), secrets) for end in ends]
 
     def _log(self, end: End) -> str:
         with contextlib.suppress(RayOpsError):
@@ -119,8 +116,8 @@ def _id(end: End) -> str:
     return f"{end.pod.name}/{end.key}"
 
 
-def _incident(record: ClusterRecord, end: End, message: str, log: str) -> Json:
-    pod = end.pod
+def _incident(record: ClusterRecord, end: End, log: str, secrets: PodSecrets) -> Json:
+    pod, lines = end.pod, last_lines(secrets.hide_in_text(log), _LOG_LINES)
     return {
         "id": _id(end),
         "time": timestamp(end.time),
@@ -133,6 +130,6 @@ def _incident(record: ClusterRecord, end: End, message: str, log: str) -> Json:
         "reason": end.reason,
         "exit_code": end.exit_code,
         "count": end.times,
-        "message": start_of(message, _MESSAGE_CHARACTERS),
-        "log": log,
+        "message": start_of(secrets.hide_in_text(end.message), _MESSAGE_CHARACTERS),
+        "log": _WITHHELD if lines and secrets.unread else "\n".join(lines),
     }

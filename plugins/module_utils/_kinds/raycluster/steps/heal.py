@@ -30,7 +30,7 @@ class Heal(Step):
             return
         try:
             pods = reconciler.snapshot(kind.record)
-            reconciler.witness.look_for_kills(pods)
+            reconciler.witness.memory.look(pods)
             if time.monotonic() - self._healed < _EVERY and (self._has_failed or not reconciler.witness.has_news(pods)):
                 return
             reconciler.run_pass(kind, reconciler.observe(kind.record, HEAL), HEAL)

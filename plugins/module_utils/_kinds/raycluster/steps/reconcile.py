@@ -41,7 +41,7 @@ from ..observe.snapshot import Snapshot
 from ..plan.cluster import make_plan
 from ..plan.desired import desired_objects
 from ..plan.head import with_lost_head
-from ..plan.model import UPKEEP, Plan, Policy
+from ..plan.model import RAY_NODE_DEAD, UPKEEP, Plan, Policy
 from ..status.compute import Condition, compute_status
 from ..status.outcome import with_outcomes
 from .apply import Applier, Refusal, with_head_seen
@@ -149,6 +149,9 @@ class Reconciler:
         snapshot = self.observe(record, policy, afresh=True)
         kind.record = self.witness.note(writer, snapshot)
         seen = self.look(dataclasses.replace(snapshot, record=kind.record), policy)
+        if left_ray := [pod for pod, reason in seen.plan.delete if reason == RAY_NODE_DEAD]:
+            kind.record = self.witness.note(writer, seen.snapshot, left_ray)
+            seen = seen._replace(snapshot=dataclasses.replace(snapshot, record=kind.record))
         applier = Applier(writer, seen.snapshot, cache.pods, self.context.log)
         try:
             applier.apply(seen.spec, seen.plan, force=policy.force)

@@ -66,7 +66,7 @@ class TearDown(Step):
         self._only_unowned = only_unowned
         self._context = context
         self._client = context.client
-        self._record = record
+        self._record = record.with_state(deleting=True)
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
         job = render_redis_cleanup(record.spec)
