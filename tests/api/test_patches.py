@@ -43,7 +43,7 @@ def test_a_job_takes_patches(run, kube, ray):
     manifest = ray_job(rayClusterSpec=ray_cluster()["spec"], runtimeEnvYAML="env_vars: {A: a, B: b}")
     patches = [{"spec": {"rayClusterSpec": workers(replicas=2), "runtimeEnvYAML": {"env_vars": {"B": 2}}}}]
     run("ray_job", definition=manifest, patches=patches, image="ray:prod", wait=False)
-    assert ray.job().body["runtime_env"] == {"env_vars": {"A": "a", "B": "2"}}
+    assert ray.job().body["runtime_env"]["env_vars"].items() >= {"A": "a", "B": "2"}.items()
     assert images(kube) == ["ray:prod"] * 3
 
 

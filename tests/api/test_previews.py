@@ -21,7 +21,8 @@ def all_but_statuses(kube, ray):
     def content(obj):
         data = obj.get("data", {})
         stored = [data.get("manifest"), json.loads(data.get("state", "{}")).get("settings")]
-        return obj["metadata"]["uid"], obj["metadata"].get("labels"), obj.get("spec"), stored
+        labels = {**obj["metadata"].get("labels", {}), "rayops.k8s/state": None}
+        return obj["metadata"]["uid"], labels, obj.get("spec"), stored
 
     await_deletions(kube)
     objects = [*kube.list("configmaps", "rayops.k8s/record"), *kube.list("pods"), *kube.list("services")]

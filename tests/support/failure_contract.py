@@ -29,6 +29,7 @@ def act_out_failures(head, job, worker):
     head.kill_process(worker, "signal")
     head.fail_task(job, "crashes", "WORKER_DIED", "Worker unexpectedly exits")
     head.fail_task(job, "raises", RAISED, "User exception:\nray::raises()\nKeyError: 'the cause'")
+    head.fail_task(job, "goes_on", "WORKER_DIED", "Worker force exited because its job has finished")
     job.fail()
 
 

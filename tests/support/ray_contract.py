@@ -61,11 +61,12 @@ def check_contract(run, kube, kubeconfig, image, version, user):
     _check_token(client, head)
     ray, python = read_versions(client, head, 8265)
     assert (ray, python[:5]) == (version, "3.11.")
-    check_jobs(client, dashboard)
     node = eventually(lambda: (nodes := ask_ray(dashboard).nodes) and nodes.by_pod.get(worker.name))
     assert ask_ray(dashboard).nodes.by_pod.keys() == {head.name, worker.name}
     assert (ask_ray(dashboard).nodes.addresses[node], _nodes_at(dashboard, worker.ip)) == (worker.ip, [node])
+    # First, since the processes of the other jobs would fill the list.
     check_failures(dashboard, worker.name)
+    check_jobs(client, dashboard)
     _check_serve(dashboard, service["spec"]["serveConfigV2"], worker, node, version, user)
     _check_drain(client, dashboard, worker, node, user)
 
@@ -165,5 +166,6 @@ def _check_proxies(dashboard):
     assert [job for job in Jobs(dashboard).listed() if mark_of(job, SCRIPT_KEY)] == []
 
     metrics = dashboard.agent(dashboard.head, "http://127.0.0.1:8080")
+    eventually(lambda: "ray_serve_" in metrics.request("GET", "/metrics").text)
     tallies = eventually(lambda: read_tallies(metrics))
     assert (list(tallies), tallies["greeter"][:2], tallies["greeter"].milliseconds > 0) == (["greeter"], (1, 0), True)

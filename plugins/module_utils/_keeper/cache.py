@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Iterable
 
+from .._ray.pod_cache import MOST_GONE
 from .._ray.pods import Pod
 
 
 class RayPods:
     def __init__(self) -> None:
+        #: The last to have gone, as they were at their end.
+        self.gone: deque[Pod] = deque(maxlen=MOST_GONE)
         self._by_uid: dict[str, Pod] = {}
         self._by_cluster: dict[str, dict[str, Pod]] = {}
         self._lock = threading.Lock()
@@ -37,7 +41,9 @@ class RayPods:
                 del self._by_cluster[old.cluster][old.uid]
                 if not self._by_cluster[old.cluster]:
                     del self._by_cluster[old.cluster]
-            if not deleted:
+            if deleted:
+                self.gone.append(pod)
+            else:
                 self._add(pod)
 
     def _add(self, pod: Pod) -> None:

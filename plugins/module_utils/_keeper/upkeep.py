@@ -90,6 +90,7 @@ class Upkeep:
         if cluster not in self._caches:
             self._caches[cluster] = PodCache(self.context.client, cluster)
             self._caches[cluster].pods = self._all_pods.of_cluster(cluster)
+            self._caches[cluster].gone = self._all_pods.gone
         return self._caches[cluster]
 
     def _count(self, name: str, amount: int = 1, **labels: str) -> None:

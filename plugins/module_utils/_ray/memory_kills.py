@@ -15,6 +15,9 @@ from .dashboard import Dashboard
 from .head_script import printed_result, run_in_head
 from .listing import rows_where, understood
 
+#: Ray's report of a kill by its memory monitor: a sentence, and then a page of statistics and advice.
+MEMORY_KILL = "killed due to the node running low on memory"
+_STATISTICS = re.compile(rf"(?<={MEMORY_KILL}\.)(?:.*\n){{1,200}}?Refer to the documentation on how to address .*")
 _LIST_SECONDS, _SCRIPT_SECONDS = 5.0, 30.0
 _MOST_DEATHS = 500
 _MEMORY_USED = re.compile(r"was ([\d.]+)GB(?: used)? / ([\d.]+)GB")
@@ -77,6 +80,11 @@ def describe_shortage(report: str) -> str:
     figures = f", with {used[1]} of {used[2]} GB in use" if used else ""
     process = f". The largest process had {largest[1]} GB: {largest[2].rstrip('. ')}" if largest else ""
     return f"running low on memory{figures}{process}"
+
+
+def without_statistics(log: str) -> str:
+    """Those that follow Ray's report of a kill for memory."""
+    return _STATISTICS.sub("", log)
 
 
 def _by_node(workers: list[Json]) -> dict[str, Deaths]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import queue
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable
 
 from .._kube.client import Client
@@ -20,6 +21,7 @@ _QUIET_SECONDS = 40.0
 FEW_PODS = 50
 MARKER, _MARKER_SECONDS = "rayops.k8s/seen", 3.0
 
+MOST_GONE = 50
 RAY_NODES = f"{NODE_TYPE} in (head,worker)"
 
 
@@ -27,6 +29,8 @@ class PodCache:
     def __init__(self, client: Client, cluster: str, on_change: Callable[[], None] = lambda: None) -> None:
         #: By UID. A pass puts the results of its own writes here, so that the next one does not repeat them.
         self.pods: dict[str, Pod] = {}
+        #: As they were at their end. One that is evicted while idle may come to that between two passes.
+        self.gone: deque[Pod] = deque(maxlen=MOST_GONE)
         self._client = client
         self._selector = f"{CLUSTER}={cluster},{RAY_NODES}"
         self._on_change = on_change
@@ -95,6 +99,8 @@ class PodCache:
 
     def _hear(self, event: tuple[str, Pod] | None) -> None:
         is_news = not (event and self._is_only_a_marker(*event))
+        if event and event[0] == "DELETED":
+            self.gone.append(event[1])
         self._events.put(event)
         if is_news:
             self._on_change()

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
+from .._common.credential_text import PLACEHOLDER
 from .._common.objects import MANAGED_BY, MANAGER, Json, Ref, is_orphan, owner_in
 from .._manifest.raycluster.model import ORIGIN_KIND_LABEL, ORIGIN_NAME_LABEL
 from .._manifest.syntax import is_label_key, is_label_value
@@ -188,7 +189,8 @@ class Record:
         """Those that its ConfigMap carries: none that would say whose it is. An earlier release stored invalid ones."""
         written = without_reserved(self.document["metadata"].get("labels", {}))
         valid = {key: value for key, value in written.items() if is_label_key(key) and is_label_value(value)}
-        return {key: value for key, value in valid.items() if not (key.startswith("ray.io/") or _TRACKING.match(key))}
+        public = {key: value for key, value in valid.items() if not PLACEHOLDER.search(value)}
+        return {key: value for key, value in public.items() if not (key.startswith("ray.io/") or _TRACKING.match(key))}
 
     def owner_reference(self) -> Json:
         return self.ref.as_owner(self.uid)

@@ -9,6 +9,7 @@ from ..._common.clock import parse_time, timestamp
 from ..._engine.step import Await, Step, Store, SyncObjects
 from ..._manifest.raycluster.kueue import FOR_PODS
 from ..._store.code import code_refs
+from ..._store.placeholders import with_placeholders
 from ..._store.raycronjob import FORBID, REPLACE, CronRecord
 from ..._store.rayjob import CRON_JOB_LABEL, JobRecord
 from ..owner.assign import DeleteRecord
@@ -88,9 +89,9 @@ def new_job(cron: CronRecord, tick: int, suffix: str, now: float) -> JobRecord:
     )
     job = edit.apply(JobRecord(document), suffix, now)
     owners = {"ownerReferences": [cron.owner_reference()]} if cron.uid else {}
-    return dataclasses.replace(job, metadata={**owners, "labels": cron.manifest_labels()}).with_state(
-        stored_code=cron.state.package, code_in_secret=cron.state.code_in_secret
-    )
+    return dataclasses.replace(
+        job, metadata={**owners, "labels": with_placeholders(cron).manifest_labels()}
+    ).with_state(stored_code=cron.state.package, code_in_secret=cron.state.code_in_secret)
 
 
 def with_fresh_status(cron: CronRecord, jobs: Sequence[JobRecord]) -> CronRecord:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
 from ..._common.words import end_of
+from ..._ray.memory_kills import without_statistics
 from ..._store.encoding import compact
 from ..._store.rayjob import JobRecord
 
@@ -80,7 +81,7 @@ def attempts_of(job: JobRecord, incidents: Sequence[Json]) -> list[Json]:
 
 def _end_of_log(log: str) -> str:
     """As JSON, a character of a progress bar or of Chinese takes six bytes."""
-    end = end_of(log, LOG_CHARACTERS)
+    end = end_of(without_statistics(log), LOG_CHARACTERS)
     while len(compact(end)) > 1.5 * LOG_CHARACTERS:
         end = end_of(end, len(end) * 3 // 4)
     return end

@@ -11,14 +11,12 @@ from ..._common.objects import Json
 from ..._common.terminal import without_colours
 from ..._common.words import end_of, start_of
 from ..._ray.failed_work import RAISED, FailedWork
-from ..._ray.memory_kills import describe_shortage
+from ..._ray.memory_kills import MEMORY_KILL, describe_shortage
 from ..._store.incidents import FOR_MEMORY, NODE_LOST, OOM_KILLED, OOM_KILLED_BY_RAY, describe_incident
 from .recovery import HEAD_LOST
 
 EXCEPTION, EXIT_CODE, PROCESS_DIED, RUNTIME_ENV = "Exception", "ExitCode", "ProcessDied", "RuntimeEnvFailed"
 TRACEBACK = "Traceback (most recent call last):"
-#: Ray's report of a kill by its memory monitor: a sentence, and then a page of statistics and advice.
-MEMORY_KILL = "killed due to the node running low on memory"
 _MORE_MEMORY = "Raise the memory limit of that node's group, or have the job use less"
 _MESSAGE_CHARACTERS = 2000
 #: Ray puts a prefix on each line that a task prints.

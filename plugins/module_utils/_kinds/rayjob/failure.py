@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import re
-
 from ..._common.words import plural, start_of
+from ..._ray.memory_kills import without_statistics
 from ..._store.incidents import FOR_MEMORY
 from ..._store.rayjob import JobRecord
 from .attempts import number_of
-from .cause import MEMORY_KILL, TRACEBACK
+from .cause import TRACEBACK
 from .recovery import LOST_INFRASTRUCTURE, Recovery, has_final_exit_code
 
 _LAST_LINES, _LINES_AROUND_AN_ERROR = 10, 4
-_STATISTICS = re.compile(rf"(?<={MEMORY_KILL}\.)(?:.*\n){{1,200}}?Refer to the documentation on how to address .*")
-
-
-def without_statistics(log: str) -> str:
-    """Those that follow Ray's report of a kill for memory."""
-    return _STATISTICS.sub("", log)
 
 
 def describe_failure(job: JobRecord) -> str:

@@ -15,6 +15,7 @@ from ..._engine.context import Wait
 from ..._engine.step import Step, Store
 from ..._ray.failed_work import RAISED, FailedWork, list_failed_work
 from ..._ray.listing import understood
+from ..._ray.memory_kills import without_statistics
 from ..._store.incidents import merged
 from ..._store.kuberay import KubeRayCluster
 from ..._store.raycluster import ClusterRecord
@@ -27,7 +28,6 @@ from ..raycluster.observe.snapshot import Snapshot
 from ..raycluster.plan.head import with_lost_head
 from . import rules
 from .cause import nodes_to_suspect
-from .failure import without_statistics
 from .log import WITHHELD
 from .observe import JobObserver, JobView, read_job_cluster
 from .status import as_ray_has_it

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._common.words import start_of
-from .failure import without_statistics
+from ..._ray.memory_kills import without_statistics
 
 _MOST_LINES_AT_ONCE, _LONGEST_LINE = 500, 2000
 

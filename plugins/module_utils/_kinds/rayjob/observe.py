@@ -86,7 +86,7 @@ class JobObserver:
         self._followed: tuple[str, LogFile, LogTail] | None = None
         #: The keeper follows no log, and keeps a little of each in case the head is lost: of which attempt, and when.
         self._glimpse, self._glimpsed = LogEnd(), ("", 0.0)
-        self.witness = Witness(context.client)
+        self.witness = Witness(context)
 
     def view(self, job: JobRecord, *, with_log: bool = False) -> JobView:
         """The log is also read, whatever `with_log` says, once the job has ended."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from ..._common.objects import Json
 from ..._common.terminal import printable
+from ..._ray.memory_kills import without_statistics
 from ..._store.incidents import describe_incident
 from ..._store.rayjob import JobRecord
 from .attempts import stable_id
-from .failure import without_statistics
 
 
 def tell_story(job: JobRecord, attempts: Sequence[Json], log: str) -> list[str]:

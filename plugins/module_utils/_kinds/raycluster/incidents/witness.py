@@ -14,6 +14,7 @@ from ...._diagnose.container_log import last_lines, read_log_end
 from ...._diagnose.pod_end import End, departure_from_ray
 from ...._diagnose.pod_secrets import PodSecrets
 from ...._diagnose.work_secrets import add_secrets_of_its_work
+from ...._engine.context import Context
 from ...._kube.client import Client
 from ...._kube.events import record_event
 from ...._kube.parallel import in_parallel
@@ -39,9 +40,10 @@ _WITHHELD = "(No log is stored, since a secret that it could show cannot be read
 
 
 class Witness:
-    def __init__(self, client: Client) -> None:
-        self.memory = MemoryWatch(client)
-        self._client = client
+    def __init__(self, context: Context) -> None:
+        self.memory = MemoryWatch(context.client)
+        self._client = context.client
+        self._pods = context.pods
         #: By name. A Pod says why it goes only until it has gone.
         self._last_seen: dict[str, Pod] = {}
 
@@ -52,7 +54,7 @@ class Witness:
 
     def has_news(self, snapshot: Snapshot) -> bool:
         """Whether `note` has something to store, if the Pods are as `snapshot` has them."""
-        ends = list(unasked_ends(snapshot, self._last_seen))
+        ends = list(self._ends(snapshot))
         self._last_seen = {pod.name: pod for pod in (*(end.pod for end in ends), *snapshot.pods)}
         return not snapshot.record.deleting and bool(ends or self.memory.found or has_newcomers(snapshot))
 
@@ -60,7 +62,7 @@ class Witness:
         """Under the Lease, before any Pod is deleted. `left_ray` are Pods whose end only Ray has told of."""
         record, kills = snapshot.record, list(self.memory.found)
         departures = (departure_from_ray(pod, snapshot.now) for pod in left_ray)
-        new = self._incidents(snapshot, [*unasked_ends(snapshot, self._last_seen), *departures, *kills])
+        new = self._incidents(snapshot, [*self._ends(snapshot), *departures, *kills])
         noted = with_kills(with_roster_of(record, snapshot.pods), snapshot.pods, kills)
         noted = noted.with_state(incidents=merged(record.state.incidents, new))
         record = record if noted == record else write_record(writer, noted)
@@ -71,7 +73,13 @@ class Witness:
     def inquire(self, snapshot: Snapshot, suspects: Mapping[str, float]) -> tuple[list[Json], list[End]]:
         """The incidents that the record does not have yet, and the kills among them. It stores nothing."""
         kills = find_kills(self._client, snapshot, suspects)
-        return self._incidents(snapshot, [*unasked_ends(snapshot, self._last_seen), *kills]), kills
+        return self._incidents(snapshot, [*self._ends(snapshot), *kills]), kills
+
+    def _ends(self, snapshot: Snapshot) -> Iterable[End]:
+        seen, gone = self._last_seen, self._pods(snapshot.record.name).gone.copy()
+        # A head may have had the same name before.
+        at_their_end = {pod.name: pod for pod in gone if seen.get(pod.name, pod).uid == pod.uid}
+        return unasked_ends(snapshot, {**seen, **at_their_end})
 
     def _incidents(self, snapshot: Snapshot, ends: Sequence[End]) -> list[Json]:
         record = snapshot.record

@@ -69,7 +69,7 @@ class Reconciler:
         self.forbidden: set[Ref] = set()
         #: Sees each plan before it is carried out, and may raise.
         self.veto: Callable[[Plan], None] = lambda _plan: None
-        self.witness = Witness(context.client)
+        self.witness = Witness(context)
         self._client = context.client
         self._name = name
         self._reasons = QueueReasons(context.client)
