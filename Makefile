@@ -10,7 +10,7 @@ OTHER_PYTHON ?= 3.12
 OTHER_KUBERNETES ?= 33.1.0
 # For test-ansible: the series in tests/support/ansible_core.py, and the tests that start Ansible's own programs.
 OLD_ANSIBLE ?= 2.15 2.16 2.18
-PLAYBOOK_TESTS := $(patsubst %,tests/api/test_%.py,awx_definitions awx_jobs files fleet inventory playbooks secrets task_keywords)
+PLAYBOOK_TESTS := $(patsubst %,tests/api/test_%.py,awx_definitions awx_jobs files fleet inventory playbooks repository secrets task_keywords)
 VENV := .venv/.installed
 OTHER_VENV := .venv-python$(OTHER_PYTHON)-kubernetes$(OTHER_KUBERNETES)
 # uv takes seconds where pip takes minutes.
@@ -56,7 +56,7 @@ lint: $(VENV) ## Run ruff, mypy, ansible-lint and actionlint
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/ansible-lint
-	actionlint=$$(.venv/bin/python -m tests.programs actionlint) && "$$actionlint" .github/workflows/*.yml
+	actionlint=$$(.venv/bin/python -m tests.programs actionlint) && "$$actionlint" .github/workflows/*.yml examples/repository/.github/workflows/*.yml
 
 # The first steps leave a core free, on which a new machine builds the sandbox's images.
 test: $(VENV) ## Run the linters and the main tests

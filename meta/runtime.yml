@@ -2,6 +2,7 @@
 requires_ansible: ">=2.15.0"
 action_groups:
   ray:
+    - ray_apply
     - ray_cluster
     - ray_cluster_info
     - ray_cluster_logs

@@ -18,6 +18,7 @@
             state: "{{ ray_crd_state | default(omit, true) }}"
             kubeconfig: "{{ ray_crd_kubeconfig | default(omit, true) }}"
             context: "{{ ray_crd_context | default(omit, true) }}"
+            approved_plan: "{{ ray_crd_approved_plan | default(omit) }}"
           register: ray_crd_result
 
         - name: Publish what was done
@@ -25,6 +26,7 @@
           vars:
             _ray_artifacts:
               ray_actions: "{{ ray_crd_result.actions }}"
+              ray_plan: "{{ ray_crd_result.plan }}"
       always:
         - name: Publish a failure
           ansible.builtin.import_tasks: tasks/publish_failure.yml

@@ -226,3 +226,13 @@ options:
     elements: int
     version_added: 0.3.0
 """
+
+    APPROVAL = r"""
+options:
+  approved_plan:
+    description:
+      - The C(plan.digest) of a preview. A run that would make another edit, or disturb more, fails before any write.
+      - Healing and the autoscaler's counts do not void it, and an interrupted run can be finished under it.
+    type: str
+    version_added: 0.3.0
+"""

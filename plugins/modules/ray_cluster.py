@@ -71,6 +71,7 @@ options:
     version_added: 0.3.0
 extends_documentation_fragment:
   - rayops.k8s.connection
+  - rayops.k8s.lifecycle.approval
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
@@ -145,6 +146,23 @@ actions:
   type: list
   elements: dict
   sample: [{verb: delete, kind: Pod, group: cpu, reason: named, count: 1, names: [demo-cpu-worker-x7k2p]}]
+plan:
+  description: What the run does, or in check mode would do, for someone to approve.
+  returned: always
+  type: dict
+  version_added: 0.3.0
+  contains:
+    digest:
+      description: The value for O(approved_plan). It gives away no secret.
+      type: str
+    actions:
+      description: The same as RV(actions).
+      type: list
+      elements: dict
+    changes:
+      description: The edits and the disruptions that the digest stands for, as lines.
+      type: list
+      elements: str
 notes:
   description: Remarks for the person who runs the playbook.
   returned: always
@@ -172,6 +190,7 @@ actions_text:
 
 from ..module_utils._ansible.clusters import ray_cluster
 from ..module_utils._ansible.options import (
+    APPROVAL,
     CONNECTION,
     KEEPER,
     MANIFEST,
@@ -187,6 +206,7 @@ from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **APPROVAL,
     **QUEUE,
     **KEEPER,
     **MANIFEST,

@@ -33,6 +33,7 @@ options:
     elements: dict
 extends_documentation_fragment:
   - rayops.k8s.connection
+  - rayops.k8s.lifecycle.approval
   - rayops.k8s.lifecycle
 """
 
@@ -58,6 +59,23 @@ actions:
   type: list
   elements: dict
   sample: [{verb: delete, kind: Pod, group: cpu, reason: named, count: 1, names: [demo-cpu-worker-x7k2p]}]
+plan:
+  description: What the run does, or in check mode would do, for someone to approve.
+  returned: always
+  type: dict
+  version_added: 0.3.0
+  contains:
+    digest:
+      description: The value for O(approved_plan). It gives away no secret.
+      type: str
+    actions:
+      description: The same as RV(actions).
+      type: list
+      elements: dict
+    changes:
+      description: The edits and the disruptions that the digest stands for, as lines.
+      type: list
+      elements: str
 notes:
   description: Remarks for the person who runs the playbook.
   returned: always
@@ -66,11 +84,12 @@ notes:
 """
 
 from ..module_utils._ansible.clusters import ray_head_service
-from ..module_utils._ansible.options import CONNECTION
+from ..module_utils._ansible.options import APPROVAL, CONNECTION
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **APPROVAL,
     "cluster": {"type": "str", "required": True},
     "type": {"type": "str", "choices": ["ClusterIP", "NodePort", "LoadBalancer"]},
     "annotations": {"type": "dict"},

@@ -86,6 +86,7 @@ options:
     version_added: 0.3.0
 extends_documentation_fragment:
   - rayops.k8s.connection
+  - rayops.k8s.lifecycle.approval
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
@@ -158,6 +159,23 @@ actions:
   type: list
   elements: dict
   sample: [{verb: delete, kind: Pod, group: cpu, reason: named, count: 1, names: [demo-cpu-worker-x7k2p]}]
+plan:
+  description: What the run does, or in check mode would do, for someone to approve.
+  returned: always
+  type: dict
+  version_added: 0.3.0
+  contains:
+    digest:
+      description: The value for O(approved_plan). It gives away no secret.
+      type: str
+    actions:
+      description: The same as RV(actions).
+      type: list
+      elements: dict
+    changes:
+      description: The edits and the disruptions that the digest stands for, as lines.
+      type: list
+      elements: str
 notes:
   description: Remarks for the person who runs the playbook.
   returned: always
@@ -200,6 +218,7 @@ bundles:
 
 from ..module_utils._ansible.jobs import ray_job
 from ..module_utils._ansible.options import (
+    APPROVAL,
     CONNECTION,
     KEEPER,
     LOCAL_CODE,
@@ -215,6 +234,7 @@ from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **APPROVAL,
     **QUEUE,
     **KEEPER,
     **LOCAL_CODE,

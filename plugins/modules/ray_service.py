@@ -111,6 +111,7 @@ options:
     default: 600
 extends_documentation_fragment:
   - rayops.k8s.connection
+  - rayops.k8s.lifecycle.approval
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.keeper
@@ -197,6 +198,23 @@ actions:
   type: list
   elements: dict
   sample: [{verb: update, kind: ServeConfig, group: "", reason: changed, count: 1, names: [greeter-4f1c9]}]
+plan:
+  description: What the run does, or in check mode would do, for someone to approve.
+  returned: always
+  type: dict
+  version_added: 0.3.0
+  contains:
+    digest:
+      description: The value for O(approved_plan). It gives away no secret.
+      type: str
+    actions:
+      description: The same as RV(actions).
+      type: list
+      elements: dict
+    changes:
+      description: The edits and the disruptions that the digest stands for, as lines.
+      type: list
+      elements: str
 notes:
   description: Remarks for the person who runs the playbook, such as what is left to the next run.
   returned: always
@@ -214,6 +232,7 @@ summary:
 """
 
 from ..module_utils._ansible.options import (
+    APPROVAL,
     CONNECTION,
     KEEPER,
     LOCAL_CODE,
@@ -230,6 +249,7 @@ from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **APPROVAL,
     **QUEUE,
     **KEEPER,
     **LOCAL_CODE,

@@ -48,6 +48,7 @@ options:
     choices: [present, suspended, restarted, absent]
 extends_documentation_fragment:
   - rayops.k8s.connection
+  - rayops.k8s.lifecycle.approval
   - rayops.k8s.lifecycle
   - rayops.k8s.lifecycle.queue
   - rayops.k8s.lifecycle.rollout
@@ -82,6 +83,23 @@ actions:
   type: list
   elements: dict
   sample: [{verb: delete, kind: Pod, group: cpu, reason: named, count: 1, names: [demo-cpu-worker-x7k2p]}]
+plan:
+  description: What the run does, or in check mode would do, for someone to approve.
+  returned: always
+  type: dict
+  version_added: 0.3.0
+  contains:
+    digest:
+      description: The value for O(approved_plan). It gives away no secret.
+      type: str
+    actions:
+      description: The same as RV(actions).
+      type: list
+      elements: dict
+    changes:
+      description: The edits and the disruptions that the digest stands for, as lines.
+      type: list
+      elements: str
 notes:
   description: Remarks for the person who runs the playbook.
   returned: always
@@ -99,12 +117,13 @@ summary:
 """
 
 from ..module_utils._ansible.clusters import ray_worker_group
-from ..module_utils._ansible.options import CONNECTION, QUEUE, ROLLOUT, WAIT
+from ..module_utils._ansible.options import APPROVAL, CONNECTION, QUEUE, ROLLOUT, WAIT
 from ..module_utils._ansible.summaries import of_cluster
 from ..module_utils._ansible.task import Task
 
 ARGUMENTS = {
     **CONNECTION,
+    **APPROVAL,
     **QUEUE,
     **ROLLOUT,
     **WAIT,

@@ -14,11 +14,11 @@ description:
     is unset or empty is left out.
   - Variables win over O(options), and those over the play's C(module_defaults) for the module and its group.
   - A variable of the role that is set, and that the step neither passes on nor documents, draws a warning.
-  - Only the collection's roles are meant to use this, and it may change with any release. In your own tasks, call the
-    module itself.
+  - Only the collection's roles and playbooks are meant to use this, and it may change with any release. In your own
+    tasks, call the module itself.
 options:
   step:
-    description: The role and its entry point, as in V(raycluster.scale).
+    description: The role and its entry point, as in V(raycluster.scale). For a playbook with no role, V(ray.apply).
     type: str
     required: true
   title:

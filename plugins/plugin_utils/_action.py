@@ -6,10 +6,11 @@ import contextlib
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from ansible import constants
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -20,6 +21,7 @@ from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
 from ..module_utils._ray.package import pack
 from ._plain import plain
+from ._repository import with_sources
 from ._source import locate, locate_folder, read_source, users_folders
 
 _DEPENDENCIES = ("kubernetes", "urllib3", "websocket")
@@ -31,6 +33,7 @@ class RayAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
         # Not on the class: ansible-core 2.15 sets it anew on each instance.
         self._supports_async = True
+        self._contents: dict[str, bytes] = {}
         super().run(tmp, task_vars)
         is_async = bool(self._task.async_val) and not self._connection.has_native_async
         result: Json = {}
@@ -39,10 +42,10 @@ class RayAction(ActionBase):  # type: ignore[misc]
             with rare_collections():
                 variables = task_vars or {}
                 module, arguments = self.call(variables)
-                arguments, src_content = self._with_local_files(module, arguments)
-                result = self._run_here(module, arguments, src_content, variables) or self._execute_module(
+                arguments = self._with_local_files(module, self._with_approval(module, arguments, variables))
+                result = self._run_here(module, arguments, variables) or self._execute_module(
                     module_name=f"rayops.k8s.{module}",
-                    module_args=self._with_copies(arguments, src_content),
+                    module_args=self._with_copies(arguments),
                     task_vars=task_vars,
                     wrap_async=is_async,
                 )
@@ -67,29 +70,55 @@ class RayAction(ActionBase):  # type: ignore[misc]
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 
-    def _with_local_files(self, module: str, given: Json) -> tuple[Json, bytes | None]:
-        """The arguments with the paths as the control node finds them, and the content of `src`."""
-        arguments, folders, src_content = dict(given), self._task.get_search_path(), None
-        if given.get("src"):
-            src_content = read_source(self._loader, locate(self._loader, folders, str(given["src"])))
+    def _with_approval(self, module: str, arguments: Json, variables: Json) -> Json:
+        """In a workflow that requires an approval, the digest is that of the artifact which its preview has left."""
+        required = self._templar.template(variables.get("ray_approval_required") or False)
+        if self._task.check_mode or not boolean(required) or "approved_plan" not in task_of(module).arguments:
+            return arguments
+        # Not as a template, since it quotes the manifest.
+        plan = variables.get("ray_fleet", {}).get(variables["inventory_hostname"], variables).get("ray_plan")
+        if not (isinstance(plan, Mapping) and plan.get("digest")):
+            raise RayOpsError(
+                "ray_approval_required is set, and no preview has left its plan in ray_plan. Nothing was changed. "
+                "Launch the workflow from its start."
+            )
+        return {**arguments, "approved_plan": plan["digest"]}
+
+    def _with_local_files(self, module: str, given: Json) -> Json:
+        """The arguments with the paths as the control node finds them."""
+        arguments, folders = dict(given), self._task.get_search_path()
+        if module == "ray_apply":
+            arguments = with_sources(given, self._loader, folders)
+        elif given.get("src"):
+            arguments["src"] = locate(self._loader, folders, str(given["src"]))
+            self._read(arguments["src"])
+        if "search_path" in task_of(module).arguments and given.get("search_path") is None:
+            arguments["search_path"] = users_folders(folders) if self._is_local else []
         if "working_dir" in task_of(module).arguments:
-            if given.get("search_path") is None:
-                arguments["search_path"] = users_folders(folders) if self._is_local else []
             folder = (
                 None if given.get("state") in ("absent", "stopped", "promoted", "aborted") else given.get("working_dir")
             )
             arguments["working_dir"] = locate_folder(self._loader, folders, str(folder)) if folder else None
-        return arguments, src_content
+        return arguments
 
-    def _with_copies(self, given: Json, src_content: bytes | None) -> Json:
+    def _read(self, path: str) -> bytes:
+        """Once, since it may be a pipe."""
+        if path not in self._contents:
+            self._contents[path] = read_source(self._loader, path)
+        return self._contents[path]
+
+    def _with_copies(self, given: Json) -> Json:
         """For a module's own process, which has no Vault password and may be another user's or another host's."""
         arguments = dict(given)
         if given.get("working_dir") and not self._is_local:
             runtime_env = given.get("runtime_env")
             excludes = runtime_env.get("excludes", ()) if isinstance(runtime_env, dict) else ()
             arguments["working_dir"] = self._copy("working_dir.zip", pack(given["working_dir"], excludes))
-        if src_content is not None:
-            arguments["src"] = self._copy("src", src_content)
+        if isinstance(given.get("src"), list):
+            if given["src"] and not self._is_local:
+                raise RayOpsError("src is read on the control node. Set delegate_to: localhost, or give definition.")
+        elif given.get("src"):
+            arguments["src"] = self._copy("src", self._read(given["src"]))
         return arguments
 
     def _copy(self, name: str, content: bytes) -> str:
@@ -99,11 +128,10 @@ class RayAction(ActionBase):  # type: ignore[misc]
         self._fixup_perms2((shell.tmpdir, path))
         return path
 
-    def _run_here(self, module: str, arguments: Json, src_content: bytes | None, task_vars: Json) -> Json | None:
+    def _run_here(self, module: str, arguments: Json, task_vars: Json) -> Json | None:
         """A module prints nothing until it ends, and Ansible packs it anew on each run. None if it has to be used."""
         is_elsewhere = not self._is_local or self._connection.become or self._task.async_val
-        needed = [*_DEPENDENCIES, *(["pathspec"] if arguments.get("working_dir") else [])]
-        if is_elsewhere or not all(map(importlib.util.find_spec, needed)):
+        if is_elsewhere or not all(map(importlib.util.find_spec, _DEPENDENCIES)):
             return None
         task, playbook = task_of(module), os.getppid()
         with self._as_a_module_would_run():
@@ -117,7 +145,7 @@ class RayAction(ActionBase):  # type: ignore[misc]
                 diff=self._task.diff,
                 show=self._printer(task_vars),
                 is_abandoned=lambda: os.getppid() != playbook,
-                src_content=src_content,
+                read_file=self._read,
             )
             return task.run(session)
 

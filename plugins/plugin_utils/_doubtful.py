@@ -27,5 +27,16 @@ def doubtful_variables(
     return {name for name in doubtful if not _is_a_tasks_result(variables.get(name))}
 
 
+def misspelt_variables(known: Set[str], variables: Mapping[str, Any]) -> list[str]:
+    """A sentence for each variable that is nearly one of those `known`, while that one is not set."""
+    unknown = [name for name in variables if name not in known and not name.startswith("_")]
+    return [
+        f"{slip} has no effect. Write {meant}, or rename it."
+        for meant in sorted(known - variables.keys())
+        for slip in difflib.get_close_matches(meant, unknown, cutoff=0.92)
+        if not _is_a_tasks_result(variables[slip])
+    ]
+
+
 def _is_a_tasks_result(value: Any) -> bool:
     return isinstance(value, Mapping) and "changed" in value

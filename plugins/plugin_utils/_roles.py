@@ -14,7 +14,7 @@ from ..module_utils._ansible.options import CONNECTION
 from ..module_utils._common.errors import RayOpsError
 from ..module_utils._common.objects import Json
 from ._action import RayAction, task_of
-from ._doubtful import TARGETS, doubtful_variables
+from ._doubtful import TARGETS, doubtful_variables, misspelt_variables
 
 _ROLES = Path(__file__).resolve().parents[2] / "roles"
 # The other connection options have no variable, so that a play's own `raycluster_host` cannot redirect a run.
@@ -68,7 +68,11 @@ def arguments_of(step: Step, module_defaults: Iterable[Json], variables: Mapping
         for key in ("group/rayops.k8s.ray", step.module)
     )
     arguments = {**group, **own, **step.options, **_from_variables(step, variables, templar)}
-    _check_unused(step, arguments, variables, templar)
+    if (_ROLES / step.role).is_dir():
+        _check_unused(step, arguments, variables, templar)
+    elif slips := misspelt_variables({f"{step.role}_{name}" for name in step.passed}, variables):
+        # A playbook's prefix is also that of its artifacts and of people's own variables, so only slips are known.
+        raise RayOpsError(f"{' '.join(slips)} Nothing was changed.")
     return arguments
 
 
@@ -80,7 +84,9 @@ def _from_variables(step: Step, variables: Mapping[str, Any], templar: Any) -> J
     prefix, options = f"{step.role}_", task_of(step.short_module).arguments
     written = {name: variables[prefix + name] for name in step.passed if prefix + name in variables}
     given = _evaluated(written, variables, templar)
-    return {name: value for name, value in given.items() if _is_answer(value, options[name]["type"])}
+    answers = {name: value for name, value in given.items() if _is_answer(value, options[name]["type"])}
+    # A digest that was lost on its way must not let anything through, so the module gets to refuse an empty one.
+    return {**answers, "approved_plan": given["approved_plan"] or ""} if "approved_plan" in given else answers
 
 
 def _documented(role: str) -> dict[str, set[str]]:

@@ -23,6 +23,7 @@ JOB = {"definition": ray_job(rayClusterSpec=ray_cluster()["spec"], shutdownAfter
 SERVICE = {"definition": list(example_service())}
 # Jobs and services need Ray to go further than check mode.
 CALLS = {
+    "ray_apply": {"definition": [ray_cluster()], "set": "all"},
     "ray_cluster": {"definition": ray_cluster(groups={"workers": 2})},
     "ray_cluster_info": {},
     "ray_cluster_logs": {"name": "demo"},

@@ -49,10 +49,13 @@ class Life:
         self._serial = itertools.count(2)
         #: Faults that end by themselves do so by then.
         self._calm_at = 0.0
+        #: Previews that wait for their approval.
+        self._unapproved = []
 
     def live(self):
         world = self._world
         getattr(self, f"_{theme_of(world.scheduler.seed)}")()
+        self._approve()
         for run in list(world.runs):
             world.finish(run)
         while world.now <= self._calm_at:
@@ -194,6 +197,17 @@ class Life:
             run.preview = preview
             world.finish(run)
             return
+        if not is_first and self._chance(0.15):
+            self._unapproved.append(world.finish(world.start(module, check=True, **options)))
+            if module in ("ray_cluster", "ray_worker_group") and self._chance(0.5):
+                world.finish(
+                    world.start(
+                        "ray_worker_group", cluster="main", name="a", replicas=self._pick(1, 3), wait_timeout=_TIMEOUT
+                    )
+                )
+            if self._chance(0.5):
+                self._approve()
+            return
         run = world.start(module, **options)
         if self._chance(0.15 if is_first else 0.45):
             self._strike(lambda actor: actor is run.actor, 150 if is_first else 70)
@@ -206,6 +220,15 @@ class Life:
         world.scheduler.run(self._random.uniform(0, 5) if overlaps else 900, lambda: run.is_over)
         if self._chance(0.3):
             world.wait(self._random.uniform(0, 20))
+
+    def _approve(self):
+        world = self._world
+        while self._unapproved:
+            preview = self._unapproved.pop(0)
+            if preview.has_succeeded:
+                run = world.start(preview.module, approved_plan=preview.result["plan"]["digest"], **preview.options)
+                run.approval = preview
+                world.finish(run)
 
     def _is_at_rest(self):
         """Nothing but the task itself will change anything."""
@@ -223,7 +246,7 @@ class Life:
             if runs and not self._is_kept(record):
                 last = max(runs, key=lambda run: _last_edit(world, run))
                 world.note(f"the keeper does not have {record.object.name}")
-                world.finish(world.start(last.module, **last.options))
+                world.finish(world.start(last.module, **(last.approval or last).options))
 
     def _is_kept(self, record):
         store, is_cluster = self._world.store, record.kind == "raycluster"

@@ -86,6 +86,9 @@ FAULTS = {
         "service", "_engine.kind:Kind.store", "if record == self.record:", "if record == self.record and self.claims:"
     ),
     "a_preview_equals_its_run": Fault("job", "_kinds.owner.assign:Assign.describe", "log.add_object(change)", "pass"),
+    "an_approved_run_does_no_more_than_its_preview": Fault(
+        "cluster", "_engine.plan:RunPlan.check", "not beyond and not is_other_request", "not is_other_request"
+    ),
     "no_error_is_unexpected": Fault("job", "_kinds.rayjob.status:stopped", 'stopping["reason"]', 'stopping["cause"]'),
 }
 

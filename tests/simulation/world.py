@@ -44,6 +44,8 @@ class Run:
     result: dict | None = None
     #: The run in check mode that came just before it, in a namespace at rest.
     preview: "Run | None" = field(default=None, repr=False)
+    #: The run in check mode whose digest it has.
+    approval: "Run | None" = field(default=None, repr=False)
 
     @property
     def is_over(self):
@@ -130,7 +132,7 @@ class World(contextlib.ExitStack):
             json.dumps({**run.options, "host": HOST, "api_key": "simulated-token", "namespace": NAMESPACE})
         )
         session = product("_ansible.session").Session(params, check_mode=run.is_preview, diff=False)
-        run.result = session.run(task.work, writes=task.writes)
+        run.result = session.run(task.work, writes=task.writes, previews_first=task.previews_first)
         run.end, run.actor.is_dead = self.now, True
 
     def finish(self, run, seconds=900):

@@ -116,6 +116,7 @@ def test_variables_win_over_the_tasks_options_and_those_over_module_defaults():
         ("wait_timeout", 0, True),
         ("keeper", False, True),
         ("pod_disruption_budget", {}, True),
+        ("approved_plan", "", True),
         ("wait", "", False),
         ("wait", None, False),
         ("definition", {}, False),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from .._common.objects import Json, Ref
 from .._common.redact import redacted, secrets_in
 from .._engine.context import Context, no_changes, no_cluster_to_change
+from .._engine.plan_items import removal_of
 from .._keeper.presence import KeeperPresence
 from .._keeper.start import KeeperStart
 from .._kinds.raycluster.begin import Beginning
@@ -149,6 +150,7 @@ def _tear_down(session: Session, context: Context, name: str) -> None:
         raise half_handed_back(record)
     else:
         refuse_if_a_service_owns(context.client, record, "absent")
+        context.plan.add([removal_of(record)])
         record = finish_takeover(session, context, record)
         teardown = TearDown(context, record, session.params["wait_timeout"], wait=session.params["wait"])
         preview(session, context, record, teardown)
@@ -160,6 +162,7 @@ def _tear_down(session: Session, context: Context, name: str) -> None:
 def ray_worker_group(session: Session) -> Json:
     params = session.params
     session.scrubber.add(secrets_in(params["definition"]))
+    session.plan.asks("group", [params["name"], params["definition"]])
     change = GroupChange(
         name=params["name"],
         replicas=params["replicas"],

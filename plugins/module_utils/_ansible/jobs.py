@@ -56,6 +56,9 @@ def ray_job(session: Session) -> Json:
     asked = owner_change(session, document, manifest, namespace)
     stored = read_record(context.client, JobRecord, name)
     code, digest = _code(session, context, stored, document, folder)
+    session.plan.asks(
+        "job", [rules.what_is_run(document["spec"]) if document else None, code and session.plan.asked("code")]
+    )
     package = cache(code.packed) if code else None
     patterns = _artifacts(params)
     _check_writable(params["log_dest"])

@@ -8,6 +8,8 @@ from .._common.redact import secrets_in
 from .._engine.actions import ActionLog
 from .._engine.context import Context, no_such
 from .._engine.driver import describe
+from .._engine.plan import Item
+from .._engine.plan_items import title_of
 from .._engine.step import Preview, Step
 from .._kinds.raycluster.edit.changes import ClusterChange, Editor
 from .._kinds.raycluster.kind import DepartingCluster
@@ -54,6 +56,7 @@ def release(session: Session, context: Context, name: str) -> None:
         raise no_such(ClusterRecord.KIND, context.client, name)
     if isinstance(record, KubeRayCluster):
         return
+    context.plan.add([Item(title_of(record), "is handed back to KubeRay", record.uid)])
     record = finish_takeover(session, context, record)
     if record.state.takeover:
         TakeOver().describe(DepartingCluster(context, record, ()), Preview())

@@ -53,6 +53,7 @@ def read_local_code(
         excludes += [] if inside.partition("/")[0] == ".." else ["/" + re.sub(r"([][*?\\])", r"\\\1", inside)]
     code = local_code(runtime_env, folder, excludes, _search_path(session), session.warnings)
     session.scrubber.add(secrets_in(code.runtime_env) if code else ())
+    session.plan.asks("code", code and code.public_digest())
     return code
 
 
@@ -69,6 +70,7 @@ def read_service_code(session: Session, document: Json | None) -> LocalCode | No
     excludes = [str(pattern) for one in runtime_envs for pattern in _list_in(one.get("excludes"))]
     code = local_code({}, os.path.abspath(folder), excludes, (), session.warnings)
     session.scrubber.add(code.credentials() if code else ())
+    session.plan.asks("code", code and code.public_digest())
     return code
 
 

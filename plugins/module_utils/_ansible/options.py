@@ -58,6 +58,7 @@ WAIT: dict[str, Json] = {
     "wait": {"type": "bool", "default": True},
     "wait_timeout": {"type": "int", "default": 600},
 }
+APPROVAL: dict[str, Json] = {"approved_plan": {"type": "str"}}
 QUEUE: dict[str, Json] = {"queue_timeout": {"type": "int", "default": 86400}}
 ROLLOUT: dict[str, Json] = {
     "max_unavailable": {"type": "raw", "default": 1},

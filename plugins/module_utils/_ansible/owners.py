@@ -8,12 +8,18 @@ from .._common.objects import Json
 from .._engine.context import Context
 from .._engine.driver import begin
 from .._engine.kind import Kind
+from .._engine.plan import Item
+from .._engine.plan_items import title_of
 from .._engine.proposal import Proposal
 from .._kinds.owner.edit import OwnerChange
 from .._kinds.owner.family import Family
+from .._kinds.raycronjob.kind import own_jobs
+from .._kinds.raycronjob.plan import is_active
 from .._kube.client import Client
 from .._manifest.load import Manifest
 from .._store.raycluster import ClusterRecord
+from .._store.raycronjob import CronRecord
+from .._store.rayjob import JobRecord
 from .._store.record import AnyRecord, Record
 from .._store.records import read_record
 from .clusters import other_documents
@@ -39,6 +45,11 @@ def tear_down(
     def mark() -> Kind[AnyRecord] | None:
         live = read_record(context.client, of, name)
         proposal = Proposal(live, live.with_state(deleting=True)) if live else None
+        jobs = own_jobs(context, live) if isinstance(live, CronRecord) else [live]
+        unfinished = (job for job in jobs if isinstance(job, JobRecord) and is_active(job))
+        context.plan.add(
+            Item(title_of(job), "is ended before it has finished", job.uid, ends_work=True) for job in unfinished
+        )
         return begin(context, proposal, make_kind, check_mode=session.check_mode) if proposal else None
 
     kind = session.until_done(mark)

@@ -12,6 +12,7 @@ from .._common.objects import Json
 from .._common.redact import Scrubber, public_names, secrets_in
 from .._common.terminal import printable
 from .._engine.context import Context, Wait
+from .._engine.plan import Digest, NotApproved, RunPlan
 from .._kube.client import Client
 from .._kube.credentials import connect
 from .._kube.errors import ApiError, ConnectionFailed
@@ -25,14 +26,31 @@ from .._store.rayjob import JobRecord
 from .._store.rayservice import ServiceRecord
 from .._store.records import read_record
 from .garbage import rare_collections
-from .options import check_numbers, connection_options
+from .options import CONNECTION, check_numbers, connection_options
 from .waiter import Outcome, Waiter
 
 _KINDS = (ClusterRecord, JobRecord, ServiceRecord, CronRecord)
+_MOST_CHANGES = 500
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 #: The results that may hold what a Pod or a server said.
 _PRINTED = ("msg", "logs", "warnings", "notes")
+#: The options that are no part of a plan's request: how it is made, waited for and reported, and where its parts are.
+_NOT_REQUESTED = frozenset(
+    {
+        *CONNECTION,
+        *("approved_plan", "change_cause", "wait", "wait_timeout", "cluster_timeout", "queue_timeout"),
+        *("log_dest", "artifacts_dest", "bundle_dest", "rerun"),
+        *("src", "definition", "initial_definition", "patches", "working_dir", "search_path"),
+    }
+)
 _KUBECONFIG_SECRETS = ("token", "password", "client-key-data", "client-secret", "id-token", "refresh-token")
+
+
+def read_file(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise RayOpsError(f"Cannot read src {path}: {error.strerror}. Give the path of a manifest file.") from error
 
 
 class Session:
@@ -44,17 +62,20 @@ class Session:
         diff: bool,
         show: Callable[[str], None] = lambda _line: None,
         is_abandoned: Callable[[], bool] = lambda: False,
-        src_content: bytes | None = None,
+        read_file: Callable[[str], bytes] = read_file,
     ) -> None:
-        """`show` prints a line of progress. `src_content` is the file `src`, where the caller has read it."""
+        """`show` prints a line of progress. `read_file` gives a file of `src`, which it may have to decrypt."""
         self.params = params
         self.check_mode = check_mode
         self.scrubber = Scrubber()
         self.warnings: list[str] = []
         self._shows_diff = diff
-        self._show = show
-        self._is_abandoned = is_abandoned
-        self._src_content = src_content
+        self.show = show
+        self.is_abandoned = is_abandoned
+        self.read_file = read_file
+        self.plan = RunPlan()
+        #: Whether it has ended because that is not the approved one.
+        self.is_refused = False
         self._name = ""
         self._context: Context | None = None
 
@@ -64,15 +85,20 @@ class Session:
         namespace = self.params["namespace"] or written_namespace or transport.connection.namespace or "default"
         check_label("namespace", namespace)
         check_label("name", name)
+        return self.open(Client(transport, namespace), name)
+
+    def open(self, client: Client, name: str | None) -> Context:
         self._name = name or ""
-        self.scrubber.spare([self._name, namespace])
-        client = Client(transport, namespace)
+        self.scrubber.spare([self._name, client.namespace])
+        given = {key: value for key, value in self.params.items() if key not in _NOT_REQUESTED and value is not None}
+        self.plan.asks("options", {**given, "name": name, "namespace": client.namespace})
 
         def say(line: str) -> None:
-            self._show(self._shown(f"{namespace}/{line}"))
+            self.show(self.shown(f"{client.namespace}/{line}"))
 
-        self._waiter = Waiter(client, say, self._is_abandoned, self.warnings, self.params.get("queue_timeout"))
+        self._waiter = Waiter(client, say, self.is_abandoned, self.warnings, self.params.get("queue_timeout"))
         self._context = self._waiter.context
+        self._context.plan = self.plan
         return self._context
 
     def clients_in_namespaces(self, client: Client) -> list[Client]:
@@ -104,7 +130,7 @@ class Session:
         """`otherwise` is read where the options give none."""
         source = self.params["definition"] if self.has_manifest else otherwise
         if self.params["src"]:
-            source = _read(self.params["src"]) if self._src_content is None else self._src_content
+            source = self.read_file(self.params["src"])
         name, patches, image = self.params["name"], self.params["patches"], self.params["image"]
         if self.params.get("state") in ("absent", "released") and source is not None:
             # A mistake in the file must not stand in the way of a teardown.
@@ -115,43 +141,79 @@ class Session:
             return None
         manifest = load_manifest(source, kind, name, patches, (image or "").strip())
         self.scrubber.add(secrets_in([manifest.document, *manifest.others]))
+        # One that is made from the stored spec changes with that.
+        written = (
+            [manifest.document, *manifest.others]
+            if self.has_manifest
+            else [self.params.get("initial_definition"), patches]
+        )
+        self.plan.asks("manifest", written)
         self.scrubber.spare(public_names(manifest.document))
         self.warnings += [*manifest.warnings, *_budget_warnings(manifest)]
         return manifest
 
-    def run(self, work: Callable[[Session], Json], *, writes: bool) -> Json:
+    def run(self, work: Callable[[Session], Json], *, writes: bool, previews_first: bool = False) -> Json:
         """Returns the task's result."""
         try:
             check_numbers(self.params)
             with rare_collections():
+                text = self.params.get("approved_plan")
+                self.plan.approved = None if text is None else Digest.parse(text)
+                if self.plan.approved and not (self.check_mode or previews_first):
+                    self._hold_to_the_approved_plan(work)
                 result = work(self)
+                if self.check_mode:
+                    self.plan.check(self.plan.items.values())
         except RayOpsError as error:
             result = {**getattr(error, "result", {}), "failed": True, "msg": str(error)}
+            self.is_refused = isinstance(error, NotApproved)
             if isinstance(error, ApiError):
                 self._hide_stored_secrets()
         except Exception as error:  # noqa: BLE001
-            result = {"failed": True, "msg": _unexpected(error)}
-        context = self._context
-        if context:
-            context.locks.release()
-            self._waiter.forget_pods()
+            result = {"failed": True, "msg": unexpected(error)}
+        context = self.close()
         actions = context.log.to_json() if context else []
         # Without `invocation`, ansible-core 2.19 adds the arguments, which `async` stores and -vvv shows.
         result = {"changed": bool(actions), **result, "invocation": {}}
         if writes:
-            result.update(actions=actions, notes=list(dict.fromkeys(context.notes if context else ())))
+            result.update(
+                plan=self._described_plan(actions),
+                actions=actions,
+                notes=list(dict.fromkeys(context.notes if context else ())),
+            )
         if self._shows_diff and context and context.diff:
-            result["diff"] = {"prepared": self._shown(context.diff)}
+            result["diff"] = {"prepared": self.shown(context.diff)}
         self.warnings += context.client.warnings if context else ()
         if self.warnings:
             result["warnings"] = list(dict.fromkeys(self.warnings))
-        return {key: (self._shown if key in _PRINTED else self.scrubber.scrub)(value) for key, value in result.items()}
+        return {key: (self.shown if key in _PRINTED else self.scrubber.scrub)(value) for key, value in result.items()}
 
-    def _shown(self, text: Any) -> Any:
+    def close(self) -> Context | None:
+        if self._context:
+            self._context.locks.release()
+            self._waiter.forget_pods()
+        return self._context
+
+    def _hold_to_the_approved_plan(self, work: Callable[[Session], Json]) -> None:
+        """All of the run is checked before its first write, and each edit again as it is made."""
+        preview = Session(
+            self.params, check_mode=True, diff=False, is_abandoned=self.is_abandoned, read_file=self.read_file
+        )
+        result = preview.run(work, writes=True)
+        # How a job has ended is for the real run to tell.
+        if result.get("failed") and "job" not in result:
+            self.warnings += result.get("warnings", ())
+            raise RayOpsError(f"{result['msg']}\nNothing was changed." if preview.is_refused else result["msg"])
+
+    def _described_plan(self, actions: list[Json]) -> Json:
+        lines = [line for item in self.plan.items.values() if item.times for line in item.describe()]
+        return {"digest": str(self.plan.digest), "actions": actions, "changes": self.shown(lines[:_MOST_CHANGES])}
+
+    def shown(self, text: Any) -> Any:
         """Secrets are looked for again at the end, since a colour may have stood in the middle of one."""
         if isinstance(text, str):
             return self.scrubber.scrub(printable(self.scrubber.scrub(text)))
-        return [*map(self._shown, text)] if isinstance(text, list) else text
+        return [*map(self.shown, text)] if isinstance(text, list) else text
 
     def _hide(self, secrets: list[Any]) -> None:
         self.scrubber.add(str(secret) for secret in secrets if secret)
@@ -184,13 +246,6 @@ def _budget_warnings(manifest: Manifest) -> list[str]:
     return budget_warnings(cluster_spec({**manifest.document, "spec": fields}, Settings()), manifest.others)
 
 
-def _read(path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise RayOpsError(f"Cannot read src {path}: {error.strerror}. Give the path of a manifest file.") from error
-
-
 def _credentials_in(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         own = [value[key] for key in _KUBECONFIG_SECRETS if isinstance(value.get(key), str)]
@@ -198,7 +253,7 @@ def _credentials_in(value: Any) -> list[Any]:
     return [found for item in value for found in _credentials_in(item)] if isinstance(value, list) else []
 
 
-def _unexpected(error: Exception) -> str:
+def unexpected(error: Exception) -> str:
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next

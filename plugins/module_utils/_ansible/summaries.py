@@ -7,6 +7,7 @@ which may hold credentials. A workflow turns them into extra variables, so none 
 from __future__ import annotations
 
 from .._common.objects import Json
+from .._common.words import listed, plural
 
 _OF_AN_ATTEMPT = ("attempt", "started", "ended", "outcome", "cause", "message")
 
@@ -18,9 +19,10 @@ def of_cluster(result: Json) -> Json:
 def of_deploy(result: Json) -> Json:
     endpoints = {key: value for key, value in (result["access"] or {}).items() if key != "instructions"}
     actions = (f"{one['verb']} {one['count']} {one['kind']} ({one['reason']})" for one in result["actions"])
+    fields = [line[4:].partition(":")[0] for line in result["plan"]["changes"] if line.startswith("  ~ ")]
     return {
         "summary": {**of_cluster(result)["summary"], "ray_endpoints": endpoints or None},
-        "actions_text": ", ".join(actions),
+        "actions_text": ", ".join(actions) + (f". It would change {listed(fields, 10)}" if fields else ""),
     }
 
 
@@ -57,6 +59,21 @@ def of_story(result: Json) -> Json:
 def of_overview(result: Json) -> Json:
     rows = [{**row, "incidents": len(row["incidents"])} for row in result["records"]]
     return {"summary": {"ray_records": [{key: row[key] for key in row if key != "history"} for row in rows]}}
+
+
+def of_repository(result: Json) -> Json:
+    told = [one for one in result["objects"] if one["outcome"] != "unchanged"]
+    unchanged = len(result["objects"]) - len(told)
+    lines = [f"{one['kind']} {one['name']}: {one['outcome']}" for one in told]
+    return {
+        "summary": {"ray_objects": told, "ray_left": result["left"]},
+        "lines": [
+            *lines,
+            f"{plural(unchanged, 'object')} unchanged",
+            *result["notes"],
+            f"Plan: {result['plan']['digest']}",
+        ],
+    }
 
 
 def all_incidents(shown: list[Json]) -> list[Json]:

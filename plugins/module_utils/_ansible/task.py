@@ -20,13 +20,15 @@ class Task:
     rules: Json = field(default_factory=dict)
     #: Whether the result has `actions` and `notes`.
     writes: bool = True
+    #: Whether `work` previews all of a real run before its first write.
+    previews_first: bool = False
     #: Makes further return values from those of `work`, once secrets are hidden in them.
     summarise: Callable[[Json], Json] = field(default=lambda _result: {})
 
     def run(self, session: Session) -> Json:
-        result = session.run(self.work, writes=self.writes)
-        # Of the failures, only a job's still has the module's own return values.
-        has_values = not result.get("failed") or "job" in result
+        result = session.run(self.work, writes=self.writes, previews_first=self.previews_first)
+        # Of the failures, only a job's and a repository's still have the module's own return values.
+        has_values = not result.get("failed") or "job" in result or "objects" in result
         return {**result, **self.summarise(result)} if has_values else result
 
     def run_as_module(self) -> None:

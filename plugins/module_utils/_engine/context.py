@@ -21,6 +21,7 @@ from .._store.record import Record
 from .actions import ActionLog
 from .lock import Locks
 from .objects.plan import ObjectChange
+from .plan import RunPlan
 from .queue_clock import QueueClock
 from .reader import Reader
 
@@ -75,6 +76,9 @@ class Context:
     notes: list[str] = field(default_factory=list)
     diff: str = ""
     queue_clock: QueueClock = field(default_factory=QueueClock)
+    plan: RunPlan = field(default_factory=RunPlan)
+    #: In a preview of several records, the clusters that the others are yet to bring up.
+    coming_clusters: frozenset[str] = frozenset()
 
 
 class Patience:

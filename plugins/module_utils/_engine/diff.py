@@ -13,6 +13,7 @@ from .._common.words import plural, start_of
 from .._store.record import AnyRecord, Record
 from .changes import changes
 from .objects.fields import FIELDS
+from .objects.plan import ObjectChange
 from .proposal import Proposal
 
 _MOST_FIELDS, _MOST_LINES, _WIDTH = 40, 40, 120
@@ -27,9 +28,21 @@ def describe_edit(edit: Proposal[AnyRecord], namespace: str, actions: Sequence[J
     lines = [*(field_lines(_shown(live), _shown(target)) if live else ()), *map(diff_line, actions)]
     for change in edit.others:
         if change.live:
-            before, after = _content(change.live), _content(_patched(change.live, change.body))
-            lines += [f"{change.ref.kind} {change.ref.name}", *field_lines(before, after)]
+            lines += [f"{change.ref.kind} {change.ref.name}", *field_lines(*before_and_after(change))]
     return "\n".join([title, *lines, ""]) if lines else ""
+
+
+def describe_documents(planned: Sequence[ObjectChange]) -> str:
+    lines = []
+    for change in planned:
+        fields = field_lines(*before_and_after(change)) if change.verb == "update" else []
+        lines += [f"{_SIGNS.get(change.verb, '~')} {change.verb} {change.ref.kind} {change.ref.name}", *fields]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def before_and_after(change: ObjectChange) -> tuple[Json, Json]:
+    """Of an object that exists."""
+    return _content(change.live or {}), _content(_patched(change.live, change.body))
 
 
 def _shown(record: Record) -> Json:

@@ -15,6 +15,7 @@ from .diff import describe_edit
 from .kind import Kind, Stale
 from .objects.others import created, refuse_taken_names
 from .operation import operations_of
+from .plan_items import items_of, title_of
 from .proposal import Proposal
 from .step import Preview
 
@@ -35,7 +36,11 @@ def begin(
     if not record.deleting:
         proposal.preview(client, aside.log, check_mode=check_mode)
     preview = Preview(created(proposal.others), {record.ref})
-    describe(make_kind(aside, record), preview)
+    if record.selected_cluster in context.coming_clusters:
+        aside.notes.append(f"The steps of {title_of(record)} can be planned only once its cluster runs.")
+    else:
+        describe(make_kind(aside, record), preview)
+    context.plan.add(items_of(proposal, aside.log.to_json()))
     refuse_taken_names(preview.generated, proposal.written(client))
     context.diff = describe_edit(proposal, client.namespace, aside.log.to_json())
     if check_mode:

@@ -28,7 +28,7 @@ from .schema import as_text
 Source = Union[str, bytes, Mapping[str, Any], list[Any]]
 
 #: Applied as they are, these would need an operator; each has a module of its own or none.
-_RAY_KINDS = ("RayCluster", "RayJob", "RayService", "RayCronJob")
+RAY_KINDS = ("RayCluster", "RayJob", "RayService", "RayCronJob")
 
 
 def _validate_cluster(document: Json) -> None:
@@ -63,7 +63,7 @@ def load_manifest(
         raise ManifestError(f"Cannot load a {kind}. Use one of: {', '.join(_READERS)}.")
     read, validate = _READERS[kind]
     findings = Findings()
-    documents = _patched(_documents(source, findings), kind, name, patches, findings)
+    documents = _patched(documents_of(source, findings), kind, name, patches, findings)
     others = _others(documents, kind, findings)
     try:
         chosen = read(_choose(documents, kind, name), findings)
@@ -90,31 +90,36 @@ def load_manifest(
     return Manifest(chosen, others, findings.conclude())
 
 
+def load_others(documents: list[Any], findings: Findings) -> tuple[Json, ...]:
+    """The documents that are of none of the four kinds, normalised."""
+    return _others(documents, "", findings)
+
+
 def identify(source: Source, kind: str = "RayCluster", name: str | None = None, patches: Any = None) -> dict[str, str]:
     """The name and namespace that load_manifest would find, whatever else is wrong with the manifest."""
-    document = _choose(_patched(_documents(source, Findings()), kind, name, patches, Findings()), kind, name)
-    found = as_text(name) or _metadata(document, "name")
+    document = _choose(_patched(documents_of(source, Findings()), kind, name, patches, Findings()), kind, name)
+    found = as_text(name) or metadata_of(document, "name")
     if not found:
         raise ManifestError("metadata.name: is missing. Add it, or set the name option.")
-    return {"name": found, "namespace": _metadata(document, "namespace")}
+    return {"name": found, "namespace": metadata_of(document, "namespace")}
 
 
-def _documents(source: Source, findings: Findings) -> list[Any]:
+def documents_of(source: Source, findings: Findings) -> list[Any]:
     return list(_flatten(documents_in(source, findings)))
 
 
 def _patched(documents: list[Any], kind: str, name: str | None, patches: Any, findings: Findings) -> list[Any]:
     """A patch is for the wanted document, unless it has another's kind or name."""
     for label, patch in read_patches(patches, findings):
-        other_kind, other_name = _kind(patch), _metadata(patch, "name")
+        other_kind, other_name = _kind(patch), metadata_of(patch, "name")
         if other_kind in ("", kind):
-            named = [item for item in documents if (_kind(item), _metadata(item, "name")) == (kind, other_name)]
+            named = [item for item in documents if (_kind(item), metadata_of(item, "name")) == (kind, other_name)]
             targets = named if other_name and named else [_choose(documents, kind, name)]
             for field in sorted(map(str, patch.keys() - {"apiVersion", "kind", "metadata", "spec", "status"})):
                 findings.refuse(f"{label}.{shown_key(field)}", "is not a top-level field. Put it under spec.")
         else:
             of_kind = [document for document in documents if _kind(document) == other_kind]
-            targets = [document for document in of_kind if other_name in ("", _metadata(document, "name"))]
+            targets = [document for document in of_kind if other_name in ("", metadata_of(document, "name"))]
         if len(targets) > 1 or not (targets or (other_name and patch.get("apiVersion"))):
             advice = "Give the metadata.name of one, or to add it, also its apiVersion."
             findings.refuse(label, f"matches {len(targets)} documents of kind {other_kind}. {advice}")
@@ -142,17 +147,17 @@ def _flatten(documents: Iterable[Any]) -> Iterator[Any]:
 def _others(documents: list[Any], wanted: str, findings: Findings) -> tuple[Json, ...]:
     others: dict[tuple[str, ...], Json] = {}
     for number, document in enumerate(documents, start=1):
-        kind, name, path = _kind(document), _metadata(document, "name"), f"document {number}"
+        kind, name, path = _kind(document), metadata_of(document, "name"), f"document {number}"
         if meant := _misspelt_kind(kind):
             findings.refuse(f"{path}.kind", f"is not a kind as it is written. Write {meant}.")
         elif not (kind.isalnum() and kind.isascii()):
             findings.refuse(path, f"is not a Kubernetes object. {advice_for(document)}")
-        elif kind in _RAY_KINDS:
-            if kind != wanted:
+        elif kind in RAY_KINDS:
+            if wanted not in (kind, ""):
                 advice = "Deploy it with a task of its own."
                 findings.warn(path, f"{kind} {name or 'without a name'} is not applied with the {wanted}. {advice}")
         else:
-            key = (as_text(document.get("apiVersion")) or "", kind, _metadata(document, "namespace"), name)
+            key = (as_text(document.get("apiVersion")) or "", kind, metadata_of(document, "namespace"), name)
             if name and key in others:
                 findings.warn(path, f"repeats {kind} {name}, and the last one is used. Remove one.")
             others[key] = normalise_other(document, f"{path} ({kind})", findings)
@@ -161,7 +166,7 @@ def _others(documents: list[Any], wanted: str, findings: Findings) -> tuple[Json
 
 def _misspelt_kind(kind: str) -> str | None:
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
-    return next((known for known in (*_RAY_KINDS, *TYPED_KINDS) if known != kind and known.lower() == letters), None)
+    return next((known for known in (*RAY_KINDS, *TYPED_KINDS) if known != kind and known.lower() == letters), None)
 
 
 def _choose(documents: list[Any], kind: str, name: str | None) -> Mapping[str, Any]:
@@ -178,7 +183,7 @@ def _choose(documents: list[Any], kind: str, name: str | None) -> Mapping[str, A
         )
     if len(candidates) == 1:
         return candidates[0]
-    names = [_metadata(candidate, "name") or "unnamed" for candidate in candidates]
+    names = [metadata_of(candidate, "name") or "unnamed" for candidate in candidates]
     if name and names.count(name) == 1:
         return candidates[names.index(name)]
     raise ManifestError(
@@ -192,6 +197,6 @@ def _kind(document: Any) -> str:
     return kind if isinstance(kind, str) else ""
 
 
-def _metadata(document: Any, field: str) -> str:
+def metadata_of(document: Any, field: str) -> str:
     metadata = document.get("metadata") if isinstance(document, Mapping) else None
     return (as_text(metadata.get(field)) if isinstance(metadata, Mapping) else None) or ""

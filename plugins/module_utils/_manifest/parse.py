@@ -35,7 +35,7 @@ def parse_documents(source: str | bytes, findings: Findings) -> list[Any]:
 
 def _parsed(source: str | bytes, findings: Findings) -> list[Any]:
     # Files joined with cat keep their byte order marks, and `copy` on Windows ends them with Ctrl-Z.
-    content = _decode(source).lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
+    content = decode(source).lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x1a")
     if content.startswith("$ANSIBLE_VAULT;"):
         raise ManifestError("The manifest is encrypted with Ansible Vault. Give it as src, with the Vault password.")
     try:
@@ -49,7 +49,7 @@ def _parsed(source: str | bytes, findings: Findings) -> list[Any]:
     return documents
 
 
-def _decode(source: str | bytes) -> str:
+def decode(source: str | bytes) -> str:
     if isinstance(source, str):
         return str.__str__(source)  # The C parser takes no subclass, and Ansible's strings are one.
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import json
 import re
@@ -14,7 +15,7 @@ from urllib.parse import quote
 from .._common.credential_text import names_credential
 from .._common.errors import RayOpsError
 from .._common.objects import Json
-from .._common.redact import secrets_in
+from .._common.redact import Scrubber, redacted, secrets_in
 from .._common.words import start_of
 from .._kube.client import parse_object
 from .._render.pod.python import find_python
@@ -68,6 +69,22 @@ class LocalCode(NamedTuple):
 
     def has_credentials(self) -> bool:
         return any(map(secrets_in, [self.runtime_env, *self._settings()]))
+
+    def public_digest(self) -> str:
+        """Of all but its credentials, so that no guess at one can be tried against it."""
+        if not self.has_credentials():
+            return self.digest
+        scrubber, working_dir = Scrubber(secrets_in([self.runtime_env, *self._settings()])), self.working_dir
+        fields = {key: value for key, value in self.runtime_env.items() if key not in ("working_dir", "py_modules")}
+        parts = [json.dumps(redacted(fields), sort_keys=True).encode()]
+        parts += [content for name, content in sorted(self.uploads.items()) if name != working_dir]
+        if working_dir:
+            with zipfile.ZipFile(io.BytesIO(self.uploads[working_dir])) as zipped:
+                for name in sorted(zipped.namelist()):
+                    text = zipped.read(name).decode(errors="surrogateescape")
+                    hidden = scrubber.scrub(redacted(text) if len(text) <= _MOST_SETTINGS_BYTES else text)
+                    parts += [name.encode(), hidden.encode(errors="surrogateescape")]
+        return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:32]
 
     def _settings(self) -> Iterator[str]:
         if not self.working_dir:

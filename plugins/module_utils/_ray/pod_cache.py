@@ -25,6 +25,14 @@ MOST_GONE = 50
 RAY_NODES = f"{NODE_TYPE} in (head,worker)"
 
 
+def pods_by_cluster(client: Client) -> dict[str, list[Pod]]:
+    """Of the whole namespace."""
+    pods: dict[str, list[Pod]] = {}
+    for pod in client.list_all(POD, read_pod, labelSelector=RAY_NODES)[0]:
+        pods.setdefault(pod.cluster, []).append(pod)
+    return pods
+
+
 class PodCache:
     def __init__(self, client: Client, cluster: str, on_change: Callable[[], None] = lambda: None) -> None:
         #: By UID. A pass puts the results of its own writes here, so that the next one does not repeat them.

@@ -39,7 +39,10 @@ argument_specs:
           raycluster_wait_timeout:
             type: raw
             description: How many seconds to wait before failing.
-        - &wait_options
+        - &change_options
+          raycluster_approved_plan:
+            type: str
+            description: The digest of a preview. A run that would do more, or something else, is refused.
           raycluster_wait:
             type: raw
             description: Whether to wait until the cluster is ready or, in a teardown, gone.
@@ -158,7 +161,7 @@ argument_specs:
     short_description: Change the size of a worker group, or remove named workers
     description: Calls M(rayops.k8s.ray_worker_group). A manifest only supplies the cluster's name and namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
+      <<: [*cluster_options, *change_options, *rollout_options, *drain_options]
       raycluster_group:
         type: str
         description: The worker group. Not needed if there is only one, or if the named workers tell it.
@@ -196,7 +199,7 @@ argument_specs:
     short_description: Delete the Pods of a cluster or of one worker group, and keep the rest
     description: A cluster is suspended once it is idle, and a group is drained.
     options: &state_options
-      <<: [*cluster_options, *wait_options, *drain_options]
+      <<: [*cluster_options, *change_options, *drain_options]
       raycluster_group:
         type: str
         description: One worker group. By default, the whole cluster.
@@ -217,7 +220,7 @@ argument_specs:
     short_description: Go back to an earlier revision of a cluster
     description: By default, to the last earlier one that succeeded. A manifest only supplies the cluster's name and namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
+      <<: [*cluster_options, *change_options, *rollout_options, *drain_options]
       raycluster_revision: *revision
       raycluster_allow_head_restart: *allow_head_restart
       raycluster_change_cause: *change_cause
@@ -226,7 +229,7 @@ argument_specs:
     short_description: Move workers off nodes
     description: Calls M(rayops.k8s.ray_evacuate). Without a name or a manifest, for every cluster in the namespace.
     options:
-      <<: [*cluster_options, *wait_options, *rollout_options, *drain_options]
+      <<: [*cluster_options, *change_options, *rollout_options, *drain_options]
       raycluster_allow_head_restart: *allow_head_restart
       raycluster_nodes:
         type: raw
@@ -248,11 +251,11 @@ argument_specs:
     short_description: Hand a running cluster to KubeRay's operator
     description: Calls M(rayops.k8s.ray_cluster) with C(state=released).
     options:
-      <<: [*cluster_options, *wait_options]
+      <<: [*cluster_options, *change_options]
       raycluster_allow_head_restart: *allow_head_restart
 
   teardown:
     short_description: Delete a cluster and everything that it owns
     description: Calls M(rayops.k8s.ray_cluster) with C(state=absent). Running work is ended, and named.
     options:
-      <<: [*cluster_options, *wait_options]
+      <<: [*cluster_options, *change_options]

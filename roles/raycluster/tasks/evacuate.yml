@@ -8,7 +8,7 @@
       nodes: "{{ [] if raycluster_nodes == '[]' else omit if raycluster_nodes in ['', none] else raycluster_nodes }}"
       cluster: "{{ _raycluster_name or omit }}"
       namespace: "{{ _raycluster_namespace or omit }}"
-    from_variables: [free_nodes, kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
+    from_variables: [approved_plan, free_nodes, kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
                      drain_timeout, drain_notice, force, allow_head_restart]
     removes: true
     refusal: >-

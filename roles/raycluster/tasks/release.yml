@@ -8,7 +8,7 @@
       name: "{{ _raycluster_required_name }}"
       namespace: "{{ _raycluster_namespace or omit }}"
       state: released
-    from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, allow_head_restart]
+    from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout, allow_head_restart]
   register: raycluster_result
 
 - name: Show how to go on

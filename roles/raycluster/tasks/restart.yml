@@ -10,7 +10,7 @@
           name: "{{ _raycluster_required_name }}"
           namespace: "{{ _raycluster_namespace or omit }}"
           state: restarted
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
+        from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
                          drain_timeout, drain_notice, force, allow_head_restart]
       register: _raycluster_whole
       when: raycluster_group is falsy
@@ -25,7 +25,7 @@
           namespace: "{{ _raycluster_namespace or omit }}"
           name: "{{ raycluster_group }}"
           state: restarted
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
+        from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout, max_unavailable, max_surge,
                          drain_timeout, drain_notice, force]
       register: _raycluster_part
       when: raycluster_group is truthy

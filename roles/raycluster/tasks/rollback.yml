@@ -8,7 +8,7 @@
       name: "{{ _raycluster_required_name }}"
       namespace: "{{ _raycluster_namespace or omit }}"
       revision: previous
-    from_variables: [revision, change_cause, kubeconfig, context, wait, wait_timeout, queue_timeout,
+    from_variables: [approved_plan, revision, change_cause, kubeconfig, context, wait, wait_timeout, queue_timeout,
                      max_unavailable, max_surge, drain_timeout, drain_notice, force, allow_head_restart]
     removes: true
   register: raycluster_result

@@ -10,7 +10,7 @@
           name: "{{ _raycluster_required_name }}"
           namespace: "{{ _raycluster_namespace or omit }}"
           state: "{{ _raycluster_wanted_state }}"
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, drain_timeout, force]
+        from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout, drain_timeout, force]
       register: _raycluster_whole
       when: raycluster_group is falsy
 
@@ -24,7 +24,7 @@
           namespace: "{{ _raycluster_namespace or omit }}"
           name: "{{ raycluster_group }}"
           state: "{{ _raycluster_wanted_state }}"
-        from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout, drain_timeout, force]
+        from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout, drain_timeout, force]
       register: _raycluster_part
       when: raycluster_group is truthy
   always:

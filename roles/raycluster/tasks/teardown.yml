@@ -8,7 +8,7 @@
       name: "{{ _raycluster_required_name }}"
       namespace: "{{ _raycluster_namespace or omit }}"
       state: absent
-    from_variables: [kubeconfig, context, wait, wait_timeout, queue_timeout]
+    from_variables: [approved_plan, kubeconfig, context, wait, wait_timeout, queue_timeout]
   register: raycluster_result
 
 - name: Show what was left in place

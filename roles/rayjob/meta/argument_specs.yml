@@ -52,6 +52,9 @@ argument_specs:
       rayjob_allow_restart:
         type: raw
         description: Whether a change of what is run, or where, may stop the job while it still runs.
+      rayjob_approved_plan:
+        type: str
+        description: The digest of a preview. A run that would do more, or something else, is refused.
       rayjob_wait:
         type: raw
         description: Whether to wait for the job to end.
@@ -157,6 +160,9 @@ argument_specs:
       rayjob_image:
         type: str
         description: The image of every container that runs Ray, in place of the manifest's.
+      rayjob_approved_plan:
+        type: str
+        description: The digest of a preview. A run that would do more, or something else, is refused.
       rayjob_wait:
         type: raw
         description: Whether to wait until the keeper is Ready.

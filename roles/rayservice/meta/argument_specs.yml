@@ -35,6 +35,9 @@ argument_specs:
         rayservice_context: &context
           type: str
           description: The kubeconfig context to use.
+        rayservice_approved_plan: &approved_plan
+          type: str
+          description: The digest of a preview. A run that would do more, or something else, is refused.
         rayservice_wait_timeout: &wait_timeout
           type: raw
           description: How many seconds to wait before failing.
@@ -118,6 +121,7 @@ argument_specs:
       rayservice_context: *context
       rayservice_wait: *wait
       rayservice_wait_timeout: *wait_timeout
+      rayservice_approved_plan: *approved_plan
       rayservice_revision: *revision
       rayservice_change_cause: *change_cause
       rayservice_analysis: *analysis

@@ -6,7 +6,7 @@
     module: rayops.k8s.ray_service
     options:
       state: promoted
-    from_variables: [name, src, definition, patches, wait, namespace, kubeconfig, context, wait_timeout]
+    from_variables: [approved_plan, name, src, definition, patches, wait, namespace, kubeconfig, context, wait_timeout]
     removes: true
     refusal: "{{ omit if rayservice_name or rayservice_src or rayservice_definition else 'Name the service with rayservice_name or rayservice_src.' }}"
   register: rayservice_result

@@ -6,7 +6,7 @@
     module: rayops.k8s.ray_service
     options:
       revision: previous
-    from_variables: [name, revision, change_cause, analysis, namespace, kubeconfig, context, wait, wait_timeout, queue_timeout]
+    from_variables: [approved_plan, name, revision, change_cause, analysis, namespace, kubeconfig, context, wait, wait_timeout, queue_timeout]
     removes: true
     refusal: "{{ omit if rayservice_name else 'Name the service with rayservice_name.' }}"
   register: rayservice_result

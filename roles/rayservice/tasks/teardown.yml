@@ -6,7 +6,7 @@
     module: rayops.k8s.ray_service
     options:
       state: absent
-    from_variables: [name, src, definition, patches, namespace, kubeconfig, context, wait_timeout]
+    from_variables: [approved_plan, name, src, definition, patches, namespace, kubeconfig, context, wait_timeout]
     refusal: "{{ omit if rayservice_name or rayservice_src or rayservice_definition else 'Name the service with rayservice_name or rayservice_src.' }}"
   register: rayservice_result
 

@@ -1,6 +1,6 @@
 """What has to hold in every world once it has settled. Each function yields the ways in which it does not."""
 
-from tests.simulation.invariants import clusters, incidents, jobs, rest, services, tasks
+from tests.simulation.invariants import approvals, clusters, incidents, jobs, rest, services, tasks
 
 INVARIANTS = (
     jobs.an_attempt_is_submitted_at_most_once,
@@ -19,6 +19,7 @@ INVARIANTS = (
     rest.nothing_is_orphaned,
     rest.then_nothing_is_written,
     tasks.a_preview_equals_its_run,
+    approvals.an_approved_run_does_no_more_than_its_preview,
     tasks.no_error_is_unexpected,
 )
 

@@ -10,11 +10,9 @@ from typing import Any
 from ..._common.clock import parse_time, timestamp
 from ..._common.objects import Json
 from ..._engine.context import Context
-from ..._kube.client import Client
 from ..._kube.parallel import in_parallel
-from ..._kube.resources import POD
-from ..._ray.pod_cache import RAY_NODES
-from ..._ray.pods import Pod, read_pod
+from ..._ray.pod_cache import pods_by_cluster
+from ..._ray.pods import Pod
 from ..._store.raycluster import ClusterRecord
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import JobRecord
@@ -38,7 +36,7 @@ def read_overview(context: Context, name: str | None, is_kept: Callable[[Record]
     client = context.client
     kinds: Sequence[type[Record]] = (ClusterRecord, ServiceRecord, JobRecord, CronRecord)
     records = [record for of_kind in in_parallel(partial(list_records, client), kinds) for record in of_kind]
-    pods, now = _read_pods(client) if records else {}, client.now()
+    pods, now = pods_by_cluster(client) if records else {}, client.now()
     shown = [found for family in families(records) for found in (family.named(name) if name else [family])]
     fresh = [_FRESH.get(family.record.KIND, _as_stored)(family, pods, now) for family in shown]
     stale = [one for one in fresh if not is_kept(one) and isinstance(one, JobRecord) and rules.may_have_started(one)]
@@ -48,13 +46,6 @@ def read_overview(context: Context, name: str | None, is_kept: Callable[[Record]
 
 def _as_ray_has_it(context: Context, job: JobRecord) -> JobRecord:
     return as_ray_has_it(job, JobObserver(context).view(job), context.client.now())
-
-
-def _read_pods(client: Client) -> PodsByCluster:
-    pods: dict[str, list[Pod]] = {}
-    for pod in client.list_all(POD, read_pod, labelSelector=RAY_NODES)[0]:
-        pods.setdefault(pod.cluster, []).append(pod)
-    return pods
 
 
 def _as_stored(family: Family, _pods: PodsByCluster, _now: float) -> Record:

@@ -200,8 +200,8 @@ def remove_strays(kind: OwnerKind[Any], named: Collection[str]) -> Iterator[Step
 
 
 def _aside(kind: OwnerKind[Any]) -> Context:
-    """So that a cluster's diff and notes do not replace its owner's."""
-    return dataclasses.replace(kind.context, notes=[])
+    """So that a cluster's diff and notes do not replace its owner's, nor its edit count as another."""
+    return dataclasses.replace(kind.context, notes=[], plan=kind.context.plan.aside())
 
 
 def _teardown_of(proposal: ClusterProposal) -> ActionLog:

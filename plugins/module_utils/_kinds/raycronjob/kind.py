@@ -10,6 +10,7 @@ from ..._engine.actions import ActionLog
 from ..._engine.context import Context, Wait
 from ..._engine.driver import describe
 from ..._engine.kind import Errand
+from ..._engine.plan import RunPlan
 from ..._engine.step import Preview, Step, Store
 from ..._store.raycronjob import CronRecord
 from ..._store.rayjob import JobRecord
@@ -66,7 +67,7 @@ class CheckJob(Step):
 
     def describe(self, kind: CronSetup, preview: Preview) -> None:
         context = kind.context
-        aside = dataclasses.replace(context, log=ActionLog(), plan_assignment=lambda *_: ())
+        aside = dataclasses.replace(context, log=ActionLog(), plan=RunPlan(), plan_assignment=lambda *_: ())
         try:
             with nested_at("spec.jobTemplate", context.warnings):
                 describe(JobKind(aside, self.job, dataclasses.replace(kind.terms, wait=False)), Preview(preview.coming))

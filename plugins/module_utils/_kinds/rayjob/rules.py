@@ -85,11 +85,15 @@ def awaits_a_run(job: JobRecord) -> bool:
     return stored == operation.FAILED or (is_down and stored != operation.RUNNING)
 
 
-def identity(spec: Json, package: str) -> str:
+def what_is_run(spec: Json) -> Json:
     inputs: Json = {field: spec[field] for field in _IDENTITY if spec.get(field)}
     if "rayClusterSpec" in inputs:
         inputs["rayClusterSpec"] = without_counts(inputs["rayClusterSpec"])
-    inputs["package"] = package
+    return inputs
+
+
+def identity(spec: Json, package: str) -> str:
+    inputs = {**what_is_run(spec), "package": package}
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
 
 

@@ -31,8 +31,13 @@ class QuotaExceeded(RayOpsError):
     """The plan does not fit a ResourceQuota."""
 
 
-def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Collection[Ref]) -> dict[Ref, Json]:
-    """Returns the changed objects as they would be. `also_created` are other documents that do not exist yet."""
+def preflight(
+    client: Client, forecast: Pass, policy: Policy, also_created: Collection[Ref], new_pods: Counter[str]
+) -> dict[Ref, Json]:
+    """Returns the changed objects as they would be, and adds what the Pods come to need of a quota to `new_pods`.
+
+    `also_created` are other documents that do not exist yet.
+    """
     plan, record, trial = forecast.plan, forecast.snapshot.record, client.dry_run()
     created = {*also_created, *(change.ref for change in plan.objects if change.verb == "create")}
     for_pods = {ref for ref in created if ref.kind in POD_PREREQUISITES}
@@ -53,7 +58,7 @@ def preflight(client: Client, forecast: Pass, policy: Policy, also_created: Coll
         for name, replica in examples.items()
     }
     if required:
-        _check_quota(client, forecast, policy, usage, required)
+        new_pods.update(_check_quota(client, forecast, policy, usage, required))
     return would_be
 
 
@@ -85,7 +90,9 @@ def _try_pod(trial: Client, forecast: Pass, replica: NewReplica, coming: Collect
     return usage_source(pod["spec"])
 
 
-def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str, str], required: Counter[str]) -> None:
+def _check_quota(
+    client: Client, forecast: Pass, policy: Policy, usage: dict[str, str], required: Counter[str]
+) -> Counter[str]:
     plan = forecast.plan
     leaving = [*(removal.pod for removal in plan.delete), *forecast.snapshot.departing()]
     end: Counter[str] = Counter()
@@ -109,3 +116,4 @@ def _check_quota(client: Client, forecast: Pass, policy: Policy, usage: dict[str
             f"RayCluster {forecast.spec.name} would have exceeded quota in namespace {client.namespace}: "
             f"{'; '.join(problems)}. Ask for a larger ResourceQuota, or lower the replicas or their resources."
         )
+    return end

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,8 @@ from ...._engine.objects.live import needs_admin, try_object
 from ...._engine.objects.others import created, plan_others, refuse_taken_names, with_others
 from ...._engine.objects.plan import ObjectChange
 from ...._engine.operation import FAILED, WHOLE, Operation, operations_of, started
+from ...._engine.plan import Item
+from ...._engine.plan_items import items_of, title_of
 from ...._engine.proposal import Proposal, lacks_namespace
 from ...._engine.revisions import Cause, revises, with_revision
 from ...._kube.client import Client
@@ -53,6 +56,7 @@ from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
 from .exposure import with_exposure_noted, with_guarded_dashboard
 from .keeper_role import needs_more_rights
+from .losses import losses_of
 from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
@@ -157,9 +161,20 @@ class ClusterProposal:
         for change in self.keeper:
             log.add_object(change)
         log_forecast(log, plan)
+        if not self._request.owner:
+            self._add_to_the_plan(plan)
         actions = with_causes(log.to_json(), self._live, self.edit.target, plan)
         self._context.diff = describe_edit(self.edit, self._client.namespace, actions)
         return log
+
+    def _add_to_the_plan(self, plan: Plan) -> None:
+        items, live = list(items_of(self.edit)), self._live
+        if live:
+            is_an_edit = any(item.subject == title_of(live) for item in items)
+            items += losses_of(live, self.forecast.snapshot, plan, is_an_edit=is_an_edit)
+        if self.work and self._request.policy.force:
+            items.append(Item(title_of(self.edit.target), "has its running work ended", ends_work=True))
+        self._context.plan.add(items)
 
     def _forecast(self, policy: Policy) -> Plan:
         return self._reconciler.look(self.forecast.snapshot, dataclasses.replace(policy, forecast=True)).plan
@@ -287,7 +302,8 @@ class ClusterProposal:
             if change.verb == "create":
                 try_object(self._client, change, coming)
         try:
-            return preflight(self._client, forecast, policy, coming) if forecast.plan.has_work else {}
+            new_pods = self._context.plan.new_pods[self._name] = Counter()
+            return preflight(self._client, forecast, policy, coming, new_pods) if forecast.plan.has_work else {}
         except QuotaExceeded:
             if self._request.checks_quota:
                 raise
@@ -296,7 +312,7 @@ class ClusterProposal:
     def _check_again(self, forecast: Pass, policy: Policy, edit: Proposal[ClusterRecord]) -> ClusterRecord:
         """Only once the other documents exist can the server say whether it takes the Pods that replace these."""
         if forecast.plan.delete and any(ref.kind in POD_PREREQUISITES for ref in created(edit.others)):
-            preflight(self._client, forecast, policy, ())
+            preflight(self._client, forecast, policy, (), Counter())
         return with_config(self._client, edit.target) if edit.others else edit.target
 
     def _with_config(self, target: ClusterRecord) -> ClusterRecord:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ...._common.words import listed
 from ...._engine.context import Context
+from ...._engine.plan import Item
+from ...._engine.plan_items import title_of
 from ...._ray.activity import running_jobs
 from ...._ray.dashboard import Dashboard
 from ...._ray.nodes import Activity
@@ -16,7 +18,10 @@ from ..steps.reconcile import Pass
 
 def warn_of_lost_work(context: Context, snapshot: Snapshot) -> None:
     """For when the head goes."""
-    if work := _activity(context, snapshot).busy_with:
+    activity, title = _activity(context, snapshot, ends=True), title_of(snapshot.record)
+    if work := activity.busy_with:
+        ended = [f"has its {job} ended" for job in running_jobs(activity.jobs)] or ["has its running work ended"]
+        context.plan.add(Item(title, what, ends_work=True) for what in ended)
         context.warnings.append(f"Running now, and ended with the head: {listed(work, 10)}.")
 
 
@@ -42,11 +47,15 @@ def warn_of_disturbance(context: Context, forecast: Pass, policy: Policy) -> Non
         context.warnings.append(f"Running now: {listed(jobs)}. That goes on with {left}{lost}.")
 
 
-def _activity(context: Context, snapshot: Snapshot) -> Activity:
+def _activity(context: Context, snapshot: Snapshot, *, ends: bool = False) -> Activity:
+    """`ends` if the run is to end whatever runs."""
     head, record = snapshot.pods.head, snapshot.record
     if not head or not head.ray_ready:
         return Activity()
     ray = ask_ray(Dashboard(context.client, head, dashboard_port(record.spec)))
     if ray.activity is None:
+        context.plan.add(
+            [Item(title_of(record), "may have work, of which Ray does not tell", ends_work=True)] if ends else ()
+        )
         context.notes.append(f"This run cannot say which jobs run on RayCluster {record.name}: {ray.failure}")
     return ray.activity or Activity()
