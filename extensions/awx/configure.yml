@@ -15,6 +15,7 @@
     awx_image_credential: ""
     awx_credential: ""
     awx_admin_credential: ""
+    awx_approvers: ""
     awx_ask_variables: false
     awx_canary: {}
     awx_drift_checks: []
@@ -25,7 +26,12 @@
     _credential_type: "{{ lookup('ansible.builtin.file', 'credential_type.yml') | from_yaml }}"
     _job_templates: "{{ lookup('ansible.builtin.file', 'job_templates.yml') | from_yaml }}"
     _notification: "{{ lookup('ansible.builtin.file', 'notification.yml') | from_yaml }}"
-    _drift_check: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/check_raycluster_drift.yml') | first }}"
+    _reviewed: "{{ _job_templates | selectattr('workflow', 'defined') | list if awx_credential else [] }}"
+    _canary: Try a canary of a Ray service
+    _service_deploy: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/deploy_rayservice.yml') | first }}"
+    # For a loop over awx_drift_checks.
+    _drift_playbook: playbooks/{{ 'check_ray_drift' if 'ray_src' in item.answers else 'check_raycluster_drift' }}.yml
+    _drift_check: "{{ _job_templates | selectattr('playbook', 'eq', _drift_playbook) | first }}"
   tasks:
     - name: Check the variables
       ansible.builtin.assert:
@@ -47,8 +53,28 @@
         quiet: true
       vars:
         _unasked: >-
-          {{ awx_drift_checks | map(attribute='answers') | map('dict2items') | flatten(1) | rejectattr('value', 'in', ['', none])
+          {{ item.answers | dict2items | rejectattr('value', 'in', ['', none])
              | map(attribute='key') | difference(_drift_check.survey | map(attribute='variable')) | sort }}
+      loop: "{{ awx_drift_checks }}"
+      loop_control:
+        label: "{{ item.name }}"
+
+    - name: Check that AWX has the credentials and the team
+      ansible.builtin.assert:
+        that: _unknown is falsy
+        fail_msg: AWX has no credential or team named {{ _unknown | join(' or ') }}. Nothing was changed. Make it, or correct the name.
+        quiet: true
+      vars:
+        _credentials: >-
+          {{ [awx_credential, awx_admin_credential, awx_project_credential, awx_image_credential]
+             + awx_drift_checks | map(attribute='credential', default='') | list }}
+        _awx_credentials: "{{ query('awx.awx.controller_api', 'credentials', return_all=true, max_objects=100000) }}"
+        _awx_teams: "{{ query('awx.awx.controller_api', 'teams', return_all=true, max_objects=100000) }}"
+        # The modules take an id in place of a name.
+        _unknown: >-
+          {{ _credentials | select | map('string') | difference(_awx_credentials | map(attribute='name'))
+             | difference(_awx_credentials | map(attribute='id') | map('string')) | sort
+             + [awx_approvers] | select | difference(_awx_teams | map(attribute='name')) }}
 
     - name: Add the kubeconfig credential type
       awx.awx.credential_type:
@@ -74,6 +100,8 @@
         scm_url: "{{ awx_project_url }}"
         scm_branch: "{{ awx_project_branch or omit }}"
         credential: "{{ awx_project_credential or omit }}"
+        # Or a launch would run the commit of the last sync. An approved plan holds if one lands between two nodes.
+        scm_update_on_launch: true
         # AWX refuses a job template whose playbook its copy of the project lacks.
         update_project: true
         wait: true
@@ -84,7 +112,7 @@
         name: "{{ _name }}"
         organization: "{{ awx_organization }}"
 
-    - name: Add the notification for failed jobs
+    - name: Add the notification for failed jobs and waiting approvals
       awx.awx.notification_template:
         name: "{{ _name }}"
         organization: "{{ awx_organization }}"
@@ -97,7 +125,7 @@
       when: awx_webhook_url is truthy
 
     - name: Add the job templates
-      awx.awx.job_template:
+      awx.awx.job_template: &job_template
         name: "{{ item.name }}"
         description: "{{ item.description }}"
         organization: "{{ awx_organization }}"
@@ -127,49 +155,44 @@
       loop_control:
         label: "{{ item.name }}"
 
+    # Templates of their own, so that approvers can read them and hear of them, and not of every run.
+    - name: Add the previews of the workflows
+      awx.awx.job_template:
+        <<: *job_template
+        name: "{{ item.preview }}"
+        description: The first node of the workflow {{ item.workflow }}
+        job_type: check
+        ask_job_type_on_launch: false
+        notification_templates_success: "{{ [_name] if awx_webhook_url else omit }}"
+      vars:
+        _credential: "{{ awx_credential }}"
+      loop: "{{ _reviewed }}"
+      loop_control:
+        label: "{{ item.preview }}"
+
     # A workflow cannot prompt for a credential, so its jobs use their template's.
     - name: Add the workflows
       awx.awx.workflow_job_template:
         name: "{{ item.workflow }}"
-        description: Previews the change, waits for an approval, and applies it
+        description: Previews the change, waits for an approval, and applies that plan
         organization: "{{ awx_organization }}"
         allow_simultaneous: true
         ask_variables_on_launch: "{{ awx_ask_variables | bool }}"
+        # The last node then takes the digest from the preview's artifact, and fails without one.
+        extra_vars:
+          ray_approval_required: true
         survey_enabled: true
         survey_spec:
           name: "{{ item.workflow }}"
           description: "{{ item.description }}"
           spec: "{{ item.survey }}"
-        workflow_nodes:
-          - identifier: preview
-            unified_job_template: &job_template
-              type: job_template
-              name: "{{ item.name }}"
-              organization:
-                name: "{{ awx_organization }}"
-            job_type: check
-            related:
-              success_nodes:
-                - identifier: approval
-          - identifier: approval
-            unified_job_template:
-              type: workflow_approval
-              name: Apply the previewed change
-              description: The diff is in the output of this workflow's job named preview.
-              timeout: 86400
-            related:
-              success_nodes:
-                - identifier: apply
-          - identifier: apply
-            unified_job_template: *job_template
-      loop: "{{ _job_templates | selectattr('workflow', 'defined') | list }}"
+      loop: "{{ _reviewed }}"
       loop_control:
         label: "{{ item.workflow }}"
-      when: awx_credential is truthy
 
     - name: Add the workflow that holds a canary
       awx.awx.workflow_job_template:
-        name: Try a canary of a Ray service
+        name: "{{ _canary }}"
         description: Gives a new version its first share of the traffic, and the rest once that is approved
         organization: "{{ awx_organization }}"
         allow_simultaneous: true
@@ -179,41 +202,83 @@
           rayservice_canary: "{{ awx_canary | combine({'pause': true}) }}"
         survey_enabled: true
         survey_spec:
-          name: Try a canary of a Ray service
-          description: "{{ _deploy.description }}"
-          spec: "{{ _deploy.survey | rejectattr('variable', 'in', ['rayservice_canary', 'rayservice_state']) | list }}"
-        workflow_nodes:
-          - identifier: canary
-            unified_job_template: &service_template
-              type: job_template
-              name: "{{ _deploy.name }}"
-              organization:
-                name: "{{ awx_organization }}"
-            related:
-              success_nodes:
-                - identifier: approval
-          - identifier: approval
-            unified_job_template:
-              type: workflow_approval
-              name: Give the new version all the traffic
-              description: What was measured is in the output of this workflow's job named canary.
-              timeout: 86400
-            related:
-              success_nodes:
-                - identifier: promote
-              failure_nodes:
-                - identifier: abort
-          - identifier: promote
-            unified_job_template:
-              <<: *service_template
-              name: Promote the release of a Ray service
-          - identifier: abort
-            unified_job_template:
-              <<: *service_template
-              name: Abort the release of a Ray service
-      vars:
-        _deploy: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/deploy_rayservice.yml') | first }}"
+          name: "{{ _canary }}"
+          description: "{{ _service_deploy.description }}"
+          spec: "{{ _service_deploy.survey | rejectattr('variable', 'in', ['rayservice_canary', 'rayservice_state']) | list }}"
       when: awx_credential is truthy
+
+    # One by one, since workflow_nodes writes each approval anew on every run. A node comes before those that lead to it.
+    - name: Add the nodes of the workflows
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: "{{ item.0.workflow }}"
+        organization: "{{ awx_organization }}"
+        lookup_organization: "{{ awx_organization }}"
+        identifier: "{{ item.1.identifier }}"
+        unified_job_template: "{{ item.0[item.1.template] if 'template' in item.1 else omit }}"
+        approval_node: "{{ item.1.approval_node | default(omit) }}"
+        success_nodes: "{{ item.1.success_nodes | default(omit) }}"
+      vars:
+        _nodes:
+          - identifier: apply
+            template: name
+          - identifier: approval
+            approval_node:
+              name: Apply the previewed change
+              description: The diff is in the output of this workflow's job named preview.
+              timeout: 86400
+            success_nodes: [apply]
+          - identifier: preview
+            template: preview
+            success_nodes: [approval]
+      loop: "{{ _reviewed | product(_nodes) | list }}"
+      loop_control:
+        label: "{{ item.0.workflow }}: {{ item.1.identifier }}"
+
+    - name: Add the nodes of the canary's workflow
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: "{{ _canary }}"
+        organization: "{{ awx_organization }}"
+        lookup_organization: "{{ awx_organization }}"
+        identifier: "{{ item.identifier }}"
+        unified_job_template: "{{ item.template | default(omit) }}"
+        approval_node: "{{ item.approval_node | default(omit) }}"
+        success_nodes: "{{ item.success_nodes | default(omit) }}"
+        failure_nodes: "{{ item.failure_nodes | default(omit) }}"
+      loop:
+        - identifier: promote
+          template: Promote the release of a Ray service
+        - identifier: abort
+          template: Abort the release of a Ray service
+        - identifier: approval
+          approval_node:
+            name: Give the new version all the traffic
+            description: What was measured is in the output of this workflow's job named canary.
+            timeout: 86400
+          success_nodes: [promote]
+          failure_nodes: [abort]
+        - identifier: canary
+          template: "{{ _service_deploy.name }}"
+          success_nodes: [approval]
+      loop_control:
+        label: "{{ item.identifier }}"
+      when: awx_credential is truthy
+
+    - name: Let the approvers approve
+      awx.awx.role:
+        team: "{{ awx_approvers }}"
+        role: approval
+        workflows: "{{ _reviewed | map(attribute='workflow') | list + [_canary] }}"
+        lookup_organization: "{{ awx_organization }}"
+      when: awx_approvers is truthy and awx_credential is truthy
+
+    # The role approval alone cannot open the job that shows what is to be approved.
+    - name: Let the approvers read what they approve
+      awx.awx.role:
+        team: "{{ awx_approvers }}"
+        role: read
+        job_templates: "{{ _reviewed | map(attribute='preview') | list + [_service_deploy.name] }}"
+        lookup_organization: "{{ awx_organization }}"
+      when: awx_approvers is truthy and awx_credential is truthy
 
     - name: Add the inventory of Ray Pods
       awx.awx.inventory:

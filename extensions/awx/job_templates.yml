@@ -1,11 +1,13 @@
 ---
 # The job templates that configure.yml loads. Counts are text, because AWX refuses an empty answer to an integer
 # question, and switches are choices, because surveys have no boolean. A switch with no default is text too, because
-# AWX refuses an empty choice. `workflow` names a preview, an approval and a run of that template.
+# AWX refuses an empty choice. `workflow` names a preview, an approval and a run of that template, and `preview` the
+# template of its first node.
 - name: Deploy a Ray cluster
   description: Creates or updates a cluster, and replaces lost Pods
   playbook: playbooks/deploy_raycluster.yml
   workflow: Review and deploy a Ray cluster
+  preview: Preview the deploy of a Ray cluster
   survey:
     - &manifest_file
       variable: raycluster_src
@@ -485,6 +487,7 @@
   description: Deploys or upgrades Ray Serve applications
   playbook: playbooks/deploy_rayservice.yml
   workflow: Review and deploy a Ray service
+  preview: Preview the deploy of a Ray service
   survey:
     - &service_file
       variable: rayservice_src
@@ -623,6 +626,78 @@
       type: text
       required: true
     - *service_timeout
+
+- name: Apply a repository of Ray manifests
+  description: Makes a namespace match folders of manifests
+  playbook: playbooks/apply_ray.yml
+  workflow: Review and apply a repository of Ray manifests
+  preview: Preview a repository of Ray manifests
+  survey:
+    - &sources
+      variable: ray_src
+      question_name: Folders and files
+      question_description: Their paths in the project, with commas.
+      type: text
+      required: false
+    - &their_namespace
+      variable: ray_namespace
+      question_name: Namespace
+      question_description: By default the manifests', else the kubeconfig's, else the namespace named default.
+      type: text
+      required: false
+    - &set
+      variable: ray_set
+      question_name: Set
+      question_description: A name for all that the manifests hold, by which a later run finds what has left them.
+      type: text
+      required: false
+    - variable: ray_prune
+      question_name: Prune
+      question_description: Remove what has left the set.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
+    - variable: ray_force
+      question_name: Force
+      question_description: Prune, or remove a worker, even if running work is lost.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
+    - variable: ray_allow_head_restart
+      question_name: Allow a head restart
+      question_description: Let a change restart a head, which can end all running work.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
+    - variable: ray_allow_restart
+      question_name: Allow a restart of a job
+      question_description: Let a change stop a job while it still runs, and start it anew.
+      type: multiplechoice
+      required: false
+      choices: ["false", "true"]
+      default: "false"
+    - variable: ray_change_cause
+      question_name: Cause
+      question_description: Why, for the history.
+      type: text
+      required: false
+    - variable: ray_wait_timeout
+      question_name: Timeout
+      question_description: Seconds to wait for each object. By default 600.
+      type: text
+      required: false
+
+- name: Check a repository of Ray manifests for drift
+  description: Fails if the namespace differs, a Pod is stale or something has left the set. Writes nothing
+  playbook: playbooks/check_ray_drift.yml
+  job_type: check
+  survey:
+    - *sources
+    - *their_namespace
+    - *set
 
 - name: Install the Ray CRD
   description: Installs the optional RayCluster CRD. Takes a cluster administrator

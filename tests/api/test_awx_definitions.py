@@ -15,6 +15,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ansible_collections.rayops.k8s.plugins.plugin_utils._action import task_of
 from tests.support.ansible_core import ansible_bin
 from tests.support.awx import AWX_FOLDER, JOB_TEMPLATES, filled_survey, refusals, run_job
 from tests.support.manifests import ray_cluster
@@ -28,8 +29,14 @@ SETTINGS = {
     "awx_credential": "editor",
     "awx_namespaces": ["ml", "serving"],
     "awx_webhook_url": "https://example.org/hook",
+    "awx_approvers": "leads",
     "awx_ask_variables": "true",
     "awx_canary": {"steps": [5], "pause": False},
+}
+#: In place of the loader's lookups.
+IN_AWX = {
+    "_awx_credentials": [{"id": 1, "name": "editor"}, {"id": 2, "name": "viewer"}],
+    "_awx_teams": [{"name": "leads"}],
 }
 TYPED_ANSWERS = {
     "raycluster_workers": 2,
@@ -43,6 +50,7 @@ TYPED_ANSWERS = {
 DRIFT_CHECKS = [
     {"name": "hourly", "answers": {"raycluster_name": "demo", "raycluster_namespace": "ml"}},
     {"name": "daily", "answers": {"raycluster_src": "a.yaml"}, "credential": "viewer", "rrule": "RRULE:FREQ=DAILY"},
+    {"name": "folder", "answers": {"ray_src": "manifests", "ray_set": "ml"}},
     {"name": "typed", "answers": TYPED_ANSWERS},
 ]
 
@@ -78,6 +86,13 @@ def accepted_variables(template):
             (PROJECT_ROOT / path).read_text() for path in (template["playbook"], "playbooks/vars/status.yml")
         )
         return {name: {"type": "str"} for name in re.findall(r"\b(ray_\w+) \| default", read)}
+    if step := task.get("rayops.k8s.role_step"):
+        # An empty answer is left out, and the module checks the others.
+        return {
+            f"ray_{name}": {"type": "raw"}
+            for name in task_of("ray_apply").arguments
+            if name not in step.get("except_for", ())
+        }
     role = task["ansible.builtin.import_role"]
     specs = load(PROJECT_ROOT / "roles" / role["name"].removeprefix("rayops.k8s.") / "meta/argument_specs.yml")
     return as_argument_spec(specs["argument_specs"][role.get("tasks_from", "main")]["options"])
@@ -91,7 +106,7 @@ def run_loader(settings, folder):
         for module in [key for key in task if key.startswith("awx.awx.")]:
             task["ansible.builtin.debug"] = {"msg": [module.removeprefix("awx.awx."), task.pop(module)]}
     (project / "configure.yml").write_text(yaml.safe_dump([play]))
-    return run_job(ansible_bin(), folder, project, "configure.yml", yaml.safe_dump(settings), {})
+    return run_job(ansible_bin(), folder, project, "configure.yml", yaml.safe_dump(settings | IN_AWX), {})
 
 
 def calls_with(settings, folder):
@@ -142,7 +157,14 @@ def test_a_survey_is_valid_and_fits_the_argument_spec(template):
 def test_the_loader_gives_the_awx_modules_only_what_they_take(loader_calls):
     pytest.importorskip("ansible_collections.awx.awx", reason="Releases of ansible after 13 do not ship awx.awx")
     modules = ["credential_type", "execution_environment", "project", "inventory", "notification_template"]
-    modules += ["job_template", "workflow_job_template", "inventory_source", "schedule"]
+    modules += [
+        "job_template",
+        "workflow_job_template",
+        "workflow_job_template_node",
+        "role",
+        "inventory_source",
+        "schedule",
+    ]
     assert list(dict.fromkeys(name for name, _ in loader_calls)) == modules
     for name, arguments in loader_calls:
         assert ArgumentSpecValidator(module_options("awx.awx", name)).validate(arguments).error_messages == [], name
@@ -150,18 +172,19 @@ def test_the_loader_gives_the_awx_modules_only_what_they_take(loader_calls):
 
 def test_the_loader_passes_on_every_definition_unchanged(loader_calls):
     assert calls_of(loader_calls, "credential_type") == [load(AWX_FOLDER / "credential_type.yml")]
-    for call, (name, template) in zip(calls_of(loader_calls, "job_template"), JOB_TEMPLATES.items(), strict=True):
+    for call, (name, template) in zip(calls_of(loader_calls, "job_template")[:-3], JOB_TEMPLATES.items(), strict=True):
         assert (call["playbook"], call["survey_spec"]["spec"]) == (template["playbook"], template["survey"])
         assert call.get("extra_vars") == template.get("extra_vars")
         assert call.get("credentials") == (None if name == "install_ray_crd" else ["editor"])
-        launch = ("check", False) if name == "check_raycluster_drift" else ("run", True)
+        launch = ("check", False) if name.endswith("_drift") else ("run", True)
         assert (call["job_type"], call["ask_job_type_on_launch"]) == launch
         assert call["ask_variables_on_launch"] is (name != "install_ray_crd")
         assert (call["execution_environment"], call["notification_templates_error"]) == (NAME, [NAME])
 
 
 def test_the_loader_schedules_drift_checks(loader_calls):
-    hourly, daily, _ = calls_of(loader_calls, "schedule")
+    hourly, daily, folder, _ = calls_of(loader_calls, "schedule")
+    assert folder["unified_job_template"] == JOB_TEMPLATES["check_ray_drift"]["name"]
     template = JOB_TEMPLATES["check_raycluster_drift"]
     assert hourly["unified_job_template"] == template["name"]
     assert filled_survey(template, hourly["extra_data"])["raycluster_name"] == "demo"
@@ -171,7 +194,7 @@ def test_the_loader_schedules_drift_checks(loader_calls):
 
 def test_the_loader_turns_values_into_answers_that_awx_takes(loader_calls):
     schedule = calls_of(loader_calls, "schedule")[-1]
-    (template,) = (call for call in calls_of(loader_calls, "job_template") if call["job_type"] == "check")
+    template = next(call for call in calls_of(loader_calls, "job_template") if call["job_type"] == "check")
     assert set(refusals(template, TYPED_ANSWERS)) == {
         f"raycluster_{name}" for name in ("workers", "keeper", "definition", "namespace")
     }
@@ -188,39 +211,71 @@ def test_the_loader_turns_values_into_answers_that_awx_takes(loader_calls):
     }
 
 
-def test_a_workflow_applies_only_what_was_previewed_and_approved(loader_calls):
+def nodes_of(loader_calls, workflow):
+    """By identifier. AWX has to have a node before another can lead to it."""
+    nodes = {}
+    for node in calls_of(loader_calls, "workflow_job_template_node"):
+        if node["workflow_job_template"] == workflow["name"]:
+            assert {*node.get("success_nodes", ()), *node.get("failure_nodes", ())} <= nodes.keys()
+            nodes[node["identifier"]] = node
+    return nodes
+
+
+def test_a_workflow_previews_tells_the_approvers_and_then_applies(loader_calls):
     templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
     *workflows, _ = calls_of(loader_calls, "workflow_job_template")
-    assert len(workflows) == 2
+    may_approve, may_read = calls_of(loader_calls, "role")
+    assert len(workflows) == 3
     for workflow in workflows:
-        preview, approval, apply = nodes = workflow["workflow_nodes"]
-        following = [{"success_nodes": [{"identifier": node["identifier"]}]} for node in (approval, apply)]
-        assert [node.get("related") for node in nodes] == [*following, None]
-        assert [node.get("job_type") for node in nodes] == ["check", None, None]
-        assert approval["unified_job_template"]["type"] == "workflow_approval"
-        assert preview["unified_job_template"] == apply["unified_job_template"]
-        template = templates[apply["unified_job_template"]["name"]]
-        assert template["ask_job_type_on_launch"]
-        assert workflow["survey_spec"]["spec"] == template["survey_spec"]["spec"]
+        last, approval, first = nodes_of(loader_calls, workflow).values()
+        assert [node.get("success_nodes") for node in (first, approval, last)] == [["approval"], ["apply"], None]
+        assert "approval_node" in approval
+        preview, apply = (templates[node["unified_job_template"]] for node in (first, last))
+        assert [(one["job_type"], one["playbook"]) for one in (preview, apply)] == [
+            ("check", apply["playbook"]),
+            ("run", apply["playbook"]),
+        ]
+        assert (preview["notification_templates_success"], "notification_templates_success" in apply) == ([NAME], False)
+        assert workflow["name"] in may_approve["workflows"]
+        assert preview["name"] in may_read["job_templates"]
+        assert workflow["survey_spec"]["spec"] == preview["survey_spec"]["spec"] == apply["survey_spec"]["spec"]
         # A node gives no answers of its own.
-        assert not any(question["required"] for question in template["survey_spec"]["spec"])
+        assert not any(question["required"] for question in apply["survey_spec"]["spec"])
+    assert calls_of(loader_calls, "project")[0]["scm_update_on_launch"]
 
 
 def test_the_canarys_workflow_always_pauses_and_a_denial_aborts(loader_calls):
     templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
     workflow = calls_of(loader_calls, "workflow_job_template")[-1]
-    canary, approval, *ends = workflow["workflow_nodes"]
+    *ends, approval, canary = nodes_of(loader_calls, workflow).values()
     assert workflow["extra_vars"] == {"rayservice_canary": {"steps": [5], "pause": True}}
     assert "rayservice_canary" not in [question["variable"] for question in workflow["survey_spec"]["spec"]]
-    assert canary["related"] == {"success_nodes": [{"identifier": approval["identifier"]}]}
-    assert approval["related"] == {
-        "success_nodes": [{"identifier": "promote"}],
-        "failure_nodes": [{"identifier": "abort"}],
-    }
+    assert canary["success_nodes"] == [approval["identifier"]]
+    assert (approval["success_nodes"], approval["failure_nodes"]) == (["promote"], ["abort"])
     for node in ends:
-        template = templates[node["unified_job_template"]["name"]]
+        template = templates[node["unified_job_template"]]
         assert template["playbook"] == f"playbooks/{node['identifier']}_rayservice.yml"
         assert not any(question["required"] for question in template["survey_spec"]["spec"])
+
+
+def test_what_awx_lacks_is_named_once_before_any_write(tmp_path):
+    job = run_loader(
+        {**SETTINGS, "awx_credential": "edtor", "awx_approvers": "led", "awx_image_credential": 2}, tmp_path
+    )
+    assert "AWX has no credential or team named edtor or led. Nothing was changed." in job.output
+    assert (job.successful, "credential_type" in job.output) == (False, False)
+
+
+def test_the_notification_of_a_preview_has_its_plan(loader_calls):
+    (notification,) = calls_of(loader_calls, "notification_template")
+    artifacts = {"ray_plan": {"changes": ['RayCluster "demo" is changed']}, "ray_actions": [{"verb": "create"}]}
+    body = ImmutableSandboxedEnvironment(undefined=StrictUndefined).from_string(
+        notification["messages"]["success"]["body"]
+    )
+    sent = json.loads(
+        body.render(job={"id": 7, "name": "Preview", "artifacts": artifacts}, url="https://example.org/7")
+    )
+    assert (sent["changes"], sent["actions"]) == (artifacts["ray_plan"]["changes"], artifacts["ray_actions"])
 
 
 def test_the_inventory_source_is_the_shipped_file(loader_calls):
@@ -262,8 +317,8 @@ def test_by_default_a_launch_can_give_only_what_a_survey_asks(tmp_path):
     settings = {key: SETTINGS[key] for key in ("awx_project_url", "awx_credential")}
     calls = calls_with({**settings, "awx_drift_checks": DRIFT_CHECKS[:2]}, tmp_path / "asked")
     templates = [*calls_of(calls, "job_template"), *calls_of(calls, "workflow_job_template")]
-    assert [call["ask_variables_on_launch"] for call in templates] == [False] * (len(JOB_TEMPLATES) + 3)
-    (drift,) = (call for call in templates if call.get("job_type") == "check")
+    assert [call["ask_variables_on_launch"] for call in templates] == [False] * (len(JOB_TEMPLATES) + 7)
+    drift = next(call for call in templates if call.get("job_type") == "check")
     assert [refusals(drift, schedule["extra_data"]) for schedule in calls_of(calls, "schedule")] == [[], []]
 
     refused = run_loader({**settings, "awx_drift_checks": DRIFT_CHECKS}, tmp_path / "unasked")

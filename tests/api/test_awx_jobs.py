@@ -74,6 +74,7 @@ def test_drift_fails_the_job_and_is_published_without_a_write(awx, run, kube, au
     assert drifted.artifacts["ray_drifted"] is True
     assert "Pod" in [action["kind"] for action in drifted.artifacts["ray_actions"]]
     assert drifted.artifacts["ray_error"].startswith("RayCluster demo has drifted.")
+    assert "containers[ray-head].image" in drifted.artifacts["ray_error"]
 
     del manifest["metadata"]["annotations"]  # Outside AWX, extra variables are templates.
     without_check_flag = playbook("check_raycluster_drift", check_rc=False, raycluster_definition=manifest)

@@ -87,7 +87,8 @@ def workers(stage, cluster):
 def test_a_fleet_is_deployed_behind_a_canary_and_checked_for_drift(fleet, dev, prod):
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}
     dev.kube.create(quota)
-    assert failed_hosts(fleet("deploy_raycluster", ray_serial="1,100%")) == ["sandbox"]
+    on_awx = {"awx_job_id": 7, "ray_hosts": "dev,prod", "ray_serial": "1,100%"}
+    assert failed_hosts(fleet("deploy_raycluster", **on_awx)) == ["sandbox"]
     assert prod.audit.requests() == []
     # In a batch of two, so that one half of it succeeds.
     stopped = fleet("deploy_raycluster", ray_serial="2,100%")
@@ -153,3 +154,10 @@ def test_every_playbook_runs_over_ray_hosts():
         (play,) = yaml.safe_load(path.read_text())
         assert (play["hosts"], play["serial"]) == ("{{ _ray_hosts }}", "{{ _ray_serial }}"), path.name
         assert "set_stats" not in path.read_text(), f"{path.name} has to publish through tasks/publish.yml"
+
+
+def test_on_awx_a_canary_is_not_left_to_the_alphabet(playbook):
+    on_awx = {"awx_job_id": 7, "ray_hosts": "fleet", "ray_serial": "1,100%"}
+    refused = playbook("deploy_raycluster", "--inventory=examples/fleet/inventory.yml", check_rc=False, **on_awx)
+    assert refused.rc != 0
+    assert "ray_serial would start with inference" in refused.output

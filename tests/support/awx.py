@@ -85,12 +85,25 @@ class Awx:
         shutil.copytree(PROJECT_ROOT, self.project, symlinks=True, ignore=not_in_git)
 
     def launch(
-        self, playbook: str, *, succeeds: bool = True, check: bool = False, template_vars: Any = None, **answers: str
+        self,
+        playbook: str,
+        *,
+        succeeds: bool = True,
+        check: bool = False,
+        template_vars: Any = None,
+        workflow: Any = None,
+        **answers: str,
     ) -> Job:
-        """Launch the playbook's job template. `template_vars` are as if an administrator had edited it."""
+        """Launch the playbook's job template. `template_vars` are as if an administrator had edited it.
+
+        As a node, it has a `workflow`: the artifacts so far, and the workflow's own variables.
+        """
         __tracebackhide__ = True
         template = JOB_TEMPLATES[playbook]
-        variables = {**template.get("extra_vars", {}), **(template_vars or {})}
+        artifacts, of_workflow = workflow or ({}, {})
+        # In AWX's order of precedence. The answers come last, since they are the workflow's.
+        variables = {**template.get("extra_vars", {}), **(template_vars or {}), **artifacts, **of_workflow}
+        variables = {name: value for name, value in variables.items() if name not in filled_survey(template, answers)}
         lines = [f"{name}: {json.dumps(value)}" for name, value in variables.items()]
         # AWX keeps Jinja in an answer literal.
         lines += [f"{name}: !unsafe {json.dumps(text)}" for name, text in filled_survey(template, answers).items()]
