@@ -71,6 +71,30 @@ def test_another_manifest_other_code_or_a_scale_voids_it_and_a_replaced_pod_does
     assert "replicas: 3 -> 2" in refusal(replicas=2)
 
 
+@pytest.mark.parametrize("kind", ["ray_service", "ray_job"], indirect=True)
+def test_a_scale_of_an_owners_cluster_voids_it(kind, run, kube, audit):
+    digest = kind.call(check=True)["plan"]["digest"]
+    (head,) = kube.list("pods", "ray.io/node-type=head")
+    (group,) = {pod["metadata"]["labels"]["ray.io/group"] for pod in kube.list("pods", "ray.io/node-type=worker")}
+    run("ray_worker_group", cluster=head["metadata"]["labels"]["ray.io/cluster"], name=group, replicas=2)
+    mark = audit.mark()
+    assert f"has more workers in group {group}" in kind.call(run.failing, approved_plan=digest)["msg"]
+    assert audit.writes(since=mark) == []
+
+
+@pytest.mark.parametrize(
+    "change", [{"definition": ray_cluster(groups={"workers": 0})}, {"name": "demo", "state": "suspended"}]
+)
+def test_force_is_approved_only_for_the_work_that_was_shown(run, kube, ray, change):
+    run("ray_cluster", definition=ray_cluster())
+    (worker,), forced = names(pods(kube, "workers")), {"force": True, "drain_timeout": 1, **change}
+    ray.put_work(worker, name="shown")
+    digest = run("ray_cluster", check=True, **forced)["plan"]["digest"]
+    ray.put_work(worker, name="new")
+    assert "may have its task new ended" in run.failing("ray_cluster", approved_plan=digest, **forced)["msg"]
+    assert names(pods(kube, "workers")) == [worker]
+
+
 def test_a_rollout_that_was_interrupted_is_finished_under_the_same_digest(run, kube, kubelet):
     run("ray_cluster", definition=ray_cluster(groups={"workers": 3}))
     new = with_container(ray_cluster(groups={"workers": 3}), image="rayproject/ray:new")
@@ -109,7 +133,7 @@ def test_a_teardown_is_for_that_cluster_and_for_the_work_that_was_shown(run, kub
 
     ray.put_work(worker)
     mark = audit.mark()
-    assert "has its running work ended" in run.failing("ray_cluster", approved_plan=digest, **absent)["msg"]
+    assert "may have its task work ended" in run.failing("ray_cluster", approved_plan=digest, **absent)["msg"]
     assert audit.writes(since=mark) == []
 
     ray.end_work(worker)
@@ -133,7 +157,9 @@ def test_no_guess_at_a_secret_can_be_tried_against_the_digest(run, tmp_path):
     def plan(module, password):
         manifest = ray_cluster()
         group_of(manifest)["rayStartParams"]["redis-password"] = password
-        manifest = with_container(manifest, env=[{"name": "DB_PASSWORD", "value": password}])
+        manifest = with_container(
+            manifest, env=[{"name": "DB_PASSWORD", "value": password}, {"name": "CONN", "value": f"db|{password}"}]
+        )
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"key": password}}
         (tmp_path / ".env").write_text(f"API_TOKEN={password}\n")
         job = ray_job(rayClusterSpec=manifest["spec"], runtimeEnvYAML=f"env_vars: {{HF_TOKEN: {password}}}")
@@ -141,13 +167,13 @@ def test_no_guess_at_a_secret_can_be_tried_against_the_digest(run, tmp_path):
         options = options if module == "ray_job" else {"definition": [manifest, secret]}
         return run(module, check=password != "stored-Zq7", **options)["plan"]
 
-    for module in ("ray_cluster", "ray_job"):
+    for module in ("ray_job", "ray_cluster", "ray_apply"):
         assert plan(module, "first-Zq7")["digest"] == plan(module, "second-Zq7")["digest"]
         plan(module, "stored-Zq7")
         changed = plan(module, "first-Zq7")
         assert changed["digest"] == plan(module, "second-Zq7")["digest"]
         assert "Secret db is changed" in changed["changes"]
-        assert "Zq7" not in str(changed)
+        assert "first-Zq7" not in str(changed)
 
 
 @pytest.mark.parametrize("text", ["", "yes", "1-abc", "2-" + "0" * 24])

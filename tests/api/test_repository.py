@@ -145,6 +145,41 @@ def test_pruning_touches_nothing_outside_the_set(run, folder, kube):
     assert "ConfigMap needed is not pruned, since RayCluster outside needs it." in result["warnings"]
 
 
+def test_what_is_spared_keeps_what_it_needs(run, folder, kube, account, server):
+    rbac, name = {"apiVersion": "rbac.authorization.k8s.io/v1"}, {"name": kube.namespace}
+    role = {
+        **rbac,
+        "kind": "Role",
+        "metadata": name,
+        "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}],
+    }
+    binding = {
+        **rbac,
+        "kind": "RoleBinding",
+        "metadata": name,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", **name},
+    }
+    token = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "demo"},
+        "stringData": {"auth_token": "a-token"},
+    }
+    cluster = reading("settings", ray_cluster(authOptions={"mode": "token"}))
+    folder.put(a_binding=binding, goes=[role, cluster, token, config_map("settings")])
+    run("ray_apply", src=folder.src, kubeconfig=account("admin").kubeconfig, keeper=False, **PRUNE)
+    priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": name, "value": 1}
+    everywhere = {"src": folder.src, "kubeconfig": server.kubeconfig, "keeper": False, **PRUNE}
+    run("ray_apply", definition=[priority], **everywhere)
+    run("ray_job", definition=ray_job(**ON_DEMO), wait=False)
+    folder.remove("goes")
+
+    result = run("ray_apply", force=True, **everywhere)
+
+    assert result["left"] == ["RayCluster demo", f"Role {kube.namespace}", "ConfigMap settings", "Secret demo"]
+    assert (result["changed"], bool(kube.get("priorityclasses", kube.namespace))) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [(None, "no manifest to apply"), ("", "holds no manifest"), ("kind: [", "b.yaml"), ("just: words", "b.yaml")],
@@ -193,9 +228,24 @@ def test_a_job_that_has_ended_is_run_again_only_if_it_has_changed(run, folder, r
     run("ray_apply", src=folder.src, **PRUNE)
     assert (run("ray_apply", src=folder.src, **PRUNE)["changed"], len(ray.submissions)) == (False, 1)
 
-    folder.put(job=ray_job("false", **ON_DEMO, **strategy))
+    run("ray_apply", src=[f"{folder.path}/demo.yaml"], set="ml")
+    folder.put(demo=ray_cluster(suspend=policy == "DeleteSelf"))
+    run("ray_apply", src=folder.src, **PRUNE)
+    assert len(ray.submissions) == 1
+
+    folder.put(demo=ray_cluster(suspend=False), job=ray_job("false", **ON_DEMO, **strategy))
     run("ray_apply", src=folder.src, **PRUNE)
     assert len(ray.submissions) == 2
+
+
+def test_a_job_that_deletes_itself_runs_once_its_cluster_has_come_up(run, folder, kubelet, ray):
+    strategy = {"onSuccess": {"policy": "DeleteSelf"}, "onFailure": {"policy": "DeleteSelf"}}
+    folder.put(demo=ray_cluster(), job=ray_job(**ON_DEMO, deletionStrategy=strategy))
+    kubelet.start_pods = False
+    run.failing("ray_apply", src=folder.src, wait_timeout=1, **PRUNE)
+    kubelet.start_pods = True
+    run("ray_apply", src=folder.src, **PRUNE)
+    assert len(ray.submissions) == 1
 
 
 def test_one_digest_covers_the_set(run, folder, audit):

@@ -33,7 +33,15 @@ def repository_of(folder, files, namespace=None):
         ({"kustomization.yaml": "resources: [a.yaml]"}, []),
         ({"below/B.YML": OTHER}, ["other"]),
         ({"b.json": json.dumps({"apiVersion": "v1", "kind": "List", "items": [config_map("b")]})}, ["b"]),
-        ({"job.yaml": WITH_CODE, "code/settings.yaml": "rate: 1", "code/broken.json": "{"}, ["job"]),
+        (
+            {
+                "job.yaml": WITH_CODE,
+                "code/settings.yaml": "rate: 1",
+                "code/broken.json": "{",
+                "code/b.json": json.dumps(config_map("b")),
+            },
+            ["job"],
+        ),
     ],
 )
 def test_what_a_folder_holds(tmp_path, files, more):
@@ -46,6 +54,11 @@ def test_what_a_folder_holds(tmp_path, files, more):
     ("files", "words"),
     [
         ({"b.yaml": OLDER}, "b.yaml: RayCluster demo: is also in .*a.yaml, and differs"),
+        (
+            {"job.yaml": WITH_CODE.replace("working_dir: code", "working_dir: .")},
+            "a.yaml: is in .*, which is a working_dir",
+        ),
+        ({"b.yaml": OTHER.replace("name: other", "name: a/../b")}, "metadata.name: is missing or not valid"),
         ({"b.yaml": "rate: 1"}, "b.yaml: document 1: is not a Kubernetes object"),
         ({"b.yaml": OTHER.replace("kind: RayCluster", "kind: raycluster")}, "b.yaml: .*Write RayCluster"),
         ({"b.yaml": OTHER.replace("name: other", "name: other\n  namespace: prod")}, "is in namespace prod"),

@@ -33,4 +33,4 @@ RELEASED = {"url": "http://a", "release": {"state": "paused"}}
     ],
 )
 def test_a_summary_has_the_documented_artifacts(summarise, result, artifacts):
-    assert summarise({**result, "actions": []})["summary"] == artifacts
+    assert summarise({**result, "actions": [], "plan": {"changes": []}})["summary"] == artifacts

@@ -7,10 +7,11 @@ import time
 from .._common.errors import RayOpsError
 from .._common.objects import MANAGER, Json, owner_in
 from .._engine.actions import ActionLog
-from .._engine.context import no_changes, no_cluster_to_change
+from .._engine.context import Context, no_changes, no_cluster_to_change
 from .._engine.diff import diff_line
 from .._engine.objects.live import write_objects
 from .._engine.objects.plan import ObjectChange
+from .._engine.plan_items import items_of_actions
 from .._keeper.install import keeper_owners, plan_keeper
 from .._keeper.start import KeeperStart
 from .._kinds.raycluster.crd import CRD_NAME, apply_crd, await_crd
@@ -36,7 +37,7 @@ def ray_crd(session: Session) -> Json:
         )
     if not session.check_mode:
         session.until_done(lambda: await_crd(client, since, present=present, foreign=foreign))
-    context.diff = _lines(context.log)
+    _describe(session, context)
     return {}
 
 
@@ -66,7 +67,7 @@ def ray_keeper(session: Session) -> Json:
 
     is_assigned = session.until_done(install)
     kept = [name for name, record in targets.items() if record.has_keeper]
-    context.diff = _lines(context.log)
+    _describe(session, context)
     if (kept or is_assigned) and params["wait"] and not session.check_mode:
         session.until_done(KeeperStart(context, params["wait_timeout"], is_asked_for=True).run_pass)
     return {"clusters": kept}
@@ -107,6 +108,11 @@ def _chosen(
             "have it. Deploy one first, or name those that have opted out in clusters."
         )
     return undecided
+
+
+def _describe(session: Session, context: Context) -> None:
+    context.diff = _lines(context.log)
+    context.plan.add(items_of_actions(context.log.to_json()) if session.check_mode else ())
 
 
 def _lines(log: ActionLog) -> str:

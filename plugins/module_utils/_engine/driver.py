@@ -40,7 +40,7 @@ def begin(
         aside.notes.append(f"The steps of {title_of(record)} can be planned only once its cluster runs.")
     else:
         describe(make_kind(aside, record), preview)
-    context.plan.add(items_of(proposal, aside.log.to_json()))
+    context.plan.add([*items_of(proposal, aside.log.to_json()), *make_kind(aside, record).plan_items()])
     refuse_taken_names(preview.generated, proposal.written(client))
     context.diff = describe_edit(proposal, client.namespace, aside.log.to_json())
     if check_mode:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic
 
@@ -15,6 +15,7 @@ from .._store.record import AnyRecord
 from .._store.records import write_record
 from .context import Context, Superseded, Wait
 from .operation import FAILED, WHOLE, operations_of
+from .plan import Item
 
 if TYPE_CHECKING:
     from .step import Step
@@ -75,6 +76,10 @@ class Kind(Generic[AnyRecord]):
 
     def take(self, step: Step) -> Wait | None:
         return step.apply(self)
+
+    def plan_items(self) -> Iterator[Item]:
+        """What a run's plan has to show beside the edit of the record."""
+        return iter(())
 
     def conclude(self, wait: Wait | None) -> Wait | None:
         """The last word on a pass."""

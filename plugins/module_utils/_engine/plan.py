@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._common.errors import Interrupted, RayOpsError
-from .._common.redact import redacted
+from .._common.redact import Scrubber, redacted, secrets_in
 
 _DIGEST = re.compile(r"1-([0-9a-f]{24})((?:-[0-9a-f]{8}(?:x[0-9]{1,9})?)*)")
 _MOST_LINES = 60
@@ -75,6 +75,7 @@ class RunPlan:
         #: By cluster, the Pods that it needs beyond what it has, by their `usage_source`.
         self.new_pods: dict[str, Counter[str]] = {}
         self._request: dict[str, str] = {}
+        self._scrubber = Scrubber()
 
     def aside(self) -> RunPlan:
         """For an owner's edits of its clusters, which follow from its own."""
@@ -84,15 +85,17 @@ class RunPlan:
 
     def asks(self, part: str, value: object) -> None:
         """With its secrets hidden, since a guess could be tried against the digest."""
+        self._scrubber.add(secrets_in(value))
         self._request[part] = _hash(redacted(value))
 
     def asked(self, part: str) -> str:
-        """A digest of that part of the request."""
-        return self._request[part][:24]
+        """A digest of that part of the request; empty if it has none."""
+        return self._request.get(part, "")[:24]
 
     def add(self, items: Iterable[Item]) -> None:
         """Before they are carried out. Raises NotApproved."""
-        items = list(items)
+        hide = self._scrubber.scrub
+        items = [item._replace(identity=hide(item.identity), lines=hide(list(item.lines))) for item in items]
         self.items.update({item.key: item for item in items})
         self.check(items)
 

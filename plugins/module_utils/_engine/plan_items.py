@@ -19,6 +19,7 @@ from .proposal import Proposal
 
 #: The fields of a state that options set.
 _OPTIONS = ("restarts", "recovery", "options", "artifacts", "release", "smoke_test")
+_DONE = {"create": "is created", "update": "is changed", "delete": "is removed"}
 _PACKAGE = re.compile(r"gcs://[\w.-]+\.zip")
 
 
@@ -53,10 +54,16 @@ def items_of_documents(others: Iterable[ObjectChange]) -> Iterator[Item]:
             yield from _edit(title, change.live["metadata"]["uid"], *before_and_after(change))
 
 
+def items_of_actions(actions: Iterable[Json]) -> Iterator[Item]:
+    """For a module that writes only plain objects, which have fixed names."""
+    for action in (action for action in actions if action["verb"] in _DONE and action["kind"] != "Pod"):
+        yield from (Item(f"{action['kind']} {name}", _DONE[action["verb"]]) for name in action["names"])
+
+
 def _edit(title: str, base: object, before: Json, after: Json) -> Iterator[Item]:
     paths = [change.path for change in changes(before, after)]
     if paths:
-        values = _PACKAGE.sub("", json.dumps([*changes(_public(before), _public(after))], sort_keys=True, default=str))
+        values = json.loads(_PACKAGE.sub("", json.dumps([*changes(_public(before), _public(after))], default=str)))
         lines = field_lines(
             {**before, "code": "as stored"}, {**after, "code": "changed" if "code" in paths else "as stored"}
         )

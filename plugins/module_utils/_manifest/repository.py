@@ -16,9 +16,10 @@ from .mistaken import warn_of_placeholders
 from .parse import parse_documents
 from .schema import as_text
 from .sources import File
+from .syntax import is_dns_name
 
 #: By the field that names one, the kinds that have to be there before a Pod or a job.
-_NAMED_BY = {
+_NAMED_BY: dict[object, str] = {
     **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "ConfigMap"),
     **dict.fromkeys(("secret", "secretName", "secretRef", "secretKeyRef", "imagePullSecrets"), "Secret"),
     **dict.fromkeys(("serviceAccountName", "serviceAccount"), "ServiceAccount"),
@@ -26,6 +27,8 @@ _NAMED_BY = {
     "priorityClassName": "PriorityClass",
     "runtimeClassName": "RuntimeClass",
     "clusterSelector": "RayCluster",
+    # These say the kind themselves.
+    **dict.fromkeys(("roleRef", "subjects"), ""),
 }
 #: Those that expose or guard a cluster, which its checks have to see.
 _ABOUT_A_CLUSTER = ("Service", "Ingress", "Route", "HTTPRoute", "PodDisruptionBudget")
@@ -65,10 +68,17 @@ class Repository:
         #: Those that hold no document.
         self.empty_files: list[str] = []
         self._findings = Findings()
-        code = [folder for file in files for folder in _code_folders(file)]
+        code = {folder for file in files for folder in _code_folders(file)}
         for file in files:
-            if file.has_objects or not any(f"{file.folder}/".startswith(folder) for folder in code):
+            holder = next((folder for folder in code if f"{file.folder}/".startswith(folder)), None)
+            if not holder:
                 self._add(file)
+            elif any(_is_ray(document) for document in file.documents):
+                self._findings.refuse(
+                    file.label,
+                    f"is in {holder}, which is a working_dir, so any edit of it would count as new code. Move the "
+                    "code to a folder of its own.",
+                )
         self.namespace = self._one_namespace(namespace)
         self.warnings = self._findings.conclude()
         self._by_name = {(ref.kind, ref.name): entry for ref, entry in self.entries.items() if not entry.is_ray}
@@ -78,8 +88,8 @@ class Repository:
                 self._about.setdefault(name, []).append(entry)
 
     def others_of(self, entry: Entry) -> list[Entry]:
-        """The other documents that are applied along with one of the four kinds. A Secret of its name is its token."""
-        needed = {*needs_of(entry.document), ("Secret", entry.ref.name)} & self._by_name.keys()
+        """The other documents that are applied along with one of the four kinds."""
+        needed = needs_of(entry.document) & self._by_name.keys()
         return [*(self._by_name[key] for key in sorted(needed)), *self._about.get(entry.ref.name, ())]
 
     def _add(self, file: File) -> None:
@@ -89,8 +99,9 @@ class Repository:
             entries = [Entry(Ref.of(one), one, file) for one in _readable(load_others(list(file.documents), findings))]
             for document in (one for one in file.documents if one["kind"] in RAY_KINDS):
                 entries.append(Entry(Ref("ray.io/v1", document["kind"], metadata_of(document, "name")), document, file))
-                if not entries[-1].ref.name:
-                    findings.refuse(f"{document['kind']} metadata.name", "is missing. Add it.")
+                if not is_dns_name(entries[-1].ref.name):
+                    advice = "is missing or not valid. Use lower-case letters, digits and hyphens."
+                    findings.refuse(f"{document['kind']} metadata.name", advice)
             warn_of_placeholders([entry.document for entry in entries if file.folder], findings)
         if not (file.documents or file.problems or file.warnings):
             self.empty_files.append(file.label)
@@ -116,18 +127,28 @@ class Repository:
         return namespace
 
 
-def needs_of(value: Any) -> set[tuple[str, str]]:
-    """The kind and the name of each object that a document refers to."""
-    needs: set[tuple[str, str]] = set()
+def needs_of(document: Json) -> set[tuple[str, str]]:
+    """The kind and the name of each object that it refers to. A Secret of a cluster's name is its token."""
+    token = [("Secret", metadata_of(document, "name"))] if _is_ray(document) else []
+    return {*_references_in(document), *token}
+
+
+def _references_in(value: Any) -> Iterator[tuple[str, str]]:
     for key, item in (
         value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list) else ()
     ):
-        kind = _NAMED_BY.get(key) if isinstance(key, str) else None
-        for one in (item if isinstance(item, list) else [item]) if kind else ():
-            name = as_text(one.get("name") or one.get("ray.io/cluster") if isinstance(one, Mapping) else one)
-            needs.update([(kind, name)] if kind and name else ())
-        needs |= needs_of(item)
-    return needs
+        for one in (item if isinstance(item, list) else [item]) if key in _NAMED_BY else ():
+            fields = one if isinstance(one, Mapping) else {"name": one}
+            kind, name = (
+                _NAMED_BY[key] or as_text(fields.get("kind")),
+                fields.get("name") or fields.get("ray.io/cluster"),
+            )
+            yield from [(kind, str(name))] if kind and name else ()
+        yield from _references_in(item)
+
+
+def _is_ray(document: Any) -> bool:
+    return isinstance(document, Mapping) and document.get("kind") in RAY_KINDS
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -155,10 +176,10 @@ def _code_folders(file: File) -> Iterator[str]:
 
 
 def _working_dirs(value: Any) -> Iterator[str]:
-    """Not the manifest's own folder or one above it, where a broken manifest would then pass for code."""
     if isinstance(value, Mapping):
-        path = as_text(value.get("working_dir")) or "."
-        yield from [path] if os.path.normpath(path).strip("./") and not os.path.isabs(path) else []
+        path = as_text(value.get("working_dir"))
+        # An absolute one is in the image.
+        yield from [path] if path and not os.path.isabs(path) else []
         yield from _working_dirs(list(value.values()))
     elif isinstance(value, (list, tuple)):
         for item in value:

@@ -28,10 +28,6 @@ class File(NamedTuple):
     problems: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
-    @property
-    def has_objects(self) -> bool:
-        return any(isinstance(one, Mapping) and "apiVersion" in one and "kind" in one for one in self.documents)
-
 
 def read_sources(paths: Sequence[str], read_file: Callable[[str], bytes]) -> list[File]:
     """A file that two of the paths lead to is read once."""

@@ -71,7 +71,7 @@ class LocalCode(NamedTuple):
         return any(map(secrets_in, [self.runtime_env, *self._settings()]))
 
     def public_digest(self) -> str:
-        """Of all but its credentials, so that no guess at one can be tried against it."""
+        """Without the credentials in its settings, so that no guess at one can be tried against it. Code is whole."""
         if not self.has_credentials():
             return self.digest
         scrubber, working_dir = Scrubber(secrets_in([self.runtime_env, *self._settings()])), self.working_dir
@@ -82,7 +82,7 @@ class LocalCode(NamedTuple):
             with zipfile.ZipFile(io.BytesIO(self.uploads[working_dir])) as zipped:
                 for name in sorted(zipped.namelist()):
                     text = zipped.read(name).decode(errors="surrogateescape")
-                    hidden = scrubber.scrub(redacted(text) if len(text) <= _MOST_SETTINGS_BYTES else text)
+                    hidden = scrubber.scrub(text) if _SETTINGS.search(name) else text
                     parts += [name.encode(), hidden.encode(errors="surrogateescape")]
         return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()[:32]
 

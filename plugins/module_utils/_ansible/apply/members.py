@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+import threading
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from ..._common.errors import RayOpsError
@@ -23,8 +24,8 @@ from ..._store.records import list_jobs, list_records, read_record
 from ..._store.sets import Member, StoredSet, read_sets, write_set
 
 _RECORDS: dict[str, type[Record]] = {kind.KIND: kind for kind in (ClusterRecord, JobRecord, ServiceRecord, CronRecord)}
-#: With one of these goes much that no set has, so they are no members.
-_NEVER_PRUNED = ("Namespace", "CustomResourceDefinition")
+#: Before a job's request, until the job is known to have been stored.
+_BEGUN = "?"
 
 
 class Members:
@@ -32,7 +33,9 @@ class Members:
         """It only reads."""
         sets = read_sets(client)
         self.stored = sets.pop(name, StoredSet(name, {}, {}))
-        self._wanted = [ref for ref in repository.entries if ref.kind not in _NEVER_PRUNED]
+        if self.stored.ref in repository.entries:
+            raise RayOpsError(f"ConfigMap {self.stored.ref.name} is the set's own record. Rename it, or the set.")
+        self._wanted = [ref for ref in repository.entries if _is_of_the_namespace(client, ref)]
         # Another version of an API has the same objects.
         staying = {_key(ref) for ref in (*repository.entries, *(ref for one in sets.values() for ref in one.members))}
         gone = {ref: one.uid for ref, one in self.stored.members.items() if _key(ref) not in staying}
@@ -43,15 +46,24 @@ class Members:
         self.doubtful = [ref for ref, uid in gone.items() if uids[ref] and not uid]
         #: Those of the repository that exist.
         self.uids = {ref: uids[ref] for ref in self._wanted if uids[ref]}
+        #: By job that deletes itself, what was started last.
+        self._started = {ref: one.started for ref, one in self.stored.members.items() if one.started}
+        self._lock = threading.Lock()
 
-    def has_run(self, ref: Ref, request: str) -> bool:
-        """Of a job that deletes itself."""
-        return ref not in self.uids and self.stored.members.get(ref, Member()).started == request
+    def has_run(self, ref: Ref, request: str) -> bool | None:
+        """Of a job that deletes itself. None if a run was interrupted just as it started that."""
+        started = "" if ref in self.uids else self._started.get(ref)
+        return None if started == _BEGUN + request else started == request
 
-    def store(self, client: Client, log: ActionLog, started: Mapping[Ref, str], *, check_mode: bool = False) -> None:
-        """`started` has the jobs that delete themselves, each with its request."""
-        members = {ref: Member(self.uids.get(ref, ""), started.get(ref, "")) for ref in self._wanted}
-        members.update({ref: Member(uid) for ref, uid in self.left.items()})
+    def note_start(self, client: Client, ref: Ref, request: str, *, is_certain: bool) -> None:
+        """An empty `request` says that it has not started after all."""
+        with self._lock:
+            self._started[ref] = request if is_certain or self._started.get(ref) == request else _BEGUN + request
+            self.store(client, ActionLog())
+
+    def store(self, client: Client, log: ActionLog, *, check_mode: bool = False) -> None:
+        uids = {**dict.fromkeys(self._started, ""), **dict.fromkeys(self._wanted, ""), **self.uids, **self.left}
+        members = {ref: Member(uid, self._started.get(ref, "")) for ref, uid in uids.items()}
         if members == self.stored.members:
             return
         is_new, target = not self.stored.metadata, self.stored._replace(members=members)
@@ -65,14 +77,14 @@ class Members:
         if not any(target.ref.name in action["names"] for action in log.to_json()):
             log.add("create" if is_new else "update", "ConfigMap", MISSING if is_new else CHANGED, target.ref.name)
 
-    def note(self, client: Client, applied: Collection[Ref], removed: Collection[Ref]) -> None:
+    def note(self, client: Client, applied: Collection[Ref]) -> None:
         """After a run. An object that it has not touched is the same, or else no concern of the set's."""
         found = uids_of(client, [ref for ref in self._wanted if ref in applied or ref not in self.uids])
         self.uids = {ref: uid for ref, uid in {**self.uids, **found}.items() if uid}
-        self.forget(removed)
 
-    def forget(self, removed: Collection[Ref]) -> None:
+    def note_pruning(self, removed: Collection[Ref]) -> None:
         self.left = {ref: uid for ref, uid in self.left.items() if ref not in removed}
+        self._started = {ref: one for ref, one in self._started.items() if ref in self.left or ref in self._wanted}
 
 
 def users_of(client: Client, left: Collection[Ref], repository: Repository) -> dict[Ref, str]:
@@ -86,10 +98,15 @@ def users_of(client: Client, left: Collection[Ref], repository: Repository) -> d
         Ref("ray.io/v1", one.KIND, one.name): one.document for one in records if not one.metadata.get("ownerReferences")
     }
     documents.update({ref: entry.document for ref, entry in repository.entries.items()})
+    documents.update(read_objects(client, (), [ref for ref in left if ref.kind not in _RECORDS]))
     users: dict[Ref, str] = {}
-    for ref, document in documents.items():
-        needed = set() if ref in left else needs_of(document)
-        users.update({one: f"{ref.kind} {ref.name}" for one in left if (one.kind, one.name) in needed})
+    staying = [ref for ref in documents if ref not in left]
+    # What is spared stays too, and is added to the list as that is read.
+    for ref in staying:
+        needed = needs_of(documents.get(ref, {}))
+        spared = [one for one in left if (one.kind, one.name) in needed and one not in users]
+        users.update(dict.fromkeys(spared, f"{ref.kind} {ref.name}"))
+        staying += spared
     return users
 
 
@@ -104,6 +121,12 @@ def _uid(client: Client, ref: Ref) -> str:
         record = read_record(client, _RECORDS[ref.kind], ref.name)
         return record.uid if record else ""
     return "".join(obj["metadata"]["uid"] for obj in read_objects(client, (), [ref]).values())
+
+
+def _is_of_the_namespace(client: Client, ref: Ref) -> bool:
+    """Any other may be in another namespace's set too, or hold much that no set has. So it is never pruned."""
+    resource = None if ref.kind in _RECORDS else client.resource(ref.api_version, ref.kind)
+    return not resource or resource.namespaced
 
 
 def _key(ref: Ref) -> tuple[str, str, str]:

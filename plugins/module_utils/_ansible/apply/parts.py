@@ -22,6 +22,8 @@ from ..services import ray_service
 from ..session import Session
 from .part import Part
 
+_WORK_OR_DATA = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "PersistentVolumeClaim")
+
 
 def _ray_job(session: Session) -> Json:
     """How a job ends is no failure of the run that has started it, nor of every later one."""
@@ -54,6 +56,11 @@ def parts_of(repository: Repository, params: Json) -> Iterator[Part]:
         elif entry.ref not in taken:
             documents = [one.document for one in {one.ref: one for one in (*namespaces, entry)}.values()]
             yield Part(entry.ref, partial(_apply_documents, documents), {}, entry.file.label)
+
+
+def without_its_job(part: Part) -> Part:
+    """Only the documents that go along with it."""
+    return part._replace(work=partial(_apply_documents, part.options["definition"][1:]), options={})
 
 
 def removal_of(ref: Ref, uid: str, params: Json) -> Part:
@@ -96,7 +103,9 @@ def _remove_document(ref: Ref, uid: str, session: Session) -> Json:
     context = session.connect()
     live = {key: obj for key, obj in read_objects(context.client, (), [ref]).items() if obj["metadata"]["uid"] == uid}
     changes = plan_objects((), live)
-    context.plan.add(Item(f"{ref.kind} {ref.name}", "is removed", uid, ends_work=_holds_data(ref)) for _ in changes)
+    context.plan.add(
+        Item(f"{ref.kind} {ref.name}", "is removed", uid, ends_work=_is_a_loss(one)) for one in live.values()
+    )
     context.diff = describe_documents(changes)
     for change in changes if session.check_mode else ():
         try_object(context.client, change)
@@ -105,5 +114,5 @@ def _remove_document(ref: Ref, uid: str, session: Session) -> Json:
     return {}
 
 
-def _holds_data(ref: Ref) -> bool:
-    return ref.kind in ("PersistentVolumeClaim", "PersistentVolume")
+def _is_a_loss(live: Json) -> bool:
+    return bool(live.get("status", {}).get("active")) if live["kind"] == "Job" else live["kind"] in _WORK_OR_DATA

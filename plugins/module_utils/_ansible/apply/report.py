@@ -39,7 +39,7 @@ def refuse_failed_previews(previews: Sequence[Outcome]) -> None:
         )
 
 
-def report(context: Context, outcomes: Sequence[Outcome], left: Sequence[Ref]) -> Json:
+def report(context: Context, outcomes: Sequence[Outcome], left: Sequence[Ref], *, prunes: bool) -> Json:
     """Raises PartsFailed, with the result, if one has."""
     context.log.extend(_all_actions(outcomes))
     context.diff = "".join(dict.fromkeys(outcome.diff for outcome in outcomes))
@@ -48,7 +48,7 @@ def report(context: Context, outcomes: Sequence[Outcome], left: Sequence[Ref]) -
         context.notes += outcome.notes if outcome.actions or not outcome.result else ()
     pruned = {outcome.part.ref for outcome in outcomes if not outcome.error}
     staying = [f"{ref.kind} {ref.name}" for ref in left if ref not in pruned]
-    if staying:
+    if staying and not prunes:
         context.warnings.append(
             f"These have left the set, and are still there: {listed(staying, 20)}. prune removes them."
         )
@@ -60,7 +60,7 @@ def report(context: Context, outcomes: Sequence[Outcome], left: Sequence[Ref]) -
     }
     if failed := [outcome for outcome in outcomes if outcome.error]:
         lines = [
-            f"{len(failed)} of {plural(len(outcomes), 'object')} failed, and the others were applied:",
+            f"Of {plural(len(outcomes), 'object')}, {len(failed)} could not be applied:",
             *_errors(failed),
         ]
         raise PartsFailed("\n".join(lines), result)
@@ -98,7 +98,7 @@ def _drift(outcomes: Sequence[Outcome], objects: Sequence[Json]) -> list[str]:
         fields = [
             line[2:].partition(":")[0] for item in outcome.plan.items.values() for line in item.lines if line[0] == "~"
         ]
-        actions = [f"{one['verb']} {plural(one['count'], one['kind'])}" for one in outcome.actions]
+        actions = [*dict.fromkeys(f"{one['verb']} {one['kind']}" for one in outcome.actions)]
         if described["outcome"] in ("changed", "removed"):
             lines.append(f"{outcome.part.title} differs: {listed(fields or actions)}")
         status = (_shown(outcome) or {}).get("status", {})

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..._common.errors import RayOpsError
 from ..._common.objects import Json, Ref
+from ..._common.redact import secrets_in
 from ..._common.words import listed
 from ..._engine.context import Context
-from ..._engine.plan import Digest, Item, RunPlan
+from ..._engine.plan import Digest, Item, NotApproved
 from ..._kube.parallel import in_parallel
 from ..._kube.snapshot import SnapshotClient
 from ..._manifest.repository import Repository
 from ..._manifest.sources import parsed, read_sources
+from ..._store.rayjob import JobRecord
+from ..._store.records import read_record
 from ..session import Session, check_label
 from .members import Members, users_of
 from .part import Outcome, Part, run_part
-from .parts import WORK, parts_of, removal_of
+from .parts import WORK, parts_of, removal_of, without_its_job
 from .preview import check_quota, preview_parts
 from .report import is_settled, refuse_failed_previews, report
 
@@ -27,14 +31,14 @@ def ray_apply(session: Session) -> Json:
     run = _Run(session, context, repository)
     previews, removals = run.preview()
     if session.check_mode:
-        return report(context, [*previews, *removals], run.left)
+        return report(context, [*previews, *removals], run.left, prunes=params["prune"])
     outcomes = run.apply(previews)
     if not any(outcome.error for outcome in outcomes):
         outcomes += run.prune(removals)
     elif params["prune"] and removals:
         context.warnings.append("Nothing was pruned, since what replaces it may be among what has failed.")
     run.note(outcomes)
-    return report(context, outcomes, run.left)
+    return report(context, outcomes, run.left, prunes=params["prune"])
 
 
 def _repository(session: Session) -> Repository:
@@ -46,6 +50,7 @@ def _repository(session: Session) -> Repository:
     files += [] if params["definition"] is None else [parsed("definition", "", params["definition"])]
     repository = Repository(files, params["namespace"])
     session.warnings += repository.warnings
+    session.scrubber.add(secrets_in([entry.document for entry in repository.entries.values() if not entry.is_ray]))
     if not repository.entries:
         raise RayOpsError("There is no manifest to apply, so nothing was changed or pruned. Check the source.")
     if repository.empty_files and params["prune"]:
@@ -65,10 +70,8 @@ class _Run:
         self._snapshot = SnapshotClient(context.client)
         name = session.params["set"]
         self._members = Members(self._snapshot, name, repository) if name else None
-        #: The jobs that delete themselves, each with a digest of its request.
-        self._started: dict[Ref, str] = {}
-        #: Those of them that have run and gone.
-        self._done: set[Ref] = set()
+        #: The jobs that delete themselves and have not yet, each with a digest of its request.
+        self._to_remember: dict[Ref, str] = {}
 
     @property
     def left(self) -> list[Ref]:
@@ -78,32 +81,37 @@ class _Run:
         """Of what is applied, and of what is pruned. Whatever can be found wrong beforehand is found here."""
         session, plan = self._session, self._session.plan
         previews = preview_parts(session, self._snapshot, list(parts_of(self._repository, session.params)))
-        refuse_failed_previews(previews)
         plan.asks("parts", sorted([*one.part.ref, one.plan.digest.request] for one in previews))
         previews = [self._unless_it_has_run(one) for one in previews]
+        refuse_failed_previews(previews)
         check_quota(self._snapshot, previews)
         removals = self._preview_removals()
-        plan.add(item for outcome in (*previews, *removals) for item in outcome.plan.items.values())
+        try:
+            plan.add(item for outcome in (*previews, *removals) for item in outcome.plan.items.values())
+        except NotApproved as refusal:
+            raise RayOpsError(f"{refusal}\nNothing was changed.") from refusal
         if self._members and session.check_mode:
-            self._members.forget([removal.part.ref for removal in removals])
-            self._members.store(self._snapshot, self._context.log, self._started, check_mode=True)
+            if session.params["prune"]:
+                self._members.note_pruning([removal.part.ref for removal in removals])
+            self._members.store(self._snapshot, self._context.log, check_mode=True)
         return previews, removals
 
     def apply(self, previews: Sequence[Outcome]) -> list[Outcome]:
         """The other documents that no manifest names come first, since one may be a Role or a quota for the rest."""
-        by_kind = {
-            is_ray: [one for one in previews if (one.part.ref.kind in WORK) == is_ray] for is_ray in (False, True)
-        }
-        outcomes = [self._carry_out(one) for one in by_kind[False] if one.part.ref.kind == "Namespace"]
+        documents = [one for one in previews if one.part.ref.kind not in WORK]
+        outcomes = [self._carry_out(one) for one in documents if one.part.ref.kind == "Namespace"]
         if self._members and not any(outcome.error for outcome in outcomes):
             # Before they are made, so that an interrupted run leaves none that the set does not know of.
-            self._members.store(self._context.client, self._context.log, self._started)
-        outcomes += in_parallel(self._carry_out, [one for one in by_kind[False] if one.part.ref.kind != "Namespace"])
+            self._members.store(self._context.client, self._context.log)
+        # The API server takes a binding only once it has the role.
+        for are_bindings in (False, True):
+            wave = [one for one in documents if one.part.ref.kind.endswith("RoleBinding") == are_bindings]
+            outcomes += in_parallel(self._carry_out, [one for one in wave if one.part.ref.kind != "Namespace"])
         jobs_on: dict[str, list[Outcome]] = {
             one.part.ref.name: [] for one in previews if one.part.ref.kind == "RayCluster"
         }
         roots = list[Outcome]()
-        for preview in by_kind[True]:
+        for preview in (one for one in previews if one.part.ref.kind in WORK):
             jobs_on.get(self._repository.entries[preview.part.ref].selected_cluster, roots).append(preview)
 
         def with_its_jobs(preview: Outcome) -> list[Outcome]:
@@ -130,18 +138,24 @@ class _Run:
             return
         client, members = self._context.client, self._members
         touched = {outcome.part.ref for outcome in outcomes if outcome.actions}
-        members.note(client, touched, {outcome.part.ref for outcome in outcomes if not outcome.error})
-        never_began = {one.part.ref for one in outcomes if one.error and not one.actions}
-        members.store(
-            client, self._context.log, {ref: one for ref, one in self._started.items() if ref not in never_began}
-        )
+        members.note(client, touched)
+        if self._session.params["prune"]:
+            members.note_pruning([outcome.part.ref for outcome in outcomes if not outcome.error])
+        members.store(client, self._context.log)
 
     def _carry_out(self, preview: Outcome) -> Outcome:
-        if preview.part.ref in self._done or is_settled(preview):
+        if is_settled(preview):
             return preview
-        approved = self._session.plan.approved
+        approved, client, ref = self._session.plan.approved, self._context.client, preview.part.ref
         within = Digest(preview.plan.digest.request, approved.items) if approved else None
-        return run_part(self._session, preview.part, self._context.client, check_mode=False, approved=within)
+        members = self._members if ref in self._to_remember else None
+        if members:
+            members.note_start(client, ref, self._to_remember[ref], is_certain=False)
+        outcome = run_part(self._session, preview.part, client, check_mode=False, approved=within)
+        if members:
+            has_begun = outcome.actions or not outcome.error or read_record(client, JobRecord, ref.name)
+            members.note_start(client, ref, self._to_remember[ref] if has_begun else "", is_certain=True)
+        return outcome
 
     def _remove(self, preview: Outcome) -> Outcome:
         """Work may have begun since the preview, and the consent is only for what that has shown."""
@@ -151,19 +165,25 @@ class _Run:
 
     def _unless_it_has_run(self, preview: Outcome) -> Outcome:
         """Once a job has deleted itself, only the set remembers it."""
-        ref, shown = preview.part.ref, preview.result.get("job")
-        if not shown or "DeleteSelf" not in str(shown["spec"].get("deletionStrategy")):
+        ref, request = preview.part.ref, preview.plan.asked("job")
+        if not request or "DeleteSelf" not in str(self._repository.entries[ref].job_spec.get("deletionStrategy")):
             return preview
         if not self._members:
             raise RayOpsError(
                 f"{preview.part.file}: {preview.part.title} deletes itself, so every run would start it again. "
                 "Give the run a set, which remembers it."
             )
-        self._started[ref] = preview.plan.asked("job")
-        if not self._members.has_run(ref, self._started[ref]):
+        has_run = self._members.has_run(ref, request)
+        if has_run is False:
+            self._to_remember[ref] = request
             return preview
-        self._done.add(ref)
-        return Outcome(preview.part, RunPlan(), notes=(f"{preview.part.title} has run, and has deleted itself.",))
+        if has_run is None:
+            self._context.warnings.append(
+                f"{preview.part.title} may not have run: a run was interrupted as it started that. It is not started "
+                "twice, so to run it, rename it."
+            )
+        (documents,) = preview_parts(self._session, self._snapshot, [without_its_job(preview.part)])
+        return replace(documents, notes=(f"{preview.part.title} has run, and has deleted itself.",) if has_run else ())
 
     def _preview_removals(self) -> list[Outcome]:
         members, params, warnings = self._members, self._session.params, self._context.warnings
@@ -173,7 +193,7 @@ class _Run:
             f"{ref.kind} {ref.name} has left the set, and is not known to have been made by it. Remove it by hand."
             for ref in members.doubtful
         ]
-        if not params["prune"] or not members.left:
+        if not (params["prune"] and members.left):
             return []
         users = users_of(self._snapshot, members.left, self._repository)
         warnings += [f"{ref.kind} {ref.name} is not pruned, since {user} needs it." for ref, user in users.items()]

@@ -9,6 +9,8 @@ from ..._common.objects import Json
 from ..._engine.context import Context, Duty, Wait
 from ..._engine.kind import Kind
 from ..._engine.objects.plan import ObjectChange
+from ..._engine.plan import Item
+from ..._engine.plan_items import title_of
 from ..._engine.step import Step
 from ..._store.raycluster import ClusterRecord
 from ..._store.record import AnyRecord
@@ -48,6 +50,22 @@ class OwnerKind(Kind[AnyRecord]):
 
     def plan_whole(self) -> Iterator[Step]:
         raise NotImplementedError
+
+    def plan_items(self) -> Iterator[Item]:
+        """Its cluster can be scaled past it. Fewer workers are left out, since a release in steps has those."""
+        name, fields = self.cluster_in_use(), self.record.cluster_fields()
+        cluster = self.own_cluster(name) if name and self.record.uid and not self.record.deleting else None
+        if cluster and not cluster.spec.autoscaling:
+            wanted = {group["groupName"]: group.get("replicas") or 0 for group in fields.get("workerGroupSpecs", ())}
+            for group in cluster.spec.groups:
+                if (more := group.replicas - wanted.get(group.name, 0)) > 0:
+                    yield Item(
+                        title_of(self.record), f"has more workers in group {group.name} than its manifest", times=more
+                    )
+
+    def cluster_in_use(self) -> str:
+        """The name of the one that does its work now, if there is one."""
+        return ""
 
     def conclude(self, wait: Wait | None) -> Wait | None:
         title = f"{self.record.KIND} {self.record.name}"

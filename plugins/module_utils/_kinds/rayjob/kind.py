@@ -42,6 +42,9 @@ class JobKind(OwnerKind[JobRecord]):
         #: As the last pass saw it.
         self._cluster: ClusterRecord | None = None
 
+    def cluster_in_use(self) -> str:
+        return self.record.status.get("rayClusterName", "") if rules.has_own_cluster(self.record) else ""
+
     def plan_whole(self) -> Iterator[Step]:
         job = self.record
         attempt = rules.previous_attempt(job) or job

@@ -57,6 +57,9 @@ class ServiceKind(OwnerKind[ServiceRecord]):
         self.smoke_failures = self.limit_failures = 0
         self._diagnosers: dict[str, Diagnoser] = {}
 
+    def cluster_in_use(self) -> str:
+        return self.record.state.active
+
     def plan_whole(self) -> Iterator[Step]:
         service = self.record
         yield from remove_strays(self, service.state.names)

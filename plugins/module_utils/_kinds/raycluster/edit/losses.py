@@ -1,9 +1,9 @@
-"""Which groups lose how many Pods by a change, for its plan."""
+"""Which groups lose how many Pods by a change, and which work it may end, for its plan."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...._engine.plan import Item
 from ...._engine.plan_items import title_of
@@ -42,5 +42,11 @@ def losses_of(live: ClusterRecord, snapshot: Snapshot, plan: Plan, *, is_an_edit
             # However many the autoscaler has added by then.
             yield Item(title, f"may lose Pods of group {name}", live.uid)
         elif lost[name] or margin:
-            what = "has its head replaced" if group and group.is_head else f"loses Pods of group {name}"
+            what = "loses its head" if group and group.is_head else f"loses Pods of group {name}"
             yield Item(title, what, live.uid, times=lost[name], margin=margin)
+
+
+def ended_work(record: ClusterRecord, work: Sequence[str]) -> Iterator[Item]:
+    """A job stands for its tasks and actors, which come and go."""
+    for one in [one for one in work if one.startswith("job ")] or work:
+        yield Item(title_of(record), f"may have its {one} ended", ends_work=True)

@@ -18,7 +18,6 @@ from ...._engine.objects.live import needs_admin, try_object
 from ...._engine.objects.others import created, plan_others, refuse_taken_names, with_others
 from ...._engine.objects.plan import ObjectChange
 from ...._engine.operation import FAILED, WHOLE, Operation, operations_of, started
-from ...._engine.plan import Item
 from ...._engine.plan_items import items_of, title_of
 from ...._engine.proposal import Proposal, lacks_namespace
 from ...._engine.revisions import Cause, revises, with_revision
@@ -56,7 +55,7 @@ from .carry_over import hold_bounds, keep_proven_templates
 from .changes import Edit, Editor, NoSuchCluster
 from .exposure import with_exposure_noted, with_guarded_dashboard
 from .keeper_role import needs_more_rights
-from .losses import losses_of
+from .losses import ended_work, losses_of
 from .operation import key_of, operation_for, policy_of, widened
 from .owned import refuse_if_a_service_owns
 from .preflight import POD_PREREQUISITES, QuotaExceeded, preflight
@@ -172,8 +171,8 @@ class ClusterProposal:
         if live:
             is_an_edit = any(item.subject == title_of(live) for item in items)
             items += losses_of(live, self.forecast.snapshot, plan, is_an_edit=is_an_edit)
-        if self.work and self._request.policy.force:
-            items.append(Item(title_of(self.edit.target), "has its running work ended", ends_work=True))
+        if self.work and self._request.policy.force and (activity := self.forecast.ray.activity):
+            items += ended_work(self.edit.target, activity.busy_with)
         self._context.plan.add(items)
 
     def _forecast(self, policy: Policy) -> Plan:

@@ -11,6 +11,7 @@ from ...._ray.dashboard import Dashboard
 from ...._ray.nodes import Activity
 from ...._ray.state import ask_ray
 from ...._render.ports import dashboard_port
+from ..edit.losses import ended_work
 from ..observe.snapshot import Snapshot
 from ..plan.model import Policy
 from ..steps.reconcile import Pass
@@ -18,10 +19,8 @@ from ..steps.reconcile import Pass
 
 def warn_of_lost_work(context: Context, snapshot: Snapshot) -> None:
     """For when the head goes."""
-    activity, title = _activity(context, snapshot, ends=True), title_of(snapshot.record)
-    if work := activity.busy_with:
-        ended = [f"has its {job} ended" for job in running_jobs(activity.jobs)] or ["has its running work ended"]
-        context.plan.add(Item(title, what, ends_work=True) for what in ended)
+    if work := _activity(context, snapshot, ends=True).busy_with:
+        context.plan.add(ended_work(snapshot.record, work))
         context.warnings.append(f"Running now, and ended with the head: {listed(work, 10)}.")
 
 
@@ -39,6 +38,8 @@ def warn_of_disturbance(context: Context, forecast: Pass, policy: Policy) -> Non
     if busy := sorted(f"{name} ({listed(load.tasks, 3)})" for name, load in loads.items() if load.tasks):
         lines.append(f"A real run drains {listed(busy, 3)} and waits for that work to end; at drain_timeout it {end}.")
     context.warnings += lines
+    if policy.force and lines:
+        context.plan.add(ended_work(snapshot.record, _activity(context, snapshot, ends=True).busy_with))
     if any(pod.is_head for pod in going):
         warn_of_lost_work(context, snapshot)
     elif going and (jobs := running_jobs(_activity(context, snapshot).jobs)):
