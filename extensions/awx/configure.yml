@@ -27,7 +27,40 @@
     _job_templates: "{{ lookup('ansible.builtin.file', 'job_templates.yml') | from_yaml }}"
     _notification: "{{ lookup('ansible.builtin.file', 'notification.yml') | from_yaml }}"
     _reviewed: "{{ _job_templates | selectattr('workflow', 'defined') | list if awx_credential else [] }}"
-    _canary: Try a canary of a Ray service
+    _canary:
+      workflow: Try a canary of a Ray service
+      deploy: "{{ _service_deploy.name }}"
+      promotion: Promote the release of a Ray service
+      abort: Abort the release of a Ray service
+    # Pairs of a workflow and a node. `runs` is the workflow's field with the name of that node's template.
+    _nodes: "{{ _reviewed | product(_review_nodes) | list + [_canary] | product(_canary_nodes) | list if awx_credential else [] }}"
+    _review_nodes:
+      - identifier: preview
+        runs: preview
+        success_nodes: [approval]
+      - identifier: approval
+        approval_node:
+          name: Apply the previewed change
+          description: The diff is in the output of this workflow's job named preview.
+          timeout: 86400
+        success_nodes: [apply]
+      - identifier: apply
+        runs: name
+    _canary_nodes:
+      - identifier: canary
+        runs: deploy
+        success_nodes: [approval]
+      - identifier: approval
+        approval_node:
+          name: Give the new version all the traffic
+          description: What was measured is in the output of this workflow's job named canary.
+          timeout: 86400
+        success_nodes: [promote]
+        failure_nodes: [abort]
+      - identifier: promote
+        runs: promotion
+      - identifier: abort
+        runs: abort
     _service_deploy: "{{ _job_templates | selectattr('playbook', 'eq', 'playbooks/deploy_rayservice.yml') | first }}"
     # For a loop over awx_drift_checks.
     _drift_playbook: playbooks/{{ 'check_ray_drift' if 'ray_src' in item.answers else 'check_raycluster_drift' }}.yml
@@ -125,30 +158,31 @@
       when: awx_webhook_url is truthy
 
     - name: Add the job templates
-      awx.awx.job_template: &job_template
+      awx.awx.job_template:
         name: "{{ item.name }}"
         description: "{{ item.description }}"
-        organization: "{{ awx_organization }}"
-        project: "{{ _name }}"
-        inventory: "{{ _name }}"
-        execution_environment: "{{ _name if awx_image else omit }}"
-        playbook: "{{ item.playbook }}"
         job_type: "{{ item.job_type | default('run') }}"
         ask_job_type_on_launch: "{{ 'job_type' not in item }}"
-        credentials: "{{ [_credential] if _credential else omit }}"
-        ask_credential_on_launch: true
-        # A variable such as ansible_python_interpreter runs any program, so the administrator's template takes none.
-        ask_variables_on_launch: "{{ awx_ask_variables | bool and not item.needs_admin | default(false) }}"
-        notification_templates_error: "{{ [_name] if awx_webhook_url else omit }}"
-        extra_vars: "{{ item.extra_vars | default(omit) }}"
-        diff_mode: true
-        # Runs on one cluster take turns by themselves, and runs on different ones need not wait.
-        allow_simultaneous: true
-        survey_enabled: true
-        survey_spec:
-          name: "{{ item.name }}"
-          description: "{{ item.description }}"
-          spec: "{{ item.survey }}"
+        <<: &job_template
+          organization: "{{ awx_organization }}"
+          project: "{{ _name }}"
+          inventory: "{{ _name }}"
+          execution_environment: "{{ _name if awx_image else omit }}"
+          playbook: "{{ item.playbook }}"
+          credentials: "{{ [_credential] if _credential else omit }}"
+          ask_credential_on_launch: true
+          # A variable such as ansible_python_interpreter runs any program, so the administrator's template takes none.
+          ask_variables_on_launch: "{{ awx_ask_variables | bool and not item.needs_admin | default(false) }}"
+          notification_templates_error: "{{ [_name] if awx_webhook_url else omit }}"
+          extra_vars: "{{ item.extra_vars | default(omit) }}"
+          diff_mode: true
+          # Runs on one cluster take turns by themselves, and runs on different ones need not wait.
+          allow_simultaneous: true
+          survey_enabled: true
+          survey_spec:
+            name: "{{ item.name }}"
+            description: "{{ item.description }}"
+            spec: "{{ item.survey }}"
       vars:
         _credential: "{{ awx_admin_credential if item.needs_admin | default(false) else awx_credential }}"
       loop: "{{ _job_templates }}"
@@ -192,7 +226,7 @@
 
     - name: Add the workflow that holds a canary
       awx.awx.workflow_job_template:
-        name: "{{ _canary }}"
+        name: "{{ _canary.workflow }}"
         description: Gives a new version its first share of the traffic, and the rest once that is approved
         organization: "{{ awx_organization }}"
         allow_simultaneous: true
@@ -202,72 +236,41 @@
           rayservice_canary: "{{ awx_canary | combine({'pause': true}) }}"
         survey_enabled: true
         survey_spec:
-          name: "{{ _canary }}"
+          name: "{{ _canary.workflow }}"
           description: "{{ _service_deploy.description }}"
           spec: "{{ _service_deploy.survey | rejectattr('variable', 'in', ['rayservice_canary', 'rayservice_state']) | list }}"
       when: awx_credential is truthy
 
-    # One by one, since workflow_nodes writes each approval anew on every run. A node comes before those that lead to it.
+    # One by one, since workflow_nodes writes each approval anew on every run.
     - name: Add the nodes of the workflows
       awx.awx.workflow_job_template_node:
         workflow_job_template: "{{ item.0.workflow }}"
         organization: "{{ awx_organization }}"
         lookup_organization: "{{ awx_organization }}"
         identifier: "{{ item.1.identifier }}"
-        unified_job_template: "{{ item.0[item.1.template] if 'template' in item.1 else omit }}"
+        unified_job_template: "{{ item.0[item.1.runs] if 'runs' in item.1 else omit }}"
         approval_node: "{{ item.1.approval_node | default(omit) }}"
-        success_nodes: "{{ item.1.success_nodes | default(omit) }}"
-      vars:
-        _nodes:
-          - identifier: apply
-            template: name
-          - identifier: approval
-            approval_node:
-              name: Apply the previewed change
-              description: The diff is in the output of this workflow's job named preview.
-              timeout: 86400
-            success_nodes: [apply]
-          - identifier: preview
-            template: preview
-            success_nodes: [approval]
-      loop: "{{ _reviewed | product(_nodes) | list }}"
+      loop: "{{ _nodes }}"
       loop_control:
         label: "{{ item.0.workflow }}: {{ item.1.identifier }}"
 
-    - name: Add the nodes of the canary's workflow
+    # Apart from that, since the module would also give an approval's links to its template, which has none.
+    - name: Link the nodes
       awx.awx.workflow_job_template_node:
-        workflow_job_template: "{{ _canary }}"
+        workflow_job_template: "{{ item.0.workflow }}"
         organization: "{{ awx_organization }}"
-        lookup_organization: "{{ awx_organization }}"
-        identifier: "{{ item.identifier }}"
-        unified_job_template: "{{ item.template | default(omit) }}"
-        approval_node: "{{ item.approval_node | default(omit) }}"
-        success_nodes: "{{ item.success_nodes | default(omit) }}"
-        failure_nodes: "{{ item.failure_nodes | default(omit) }}"
-      loop:
-        - identifier: promote
-          template: Promote the release of a Ray service
-        - identifier: abort
-          template: Abort the release of a Ray service
-        - identifier: approval
-          approval_node:
-            name: Give the new version all the traffic
-            description: What was measured is in the output of this workflow's job named canary.
-            timeout: 86400
-          success_nodes: [promote]
-          failure_nodes: [abort]
-        - identifier: canary
-          template: "{{ _service_deploy.name }}"
-          success_nodes: [approval]
+        identifier: "{{ item.1.identifier }}"
+        success_nodes: "{{ item.1.success_nodes }}"
+        failure_nodes: "{{ item.1.failure_nodes | default(omit) }}"
+      loop: "{{ _nodes | selectattr('1.success_nodes', 'defined') | list }}"
       loop_control:
-        label: "{{ item.identifier }}"
-      when: awx_credential is truthy
+        label: "{{ item.0.workflow }}: {{ item.1.identifier }}"
 
     - name: Let the approvers approve
       awx.awx.role:
         team: "{{ awx_approvers }}"
         role: approval
-        workflows: "{{ _reviewed | map(attribute='workflow') | list + [_canary] }}"
+        workflows: "{{ _reviewed | map(attribute='workflow') | list + [_canary.workflow] }}"
         lookup_organization: "{{ awx_organization }}"
       when: awx_approvers is truthy and awx_credential is truthy
 

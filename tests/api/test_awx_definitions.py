@@ -217,7 +217,8 @@ def nodes_of(loader_calls, workflow):
     for node in calls_of(loader_calls, "workflow_job_template_node"):
         if node["workflow_job_template"] == workflow["name"]:
             assert {*node.get("success_nodes", ()), *node.get("failure_nodes", ())} <= nodes.keys()
-            nodes[node["identifier"]] = node
+            assert not {"approval_node", "success_nodes"} <= node.keys()
+            nodes.setdefault(node["identifier"], {}).update(node)
     return nodes
 
 
@@ -227,7 +228,7 @@ def test_a_workflow_previews_tells_the_approvers_and_then_applies(loader_calls):
     may_approve, may_read = calls_of(loader_calls, "role")
     assert len(workflows) == 3
     for workflow in workflows:
-        last, approval, first = nodes_of(loader_calls, workflow).values()
+        first, approval, last = nodes_of(loader_calls, workflow).values()
         assert [node.get("success_nodes") for node in (first, approval, last)] == [["approval"], ["apply"], None]
         assert "approval_node" in approval
         preview, apply = (templates[node["unified_job_template"]] for node in (first, last))
@@ -247,7 +248,7 @@ def test_a_workflow_previews_tells_the_approvers_and_then_applies(loader_calls):
 def test_the_canarys_workflow_always_pauses_and_a_denial_aborts(loader_calls):
     templates = {call["name"]: call for call in calls_of(loader_calls, "job_template")}
     workflow = calls_of(loader_calls, "workflow_job_template")[-1]
-    *ends, approval, canary = nodes_of(loader_calls, workflow).values()
+    canary, approval, *ends = nodes_of(loader_calls, workflow).values()
     assert workflow["extra_vars"] == {"rayservice_canary": {"steps": [5], "pause": True}}
     assert "rayservice_canary" not in [question["variable"] for question in workflow["survey_spec"]["spec"]]
     assert canary["success_nodes"] == [approval["identifier"]]
