@@ -28,8 +28,9 @@ def documented_variables() -> set[str]:
 
 
 def survey(**answers: str) -> dict[str, str]:
-    """Variables as AWX gives them: all text, and empty where there was no answer."""
-    return dict.fromkeys(documented_variables(), "") | {f"raycluster_{name}": text for name, text in answers.items()}
+    """Variables as AWX gives them: all text, and empty where there was no answer. No survey asks for a digest."""
+    unanswered = dict.fromkeys(documented_variables() - {"raycluster_approved_plan"}, "")
+    return unanswered | {f"raycluster_{name}": text for name, text in answers.items()}
 
 
 def role_task(entry_point: str, **variables: object) -> dict[str, object]:

@@ -42,7 +42,7 @@ argument_specs:
         - &change_options
           raycluster_approved_plan:
             type: str
-            description: The digest of a preview. A run that would do more, or something else, is refused.
+            description: The digest of a preview. A run that would do more, or something else, is refused, and so is an empty digest.
           raycluster_wait:
             type: raw
             description: Whether to wait until the cluster is ready or, in a teardown, gone.

@@ -54,7 +54,7 @@ argument_specs:
         description: Whether a change of what is run, or where, may stop the job while it still runs.
       rayjob_approved_plan:
         type: str
-        description: The digest of a preview. A run that would do more, or something else, is refused.
+        description: The digest of a preview. A run that would do more, or something else, is refused, and so is an empty digest.
       rayjob_wait:
         type: raw
         description: Whether to wait for the job to end.
@@ -162,7 +162,7 @@ argument_specs:
         description: The image of every container that runs Ray, in place of the manifest's.
       rayjob_approved_plan:
         type: str
-        description: The digest of a preview. A run that would do more, or something else, is refused.
+        description: The digest of a preview. A run that would do more, or something else, is refused, and so is an empty digest.
       rayjob_wait:
         type: raw
         description: Whether to wait until the keeper is Ready.

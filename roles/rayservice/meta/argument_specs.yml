@@ -37,7 +37,7 @@ argument_specs:
           description: The kubeconfig context to use.
         rayservice_approved_plan: &approved_plan
           type: str
-          description: The digest of a preview. A run that would do more, or something else, is refused.
+          description: The digest of a preview. A run that would do more, or something else, is refused, and so is an empty digest.
         rayservice_wait_timeout: &wait_timeout
           type: raw
           description: How many seconds to wait before failing.

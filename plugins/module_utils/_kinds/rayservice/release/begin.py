@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
 from ...._common.errors import RayOpsError
@@ -9,16 +10,20 @@ from ...._common.objects import Json
 from ...._common.words import listed
 from ...._engine.context import Context
 from ...._manifest.raycluster.kueue import QUEUE
+from ...._ray.pod_cache import PodCache
 from ...._render.objects.service_endpoints import render_stable_services
 from ...._store.raycluster import ClusterRecord
 from ...._store.rayservice import ServiceRecord
 from ...._store.trial import ALL_AT_ONCE, Release, Sizes
+from ...raycluster.edit.preflight import QuotaExceeded
 from ..outcome import has_a_way_back
 from ..target import target_of
 from .gateway import can_weigh
 from .ladder import build_ladder, sizes_of
 from .options import ReleaseOptions
 from .peak import as_rendered, check_quota, peak_of, stages
+
+_SETTLING_SECONDS = 30.0
 
 
 def with_release(
@@ -107,10 +112,24 @@ def _on_a_new_cluster(
         )
         canary = canary._replace(max_surge=100)
     ladder = build_ladder(canary.steps, canary.max_surge, [count for _, count in sizes.values()])
-    pods = [pod for name in clusters for pod in context.pods(name).pods.values()]
     on_the_way, by_route = stages(ladder, (active.spec, old), (spec, sizes)), can_weigh(context.client, service)
-    check_quota(context.client, on_the_way, as_rendered(active.spec, pods))
+    _check_quota(context, on_the_way, active, [*map(context.pods, clusters)])
     return Release(options.analysis, ladder, canary.interval, canary.pause, by_route, sizes, peak_of(on_the_way))
+
+
+def _check_quota(
+    context: Context, on_the_way: list[Counter[str]], active: ClusterRecord, caches: list[PodCache]
+) -> None:
+    pods = {uid: pod for cache in caches for uid, pod in cache.pods.items()}
+    try:
+        check_quota(context.client, on_the_way, as_rendered(active.spec, pods.values()))
+    except QuotaExceeded as error:
+        # Another driver may have made a Pod since they were listed, which the quota would count as a stranger's.
+        for cache in caches:
+            cache.refresh()
+        if pods.keys() != {uid for cache in caches for uid in cache.pods}:
+            error.patience = _SETTLING_SECONDS
+        raise
 
 
 def _new_sizes(fields: Json, old: Sizes) -> Sizes:
