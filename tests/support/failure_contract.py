@@ -30,6 +30,7 @@ def act_out_failures(head, job, worker):
     head.fail_task(job, "crashes", "WORKER_DIED", "Worker unexpectedly exits")
     head.fail_task(job, "raises", RAISED, "User exception:\nray::raises()\nKeyError: 'the cause'")
     head.fail_task(job, "goes_on", "WORKER_DIED", "Worker force exited because its job has finished")
+    head.fail_task(job, "waits", "WORKER_DIED", "Worker exits unexpectedly. The process receives a SIGTERM.")
     job.fail()
 
 

@@ -10,7 +10,14 @@ from .listing import Fetch, rows_where
 RAISED = "TASK_EXECUTION_EXCEPTION"
 _MOST_ROWS = 200
 #: What is left unfinished when a driver exits fails too, which says nothing.
-_DRIVER_HAS_GONE = ("driver exits", "Job finishes", "job has finished", "owner has died", "owner has exited")
+_DRIVER_HAS_GONE = (
+    "driver exits",
+    "Job finishes",
+    "job has finished",
+    "receives a SIGTERM",
+    "owner has died",
+    "owner has exited",
+)
 _UNASKED_DEATHS = ("WORKER_DIED", "NODE_DIED")
 
 
