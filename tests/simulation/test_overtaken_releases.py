@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.cluster import kubelet
 from tests.simulation.manifests import service
 from tests.simulation.releases import FOUR, PAUSE, STEPS, WAYS, ends_with, record, serving, times_of
-from tests.simulation.stories import outcomes
+from tests.simulation.stories import outcomes, sends
 from tests.support.clusters import summary
 
 pytestmark = pytest.mark.slow
@@ -28,6 +28,15 @@ def test_an_overtaken_bad_version_is_not_the_baseline(world, way):
     world.wait(60)
     world.failing("ray_service", definition=service("failing3", groups=FOUR, **WAYS[way]))
     ends_with(world, "good1")
+
+
+def test_a_release_that_overtakes_one_whose_cluster_is_only_named_gets_its_own(world):
+    serving(world, keeper=False)
+    world.start("ray_service", definition=service("good2", "ray:2", FOUR), canary=STEPS)
+    world.kill(world.catch(sends("POST", "configmaps", "-raycluster", by="task")))
+    world.run("ray_service", definition=service("good3", "ray:3", FOUR), canary=STEPS, keeper=True)
+    assert {kubelet.image_of(pod) for pod in world.pods()} == {"ray:3"}
+    ends_with(world, "good3")
 
 
 def test_a_version_that_nobody_waited_for_is_the_way_back_once_it_has_stood_up(world):

@@ -70,7 +70,10 @@ def choose_cluster(
         return Choice(state.aiming_at(state.active), of_active)
     found = {name: fields or (outgrown or {}).get(name, []) for name, fields in found.items()}
     of_active = found.get(state.active, [])
-    reusable = [*(name for name in usable if not found[name]), *unmade]
+    reusable = [
+        *(name for name in usable if not found[name]),
+        *(name for name in unmade if name not in (outgrown or {})),
+    ]
     state = state.aiming_at(reusable[0]) if reusable else state.with_new_cluster(service, options)
     if state.pending and state.active:
         _refuse_shared_storage(service, clusters[state.active], of_active)

@@ -51,9 +51,10 @@ def unfit_for_the_release(
         # The same version is not begun anew, and needs none of the options that it was begun with.
         return {name: ["the upgrade that is under way"] for name in clusters if state.pending and name != state.pending}
     in_steps, unfit = bool(options.canary_for(service.spec)), {}
-    for name in clusters.keys() - {state.active}:
-        if (in_steps and state.active) or (trial and name == trial.cluster and has_to_be_undone(live)):
-            unfit[name] = ["its part in an earlier upgrade"]
+    # Undoing a trial gives its cluster up, also one that is only named yet.
+    undone = [trial.cluster] if trial and has_to_be_undone(live) else []
+    for name in {*undone, *(clusters if in_steps and state.active else ())} - {state.active}:
+        unfit[name] = ["its part in an earlier upgrade"]
     served = state.active_config or serve_config(live.document)
     if options.needs_a_new_cluster and serve_config(service.document) != served:
         unfit[state.active] = [SERVE_CONFIG]
