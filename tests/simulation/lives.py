@@ -141,6 +141,8 @@ class Life:
         self._do("ray_service", definition=manifests.service(*versions[0], groups), **common)
         if has_load:
             world.traffic.start()
+            # Long enough for a failing version to be compared with this one.
+            world.wait(self._pick(0, 15, 15))
             if self._chance(0.3):
                 self._upgrade_a_node()
         for _ in self._some():
